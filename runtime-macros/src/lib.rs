@@ -1,0 +1,1 @@
+//! The `Reconciler` derive. Use it through the `trimtab` crate.

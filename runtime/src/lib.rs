@@ -1,0 +1,1 @@
+//! Kubernetes controllers that stay correct under lag, faults and restarts.
