@@ -1,1 +1,43 @@
 //! The `Reconciler` derive. Use it through the `trimtab` crate.
+
+mod expand;
+mod parse;
+mod values;
+
+use proc_macro::TokenStream;
+
+/// Implements `trimtab::Reconciler` from a `#[reconciler(..)]` attribute. It only calls `trimtab::Controller`.
+///
+/// | attribute | meaning |
+/// | --- | --- |
+/// | `kind = T` | The reconciled type. Required |
+/// | `name = "websites"` | The controller's name and field manager. By default the type's name in kebab case |
+/// | `workers = 8` | Reconciles at a time |
+/// | `timeout = "30s"`, `resync = "1h"` | In `ms`, `s`, `m` or `h` |
+/// | `retry = expr` | A `trimtab::queue::Retry` |
+/// | `finalizer = "example.com/name"` | Needs `Cleanup` |
+/// | `on_deleted` | Needs `OnDeleted` |
+/// | `namespaces("a", "b")` | For every namespaced kind that has none of its own |
+/// | `owns(T, ..)` | Children, which wake their owner |
+/// | `reads(T, ..)` | Kinds that a reconcile may read |
+/// | `watches(T, map = expr)` | A kind whose changes `expr` maps to keys |
+/// | `writes(T, .., verbs("patch"))` | Permissions for other writes |
+///
+/// These options go inside `owns`, `reads` and `watches`, for every type listed there, or at the top for the
+/// reconciled kind:
+///
+/// | option | meaning |
+/// | --- | --- |
+/// | `predicate = expr` | A `trimtab::Predicate` |
+/// | `labels = "a=b"`, `fields = "a=b"`, `namespaces(..)` | Which objects are cached |
+/// | `transform = expr`, `packed`, `keep_managed_fields` | How they are cached |
+/// | `source = expr` | An `Informer` or a `Watch` to use instead |
+///
+/// An `expr` can use `self`. The list attributes can be repeated.
+#[proc_macro_derive(Reconciler, attributes(reconciler))]
+pub fn derive_reconciler(input: TokenStream) -> TokenStream {
+    let input = syn::parse_macro_input!(input as syn::DeriveInput);
+    parse::Declared::from_input(&input)
+        .map_or_else(syn::Error::into_compile_error, |declared| expand::implementation(&input, &declared))
+        .into()
+}

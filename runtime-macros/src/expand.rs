@@ -1,0 +1,64 @@
+//! Writes the implementation. Each call keeps the span of its attribute, so the compiler's errors point there.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{DeriveInput, Type, parse_quote, spanned::Spanned};
+
+use crate::parse::{Cache, Declared, Related, Role};
+
+pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenStream {
+    let Declared { kind, name, parts } = declared;
+    let mut caches = vec![(kind, &parts.cache)];
+    for related in parts.related.iter().filter(|related| !matches!(related.role, Role::Writes(_))) {
+        caches.extend(related.types.iter().map(|ty| (ty, &related.cache)));
+    }
+    // A type can be listed twice. If one mention gives its source, another must not ask for a watch.
+    let text = |ty: &Type| ty.to_token_stream().to_string();
+    let sourced: Vec<_> = caches.iter().filter(|(_, cache)| cache.source.is_some()).map(|(ty, _)| text(ty)).collect();
+    caches.retain(|(ty, cache)| cache.source.is_some() || !cache.calls.is_empty() || !sourced.contains(&text(ty)));
+    let caches = caches.into_iter().map(|(ty, options)| cache(ty, options));
+
+    let (relations, calls) = (parts.related.iter().map(relation), &parts.calls);
+    let predicate = parts.cache.predicate.iter();
+
+    let mut generics = input.generics.clone();
+    if !generics.params.is_empty() {
+        // Whatever bounds the user's `Reconcile` has, the type is a controller where they hold.
+        generics.make_where_clause().predicates.push(parse_quote!(Self: ::trimtab::Reconcile<#kind>));
+    }
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    let reconciler = &input.ident;
+    quote! {
+        #[automatically_derived]
+        impl #parameters ::trimtab::Reconciler for #reconciler #arguments #bounds {
+            type Kind = #kind;
+
+            const NAME: &'static str = #name;
+
+            fn wire(&self, controller: ::trimtab::Controller<Self>) -> ::trimtab::Controller<Self> {
+                controller #(#caches)* #(#relations)* #(.predicate(#predicate))* #(#calls)*
+            }
+        }
+    }
+}
+
+fn cache(ty: &Type, Cache { source, calls, .. }: &Cache) -> TokenStream {
+    match source {
+        Some(source) => quote_spanned!(ty.span()=> .source::<#ty>(#source)),
+        None => quote_spanned!(ty.span()=> .cache::<#ty>(|watch| watch #(#calls)*)),
+    }
+}
+
+fn relation(related: &Related) -> TokenStream {
+    let predicate = match &related.cache.predicate {
+        Some(predicate) => quote!(::core::option::Option::Some(#predicate)),
+        None => quote!(::core::option::Option::None),
+    };
+    let call = |ty: &Type| match &related.role {
+        Role::Owns => quote_spanned!(ty.span()=> .owns::<#ty>(#predicate)),
+        Role::Reads => quote_spanned!(ty.span()=> .reads::<#ty>(#predicate)),
+        Role::Watches(mapper) => quote_spanned!(ty.span()=> .watches::<#ty>(#predicate, #mapper)),
+        Role::Writes(verbs) => quote_spanned!(ty.span()=> .writes::<#ty>(&[#(#verbs),*])),
+    };
+    related.types.iter().map(call).collect()
+}

@@ -1,0 +1,172 @@
+//! Cuts a byte stream into objects without parsing them. Memory is bounded by the size limit of one object.
+
+use bytes::{Buf, Bytes};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum FrameError {
+    TooLarge,
+    Malformed,
+}
+
+pub(super) trait Framer {
+    /// Takes bytes from `chunk` up to the end of the next frame. `None` means that it took them all.
+    fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError>;
+}
+
+/// The start of a frame that spans chunks.
+struct Partial {
+    bytes: Vec<u8>,
+    limit: usize,
+}
+
+impl Partial {
+    fn new(limit: usize) -> Self {
+        Self { bytes: Vec::new(), limit }
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Result<(), FrameError> {
+        self.admit(bytes)?;
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn admit(&self, bytes: &[u8]) -> Result<(), FrameError> {
+        if self.bytes.len() + bytes.len() > self.limit { Err(FrameError::TooLarge) } else { Ok(()) }
+    }
+
+    /// Ends the frame after `end` bytes of `chunk`, or else keeps all of `chunk`.
+    fn take(&mut self, chunk: &mut Bytes, end: Option<usize>) -> Result<Option<Bytes>, FrameError> {
+        let piece = chunk.split_to(end.unwrap_or(chunk.len()));
+        if end.is_some() && self.bytes.is_empty() {
+            return self.admit(&piece).map(|()| Some(piece));
+        }
+        self.push(&piece)?;
+        Ok(end.map(|_| std::mem::take(&mut self.bytes).into()))
+    }
+}
+
+/// A watch: one event a line.
+pub(super) struct Lines(Partial);
+
+impl Lines {
+    pub(super) fn new(limit: usize) -> Self {
+        Self(Partial::new(limit))
+    }
+
+    pub(super) fn is_between_frames(&self) -> bool {
+        self.0.bytes.trim_ascii().is_empty()
+    }
+}
+
+impl Framer for Lines {
+    fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError> {
+        loop {
+            match self.0.take(chunk, memchr::memchr(b'\n', chunk).map(|at| at + 1))? {
+                Some(line) if line.trim_ascii().is_empty() => {}
+                line => return Ok(line),
+            }
+        }
+    }
+}
+
+/// Follows the nesting of JSON text.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    /// The length of `bytes` up to and including the first bracket for which `stop` holds. `stop` gets the
+    /// bracket, and the depth after it.
+    fn scan(&mut self, bytes: &[u8], stop: impl Fn(u8, usize) -> bool) -> Option<usize> {
+        let mut at = 0;
+        while at < bytes.len() {
+            if std::mem::take(&mut self.escaped) {
+                at += 1;
+            } else if self.in_string {
+                at += memchr::memchr2(b'"', b'\\', &bytes[at..])? + 1;
+                self.escaped = bytes[at - 1] == b'\\';
+                self.in_string = self.escaped;
+            } else {
+                let byte = bytes[at];
+                at += 1;
+                match byte {
+                    b'{' | b'[' => self.depth += 1,
+                    b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                    _ => {
+                        self.in_string = byte == b'"';
+                        continue;
+                    }
+                }
+                if stop(byte, self.depth) {
+                    return Some(at);
+                }
+            }
+        }
+        None
+    }
+}
+
+enum Place {
+    Outside,
+    BetweenItems,
+    InItem,
+}
+
+/// A list: the elements of `items`. The rest is kept, because the version can come before or after them.
+pub(super) struct Items {
+    place: Place,
+    nesting: Nesting,
+    item: Partial,
+    envelope: Partial,
+}
+
+impl Items {
+    pub(super) fn new(limit: usize) -> Self {
+        let (item, envelope) = (Partial::new(limit), Partial::new(1 << 20));
+        Self { place: Place::Outside, nesting: Nesting::default(), item, envelope }
+    }
+
+    /// The list with no items in it.
+    pub(super) fn envelope(&self) -> &[u8] {
+        &self.envelope.bytes
+    }
+
+    fn at_items(&self) -> bool {
+        let before = self.envelope().strip_suffix(b"[").and_then(|text| text.trim_ascii_end().strip_suffix(b":"));
+        before.is_some_and(|text| text.trim_ascii_end().ends_with(b"\"items\""))
+    }
+}
+
+impl Framer for Items {
+    fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError> {
+        while let Some(&byte) = chunk.first() {
+            match self.place {
+                Place::Outside => {
+                    let array = self.nesting.scan(chunk, |byte, depth| (byte, depth) == (b'[', 2));
+                    let piece = chunk.split_to(array.unwrap_or(chunk.len()));
+                    self.envelope.push(&piece).map_err(|_| FrameError::Malformed)?;
+                    if array.is_some() && self.at_items() {
+                        self.place = Place::BetweenItems;
+                    }
+                }
+                Place::BetweenItems => match byte {
+                    b'{' => self.place = Place::InItem,
+                    b']' => self.place = Place::Outside,
+                    b',' | b' ' | b'\n' | b'\r' | b'\t' => chunk.advance(1),
+                    _ => return Err(FrameError::Malformed),
+                },
+                Place::InItem => {
+                    let end = self.nesting.scan(chunk, |_, depth| depth == 2);
+                    if let Some(item) = self.item.take(chunk, end)? {
+                        self.place = Place::BetweenItems;
+                        return Ok(Some(item));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,206 @@
+//! The public builder of a controller. The derive only calls this.
+
+use std::{any::Any, fmt, sync::Arc, time::Duration};
+
+use futures::{FutureExt, Stream, StreamExt};
+use kube::core::ApiResource;
+
+use super::{
+    Blueprint, CacheSource, Cleanup, Grant, OnDeleted, Predicate, Reconciler, children, finalizer, hooks::hook,
+    plan::Plan, wiring::Route,
+};
+use crate::{
+    cluster::{Kind, Watch, is_namespaced},
+    object::Object,
+    queue::Retry,
+    store::Store,
+};
+
+type KeyOf<R> = <<R as Reconciler>::Kind as Object>::Key;
+
+/// A reconciler with its wiring. Use it to override what the derive declared, or to do without the derive.
+///
+/// Each type that the controller reconciles, owns, watches or reads has one cache, which is given by
+/// [`cache`](Self::cache) or [`source`](Self::source). Mistakes are reported when the manager runs.
+///
+/// ```
+/// use std::sync::Arc;
+/// use trimtab::{k8s_openapi::api::core::v1::{ConfigMap, Secret}, prelude::*};
+///
+/// struct Mirror;
+///
+/// impl Reconciler for Mirror {
+///     type Kind = ConfigMap;
+///     const NAME: &str = "mirror";
+///
+///     fn wire(&self, controller: Controller<Self>) -> Controller<Self> {
+///         controller.cache::<ConfigMap>(|watch| watch.labels("mirror=true")).owns::<Secret>(None).cache::<Secret>(|watch| watch)
+///     }
+/// }
+/// # impl Reconcile<ConfigMap> for Mirror {
+/// #     async fn reconcile(&self, _: Arc<ConfigMap>, _: &Context<ConfigMap>) -> Outcome { Ok(Action::done()) }
+/// # }
+///
+/// // What is known only at run time goes on top.
+/// let controller = Controller::new(Mirror).workers(16).namespaces(["shop"]);
+/// ```
+#[must_use]
+pub struct Controller<R: Reconciler> {
+    reconciler: Arc<R>,
+    plan: Plan<R::Kind>,
+}
+
+impl<R: Reconciler> Controller<R> {
+    /// Starts from what [`Reconciler::wire`] declares.
+    pub fn new(reconciler: R) -> Self {
+        let reconciler = Arc::new(reconciler);
+        let reconcile = hook(&reconciler, |this, object, cx| async move { this.reconcile(object, cx).await }.boxed());
+        reconciler.wire(Self { reconciler: reconciler.clone(), plan: Plan::new(R::NAME, reconcile) })
+    }
+
+    /// Replaces [`Reconciler::NAME`]. It is the field manager, so keep it the same from release to release.
+    pub fn name(mut self, name: &str) -> Self {
+        name.clone_into(&mut self.plan.name);
+        self
+    }
+
+    /// How many keys are reconciled at a time: 4 by default.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.plan.workers = workers;
+        self
+    }
+
+    /// When a reconcile is cancelled and counted as failed: after 5 minutes by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.plan.timeout = timeout;
+        self
+    }
+
+    /// Also reconciles every object once a `period`, plus up to a quarter. Zero, the default, means never.
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.plan.resync = period;
+        self
+    }
+
+    /// How failed keys are retried.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.plan.retry = retry;
+        self
+    }
+
+    /// Limits every namespaced kind to these namespaces, unless its [`Watch`] names its own.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.plan.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Filters the updates of the reconciled kind.
+    pub fn predicate(mut self, predicate: Predicate<R::Kind>) -> Self {
+        self.plan.predicate = Some(predicate);
+        self
+    }
+
+    /// Caches the Kubernetes kind `T`. `adjust` gets the [`Watch`] declared so far, or a new one.
+    pub fn cache<T: Kind<DynamicType = ()>>(mut self, adjust: impl FnOnce(Watch<T>) -> Watch<T>) -> Self {
+        let declared = self.plan.declare::<T>().source.take();
+        let watch = declared
+            .and_then(|source| (source.0 as Box<dyn Any>).downcast().ok())
+            .map_or_else(Watch::new, |watch| *watch);
+        self.source(adjust(watch))
+    }
+
+    /// Takes `T` from an informer over any backend, which the manager then runs, or from a dynamic [`Watch`].
+    pub fn source<T: Object>(mut self, source: impl Into<CacheSource<T>>) -> Self {
+        self.plan.declare().source = Some(source.into());
+        self
+    }
+
+    /// Lets reconciles read `T`. `predicate` filters the updates that wake a reader.
+    pub fn reads<T: Object>(mut self, predicate: Option<Predicate<T>>) -> Self {
+        self.plan.declare().reads = Some(predicate);
+        self
+    }
+
+    /// Reconciles the keys that `mapper` gives for the old and for the new state of each changed `T`.
+    ///
+    /// `mapper` also gets the cache of the reconciled kind. It runs on the informer's task, so keep it quick.
+    pub fn watches<T: Object>(
+        mut self,
+        predicate: Option<Predicate<T>>,
+        mapper: impl Fn(&T, &Store<R::Kind>) -> Vec<KeyOf<R>> + Send + Sync + 'static,
+    ) -> Self {
+        let route = Route { how: "watched", predicate, mapper: Box::new(mapper) };
+        self.plan.declare().routes.push(Box::new(|_| Ok(route)));
+        self
+    }
+
+    /// Reconciles each key that `keys` yields, if its object exists. The stream is polled only on the leader.
+    pub fn trigger(mut self, keys: impl Stream<Item = KeyOf<R>> + Send + 'static) -> Self {
+        self.plan.streams.push(keys.boxed());
+        self
+    }
+
+    /// Declares, for [`Manager::rbac`](crate::Manager::rbac), that reconciles write `T`.
+    ///
+    /// A verb can name a subresource, as in `"create eviction"`. No verbs at all means get, create, update, patch
+    /// and delete.
+    pub fn writes<T: Kind<DynamicType = ()>>(mut self, verbs: &[&str]) -> Self {
+        let verbs = if verbs.is_empty() { &["get", "create", "update", "patch", "delete"] } else { verbs };
+        let grant = Grant::new(&ApiResource::erase::<T>(&()), &[], verbs);
+        self.plan.writes.push((grant, is_namespaced::<T>() == Some(true)));
+        self
+    }
+
+    /// Calls [`OnDeleted`] for each deletion.
+    pub fn on_deleted(mut self) -> Self
+    where
+        R: OnDeleted<R::Kind>,
+    {
+        let call = hook(&self.reconciler, |this, last, cx| async move { this.on_deleted(last, cx).await }.boxed());
+        self.plan.on_deleted = Some(call);
+        self
+    }
+
+    pub(crate) fn into_blueprint(self) -> Box<dyn Blueprint> {
+        Box::new(self.plan)
+    }
+}
+
+impl<R: Reconciler<Kind: Kind>> Controller<R> {
+    /// Reconciles an object when a `T` that it controls changes, and allows [`apply_owned`](super::Context::apply_owned).
+    ///
+    /// `predicate` filters those updates, and also the tracked reads of `T` unless [`reads`](Self::reads) has its own.
+    pub fn owns<T: Kind>(mut self, predicate: Option<Predicate<T>>) -> Self {
+        let declaration = self.plan.declare::<T>();
+        declaration.child_meta = Some(T::meta);
+        declaration.owns_predicate.clone_from(&predicate);
+        declaration.routes.push(Box::new(|scope| children::route(scope, predicate)));
+        self
+    }
+
+    /// Adds this finalizer before an object's first reconcile, and removes it when [`Cleanup`] is done.
+    /// `name` is a domain, a slash and a name. Clusters store it, so keep it the same from release to release.
+    pub fn finalizer(mut self, name: &str) -> Self
+    where
+        R: Cleanup<R::Kind>,
+    {
+        let reconcile =
+            hook(&self.reconciler, |this, object, cx| async move { this.reconcile(object, cx).await }.boxed());
+        let cleanup = hook(&self.reconciler, |this, object, cx| async move { this.cleanup(object, cx).await }.boxed());
+        self.plan.reconcile = finalizer::guard(name, reconcile, cleanup);
+        self.plan.finalizer = Some(name.to_owned());
+        self
+    }
+}
+
+impl<R: Reconciler> From<R> for Controller<R> {
+    fn from(reconciler: R) -> Self {
+        Self::new(reconciler)
+    }
+}
+
+impl<R: Reconciler> fmt::Debug for Controller<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Controller").field(&self.plan.name).finish()
+    }
+}

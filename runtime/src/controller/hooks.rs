@@ -1,0 +1,90 @@
+//! The traits that a user implements, and what they return.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+
+use super::{Context, Controller};
+use crate::{error::Failure, object::Object};
+
+/// What a hook returns. An error is retried with backoff, unless it is [terminal](Failure::terminal).
+pub type Outcome = Result<Action, Failure>;
+
+/// What should happen after a hook has succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Action {
+    pub(super) again_after: Option<Duration>,
+}
+
+impl Action {
+    /// Nothing, until something changes.
+    pub const fn done() -> Self {
+        Self { again_after: None }
+    }
+
+    /// Run again after `delay`, or sooner if something changes. From a cleanup this means "not yet".
+    pub const fn requeue_after(delay: Duration) -> Self {
+        Self { again_after: Some(delay) }
+    }
+}
+
+/// A controller's logic. Write it as an `async fn`; see the [crate's example](crate).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `reconcile` for `{K}`",
+    note = "add `impl Reconcile<{K}> for {Self}` with `async fn reconcile(&self, object: Arc<{K}>, cx: &Context<{K}>) -> Outcome`"
+)]
+pub trait Reconcile<K: Object>: Send + Sync + 'static {
+    /// Brings the world in line with `object`. It may run at any time, again and again, and be cancelled at any `await`.
+    fn reconcile(&self, object: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
+}
+
+/// What must happen before an object with this controller's finalizer may go.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has a finalizer but no `cleanup` for `{K}`",
+    note = "add `impl Cleanup<{K}> for {Self}` with `async fn cleanup(&self, object: Arc<{K}>, cx: &Context<{K}>) -> Outcome`"
+)]
+pub trait Cleanup<K: Object> {
+    /// Runs instead of `reconcile` once the object is being deleted. [`Action::done`] removes the finalizer.
+    fn cleanup(&self, object: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
+}
+
+/// Hears of a deletion after the fact. One that happens while no controller runs is missed; use [`Cleanup`] for
+/// work that must not be.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is declared with `on_deleted` but has no `on_deleted` for `{K}`",
+    note = "add `impl OnDeleted<{K}> for {Self}` with `async fn on_deleted(&self, last: Arc<{K}>, cx: &Context<{K}>) -> Outcome`"
+)]
+pub trait OnDeleted<K: Object> {
+    /// Gets the last known state of an object that is gone, or has left the cache's scope. It runs until it says
+    /// [`Action::done`] or fails terminally, and before any reconcile of a new object with the same key.
+    fn on_deleted(&self, last: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
+}
+
+/// A controller's name, kind and wiring. Usually [derived](macro@crate::Reconciler); see [`Controller`] for doing
+/// it by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a controller",
+    note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ...)]` on it"
+)]
+pub trait Reconciler: Reconcile<Self::Kind> + Sized {
+    /// The type of the objects that it reconciles.
+    type Kind: Object;
+
+    /// Labels its metrics and logs, and is its field manager.
+    const NAME: &'static str;
+
+    /// Declares its caches, triggers and options.
+    fn wire(&self, controller: Controller<Self>) -> Controller<Self>;
+}
+
+pub(super) type Hook<K> = Arc<dyn for<'a> Fn(Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome> + Send + Sync>;
+
+/// Erases the reconciler's type, so that the engine is compiled once for each kind.
+pub(super) fn hook<R: Send + Sync + 'static, K: Object>(
+    reconciler: &Arc<R>,
+    call: for<'a> fn(Arc<R>, Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome>,
+) -> Hook<K> {
+    let reconciler = reconciler.clone();
+    Arc::new(move |object, cx| call(reconciler.clone(), object, cx))
+}

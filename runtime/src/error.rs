@@ -1,0 +1,136 @@
+//! The two error types: [`Error`] from the library, and [`Failure`] from a user's hooks.
+
+use std::fmt;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a call into Trimtab can fail with.
+///
+/// Its text is complete: it names what failed and why, and holds no object's content. `Debug` prints the same text,
+/// so `main` can return it.
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    source: Option<BoxError>,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The program or its environment is set up wrongly, so trying again will not help.
+    Config,
+    /// A request failed. The error's source is the [`kube::Error`], if there was one.
+    Api,
+    /// The object changed or went away since it was read. A controller retries this quietly.
+    Conflict,
+    /// The child belongs to another owner.
+    NotOwner,
+    /// The object exists, but does not decode into its Rust type.
+    Undecodable,
+    /// A cache has no complete list yet, or has not caught up with this process's writes.
+    NotSynced,
+    /// This replica was the leader and no longer is.
+    LeaseLost,
+    /// A part of the manager died, or a second signal cut the shutdown short.
+    Stopped,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), source: None }
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    pub(crate) fn caused_by(self, source: impl Into<BoxError>) -> Self {
+        Self { source: Some(source.into()), ..self }
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// What a hook or a task fails with. `?` makes one from any error, `anyhow`'s included, and from text.
+///
+/// ```
+/// use trimtab::Failure;
+///
+/// fn port(text: &str) -> Result<u16, Failure> {
+///     match text.parse::<u16>()? {
+///         0 => Err(Failure::terminal("port 0 cannot be served")),
+///         port => Ok(port),
+///     }
+/// }
+/// assert!(port("0").unwrap_err().is_terminal());
+/// assert!(!port("http").unwrap_err().is_terminal());
+/// ```
+#[derive(Debug)]
+pub struct Failure {
+    pub(crate) error: BoxError,
+    terminal: bool,
+}
+
+impl Failure {
+    /// A failure that trying again cannot mend. The key rests until something that it depends on changes.
+    pub fn terminal(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { error: error.into(), terminal: true }
+    }
+
+    /// Whether this came from [`Failure::terminal`].
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { error: error.into(), terminal: false }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+/// An error and its sources, outermost first. The bound guards against a chain that loops.
+pub(crate) fn chain<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source()).take(32)
+}
+
+/// Runs a user's function, and gives `None` if it panics. The panic hook has reported the details by then.
+pub(crate) fn contain<T>(function: impl FnOnce() -> T) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(function)).ok()
+}
+
+/// Cuts `text` to at most `limit` bytes, on a character boundary.
+pub(crate) fn truncated(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}

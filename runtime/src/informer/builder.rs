@@ -1,0 +1,79 @@
+//! The options of an informer.
+
+use std::{fmt, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::{Barrier, Informer, Part, Shared, fifo::DeltaFifo, metrics::Metrics};
+use crate::{
+    object::Object,
+    signal::Signal,
+    source::ListerWatcher,
+    store::{Codec, Store},
+};
+
+pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
+
+/// Sets up an [`Informer`].
+#[must_use]
+pub struct InformerBuilder<K: Object> {
+    name: String,
+    pub(crate) sources: Vec<Box<dyn ListerWatcher<K>>>,
+    pub(crate) transform: Option<Transform<K>>,
+    pub(crate) codec: Codec<K>,
+    pub(crate) compact: fn(K) -> K,
+    pub(crate) barrier: Option<Arc<dyn Barrier<K>>>,
+}
+
+impl<K: Object> InformerBuilder<K> {
+    /// The sources that are added must have no key in common.
+    pub(crate) fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            sources: Vec::new(),
+            transform: None,
+            codec: Codec(None),
+            compact: |k| k,
+            barrier: None,
+        }
+    }
+
+    /// Changes each object before it is cached, usually to drop what nobody reads. It must leave the key alone.
+    /// If it panics, that object is set aside like one that does not decode.
+    pub fn transform(self, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
+        Self { transform: Some(Arc::new(transform)), ..self }
+    }
+
+    /// Keeps each object compressed, and decodes it on every read. What the type does not serialize is lost.
+    #[cfg(feature = "packed")]
+    pub fn packed(self) -> Self
+    where
+        K: serde::Serialize + serde::de::DeserializeOwned,
+    {
+        Self { codec: Codec::packed(), ..self }
+    }
+
+    /// Makes the informer. It does nothing until it is [run](Informer::run).
+    pub fn build(self) -> Informer<K> {
+        Informer(Arc::new(Shared {
+            store: Store::new(self.sources.len(), self.codec, self.compact),
+            parts: self.sources.into_iter().map(Part::new).collect(),
+            transform: self.transform,
+            barrier: self.barrier,
+            fifo: Mutex::new(DeltaFifo::new()),
+            listeners: Mutex::default(),
+            pushed: Signal::default(),
+            applied: Signal::default(),
+            requests: Signal::default(),
+            running: tokio::sync::Mutex::new(()),
+            metrics: Metrics::new(&self.name),
+            name: self.name,
+        }))
+    }
+}
+
+impl<K: Object> fmt::Debug for InformerBuilder<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("InformerBuilder").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,114 @@
+//! The DeltaFIFO: what the reflectors have received and the store has not applied yet.
+//!
+//! Deltas keep their order. A drain applies all of them under one lock, and a list is one delta, so no reader sees
+//! half of either.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    object::Object,
+    store::{Changes, Codec, Entry, Progress, SetAside, State, Value},
+};
+
+/// A reflector waits while this many deltas do.
+const CAPACITY: usize = 256;
+
+/// One object as a source gave it.
+pub(super) enum Staged<K> {
+    Stored(Entry<K>),
+    Aside(Box<SetAside>),
+}
+
+/// A complete list of one source. Only what differs from the store is held.
+pub(super) struct Listing<K: Object> {
+    pub(super) number: u64,
+    pub(super) changed: BTreeMap<K::Key, Staged<K>>,
+    pub(super) unchanged: Vec<K::Key>,
+}
+
+pub(super) enum Delta<K: Object> {
+    /// Added or updated; the store knows which.
+    Put(K::Key, Staged<K>),
+    Deleted(K::Key, Option<Value<K>>),
+    Replaced(Listing<K>),
+    Bookmark,
+}
+
+/// Each delta with its source and the version that it brings that source to.
+pub(super) struct DeltaFifo<K: Object>(Vec<(u32, String, Delta<K>)>);
+
+impl<K: Object> DeltaFifo<K> {
+    pub(super) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.0.len() >= CAPACITY
+    }
+
+    pub(super) fn push(&mut self, part: u32, version: String, delta: Delta<K>) {
+        self.0.push((part, version, delta));
+    }
+
+    pub(super) fn apply(self, state: &mut State<K>, codec: &Codec<K>, changes: &mut Changes<'_, K>) {
+        let put = |state: &mut State<K>, key, staged, changes: &mut Changes<'_, K>| match staged {
+            Staged::Stored(entry) => state.put(key, entry, codec, changes),
+            Staged::Aside(aside) => state.put_aside(key, *aside, changes),
+        };
+        for (part, version, delta) in self.0 {
+            let mut list = state.progress[part as usize].list;
+            match delta {
+                Delta::Put(key, staged) => put(state, key, staged, changes),
+                Delta::Deleted(key, last) => state.remove(&key, last, false, changes),
+                Delta::Bookmark => {}
+                Delta::Replaced(Listing { number, changed, mut unchanged }) => {
+                    unchanged.sort_unstable();
+                    let listed = |key| changed.contains_key(key) || unchanged.binary_search(key).is_ok();
+                    let gone: Vec<_> = state.keys_of(part).filter(|key| !listed(key)).cloned().collect();
+                    gone.iter().for_each(|key| state.remove(key, None, true, changes));
+                    changed.into_iter().for_each(|(key, staged)| put(state, key, staged, changes));
+                    list = number;
+                }
+            }
+            state.progress[part as usize] = Progress { version, list };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        object::Stamp,
+        store::{Effect, Store},
+    };
+
+    struct Number(u8);
+
+    impl Object for Number {
+        type Key = u8;
+
+        fn key(&self) -> u8 {
+            self.0
+        }
+    }
+
+    #[test]
+    fn an_addition_still_in_the_fifo_is_deleted_by_a_list_that_omits_it() {
+        let store = Store::new(2, Codec(None), |object| object);
+        let put = |part, n| Delta::Put(n, Staged::Stored(store.prepare(&n, Stamp::new(None, "1"), part, Number(n))));
+        let mut fifo = DeltaFifo::new();
+        fifo.push(0, "1".into(), put(0, 1));
+        fifo.push(1, "1".into(), put(1, 2));
+        fifo.push(0, "2".into(), Delta::Replaced(Listing { number: 1, changed: BTreeMap::new(), unchanged: vec![] }));
+
+        let mut changes = Vec::new();
+        fifo.apply(&mut store.write(), store.codec(), &mut |change| changes.push(change));
+        assert_eq!(store.keys(), [2], "the other source keeps its object");
+        assert!(matches!(changes[2].effect, Effect::Deleted { missed: true, .. }));
+    }
+}

@@ -1,0 +1,80 @@
+//! The `trimtab_informer_*` metrics.
+
+use prometheus::{Gauge, IntCounter, IntGauge};
+
+use crate::{metrics::Group, store::Effect};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum ListCause {
+    Initial,
+    Expired,
+    Rewound,
+    Requested,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum RestartCause {
+    Closed,
+    Silent,
+    Expired,
+    Error,
+}
+
+pub(super) struct Metrics {
+    pub(super) objects: IntGauge,
+    pub(super) synced: IntGauge,
+    pub(super) undecodable: IntGauge,
+    pub(super) silence: Gauge,
+    lists: [IntCounter; 5],
+    restarts: [IntCounter; 4],
+    events: [IntCounter; 3],
+    pub(super) group: Group,
+}
+
+impl Metrics {
+    pub(super) fn new(name: &str) -> Self {
+        let mut group = Group::new(&[("informer", name)]);
+        Self {
+            objects: group.gauge("trimtab_informer_objects", "Objects in the cache."),
+            synced: group.gauge("trimtab_informer_synced", "1 if the cache has a complete list and is not refused."),
+            undecodable: group.gauge("trimtab_informer_undecodable_objects", "Objects that are set aside."),
+            silence: group.seconds("trimtab_informer_last_heard_seconds", "Time since the source was last heard."),
+            lists: group.counters(
+                "trimtab_informer_lists_total",
+                "Lists begun.",
+                "cause",
+                ["initial", "expired", "rewound", "requested", "error"],
+            ),
+            restarts: group.counters(
+                "trimtab_informer_watch_restarts_total",
+                "Watches that ended.",
+                "cause",
+                ["closed", "silent", "expired", "error"],
+            ),
+            events: group.counters(
+                "trimtab_informer_events_total",
+                "Changes applied to the cache.",
+                "type",
+                ["added", "updated", "deleted"],
+            ),
+            group,
+        }
+    }
+
+    pub(super) fn listed(&self, cause: ListCause) {
+        self.lists[cause as usize].inc();
+    }
+
+    pub(super) fn restarted(&self, cause: RestartCause) {
+        self.restarts[cause as usize].inc();
+    }
+
+    pub(super) fn changed<K>(&self, effect: &Effect<K>) {
+        match effect {
+            Effect::Added(_) => self.events[0].inc(),
+            Effect::Updated(..) => self.events[1].inc(),
+            Effect::Deleted { .. } => self.events[2].inc(),
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Follows one source: lists it, watches it, resumes, and lists again only when it must.
+
+use std::{
+    cmp::Ordering, collections::BTreeMap, panic::AssertUnwindSafe, sync::atomic::Ordering::SeqCst, time::Duration,
+};
+
+use futures::{FutureExt, StreamExt};
+use tokio::time::Instant;
+
+use super::{
+    Part, Shared,
+    fifo::{Delta, Listing, Staged},
+    metrics::{ListCause, RestartCause},
+};
+use crate::{
+    clock::{Clock, doubled},
+    error::contain,
+    object::{Object, Stamp},
+    source::{Remedy, SourceError, SourceEvent, SourceStream},
+    store::SetAside,
+};
+
+const FIRST_DELAY: Duration = Duration::from_millis(200);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// A source may ask for a longer wait, but not for so long that the informer looks dead.
+const LONGEST_REQUESTED_DELAY: Duration = Duration::from_secs(600);
+/// A watch that lasted this long, or brought this many events, resets the backoff.
+const HEALTHY: (Duration, usize) = (Duration::from_secs(10), 100);
+/// An API server sends a bookmark every minute.
+const SILENT_AFTER: Duration = Duration::from_secs(70);
+
+enum Step {
+    List(ListCause),
+    /// `suspect` asks first whether the source has gone back in time.
+    Watch {
+        suspect: bool,
+    },
+}
+
+/// How a watch ended, if not by an error.
+enum End {
+    Closed,
+    Silent,
+    Rewound,
+    ListRequested,
+}
+
+pub(super) struct Reflector<'a, K: Object> {
+    informer: &'a Shared<K>,
+    part: &'a Part<K>,
+    id: u32,
+    clock: &'a Clock,
+    step: Step,
+    version: String,
+    /// Set from a rewind until the next complete list, because old versions may have been given out again.
+    distrust_versions: bool,
+    short_rounds: u32,
+}
+
+impl<'a, K: Object> Reflector<'a, K> {
+    pub(super) fn new(informer: &'a Shared<K>, id: usize, clock: &'a Clock) -> Self {
+        let (part, step) = (&informer.parts[id], Step::List(ListCause::Initial));
+        Self {
+            informer,
+            part,
+            id: id as u32,
+            clock,
+            step,
+            version: String::new(),
+            distrust_versions: false,
+            short_rounds: 0,
+        }
+    }
+
+    pub(super) async fn run(mut self) {
+        loop {
+            let round = AssertUnwindSafe(self.round()).catch_unwind().await;
+            let delay = self.plan(round.unwrap_or_else(|_| Err(SourceError::refused("the source panicked"))));
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+        }
+    }
+
+    /// Decides the next step, and returns how long to wait before it.
+    fn plan(&mut self, round: Result<End, SourceError>) -> Duration {
+        let (informer, watching) = (&self.informer.name, matches!(self.step, Step::Watch { .. }));
+        let mut at_least = Duration::ZERO;
+        let (step, cause) = match round {
+            Ok(End::ListRequested) => {
+                self.step = Step::List(ListCause::Requested);
+                return Duration::ZERO;
+            }
+            Ok(End::Closed) => (Step::Watch { suspect: false }, RestartCause::Closed),
+            Ok(End::Silent) => (Step::Watch { suspect: true }, RestartCause::Silent),
+            Ok(End::Rewound) => {
+                tracing::warn!(informer, "the source has gone back in time; listing afresh");
+                self.distrust_versions = true;
+                (Step::List(ListCause::Rewound), RestartCause::Expired)
+            }
+            Err(error) => {
+                let next = match error.remedy {
+                    Remedy::Relist => (Step::List(ListCause::Expired), RestartCause::Expired),
+                    Remedy::Retry if watching => (Step::Watch { suspect: true }, RestartCause::Error),
+                    Remedy::Retry | Remedy::Refused => (Step::List(ListCause::Error), RestartCause::Error),
+                };
+                if error.remedy == Remedy::Relist {
+                    tracing::info!(informer, %error, "listing again");
+                } else {
+                    tracing::warn!(informer, %error, "cannot follow the source; retrying");
+                    at_least = FIRST_DELAY.max(error.wait.min(LONGEST_REQUESTED_DELAY));
+                }
+                self.part.report(error);
+                next
+            }
+        };
+        if watching {
+            tracing::debug!(informer, version = self.version, ?cause, "the watch ended");
+            self.informer.metrics.restarted(cause);
+        }
+        self.step = step;
+        let backoff = self.short_rounds.checked_sub(1).map(|times| doubled(FIRST_DELAY, times, LONGEST_DELAY));
+        self.short_rounds = self.short_rounds.saturating_add(1);
+        self.clock.jitter(backoff.unwrap_or_default().max(at_least))
+    }
+
+    async fn round(&mut self) -> Result<End, SourceError> {
+        let part = self.part;
+        let stream = match self.step {
+            Step::List(cause) => Some(self.list(cause).await?),
+            Step::Watch { .. } => None,
+        };
+        let requested =
+            self.informer.requests.wait_until(|| part.lists_wanted.load(SeqCst) > part.lists_begun.load(SeqCst));
+        tokio::select! {
+            biased;
+            () = requested => Ok(End::ListRequested),
+            end = self.watch(stream) => end,
+        }
+    }
+
+    /// Returns the rest of the stream, which may go on as a watch.
+    async fn list(&mut self, cause: ListCause) -> Result<SourceStream<K>, SourceError> {
+        // What is staged is the difference from the store, so the store must be up to date.
+        self.informer.drained().await;
+        self.informer.metrics.listed(cause);
+        let number = self.part.lists_begun.fetch_add(1, SeqCst) + 1;
+        let mut listing = Listing { number, changed: BTreeMap::new(), unchanged: Vec::new() };
+        let mut stream = self.part.source.list().await?;
+        loop {
+            tokio::task::coop::consume_budget().await;
+            let event =
+                stream.next().await.ok_or_else(|| SourceError::retry("the list ended before it was complete"))??;
+            self.part.heard();
+            match event {
+                SourceEvent::Changed { object, version } => {
+                    let key = object.key();
+                    let stamp = Stamp::new(object.incarnation(), &version);
+                    match self.known(&key, stamp) {
+                        Some(key) => listing.unchanged.push(key),
+                        None => drop(listing.changed.insert(key.clone(), self.stage(&key, stamp, object))),
+                    }
+                }
+                SourceEvent::Undecodable { key, incarnation, version, reason } => {
+                    let staged = self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+                    listing.changed.insert(key, staged);
+                }
+                SourceEvent::Deleted { .. } => return Err(SourceError::retry("the list held a deletion")),
+                SourceEvent::Bookmark { .. } => {}
+                SourceEvent::Listed { version } => {
+                    tracing::debug!(informer = self.informer.name, version, changed = listing.changed.len(), "listed");
+                    (self.step, self.distrust_versions) = (Step::Watch { suspect: false }, false);
+                    self.push(version, Delta::Replaced(listing));
+                    return Ok(stream);
+                }
+            }
+        }
+    }
+
+    /// The store's own copy of the key, if it has this very state.
+    fn known(&self, key: &K::Key, stamp: Stamp) -> Option<K::Key> {
+        let state = self.informer.store.read();
+        let (known, entry) = state.entries.get_key_value(key)?;
+        let same = !self.distrust_versions && entry.stamp.is_same_state(stamp) && !state.set_aside.contains_key(key);
+        same.then(|| known.clone())
+    }
+
+    async fn watch(&mut self, rest_of_list: Option<SourceStream<K>>) -> Result<End, SourceError> {
+        if let Some(mut stream) = rest_of_list {
+            // A stream that is over at once was only a list.
+            match stream.next().now_or_never() {
+                Some(None) => {}
+                Some(Some(first)) => return self.follow(futures::stream::iter([first]).chain(stream).boxed()).await,
+                None => return self.follow(stream).await,
+            }
+        }
+        if matches!(self.step, Step::Watch { suspect: true })
+            && self.part.source.compare_with(&self.version).await? == Some(Ordering::Less)
+        {
+            return Ok(End::Rewound);
+        }
+        let stream = self.part.source.watch(&self.version).await?;
+        self.follow(stream).await
+    }
+
+    async fn follow(&mut self, mut stream: SourceStream<K>) -> Result<End, SourceError> {
+        self.part.recovered();
+        let (opened, mut events) = (Instant::now(), 0);
+        let end = loop {
+            tokio::task::coop::consume_budget().await;
+            self.informer.has_room().await;
+            match stream.next().await {
+                Some(Ok(event)) => self.accept(event),
+                Some(Err(error)) => break Err(error),
+                None if self.part.silence() >= SILENT_AFTER => break Ok(End::Silent),
+                None => break Ok(End::Closed),
+            }
+            events += 1;
+        };
+        if opened.elapsed() >= HEALTHY.0 || events >= HEALTHY.1 {
+            self.short_rounds = 0;
+        }
+        end
+    }
+
+    fn accept(&mut self, event: SourceEvent<K>) {
+        self.part.heard();
+        match event {
+            SourceEvent::Changed { object, version } => {
+                let (key, stamp) = (object.key(), Stamp::new(object.incarnation(), &version));
+                let staged = self.stage(&key, stamp, object);
+                self.push(version, Delta::Put(key, staged));
+            }
+            SourceEvent::Undecodable { key, incarnation, version, reason } => {
+                let staged = self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+                self.push(version, Delta::Put(key, staged));
+            }
+            SourceEvent::Deleted { key, last, version } => {
+                let last = last.and_then(|object| self.transform(object));
+                let last = last.map(|object| self.informer.store.codec().encode(object, |object| object));
+                self.push(version, Delta::Deleted(key, last));
+            }
+            SourceEvent::Bookmark { version } | SourceEvent::Listed { version } => self.push(version, Delta::Bookmark),
+        }
+    }
+
+    fn transform(&self, mut object: K) -> Option<K> {
+        if let Some(transform) = &self.informer.transform {
+            contain(|| transform(&mut object))?;
+        }
+        Some(object)
+    }
+
+    fn stage(&self, key: &K::Key, stamp: Stamp, object: K) -> Staged<K> {
+        match self.transform(object) {
+            Some(object) => Staged::Stored(self.informer.store.prepare(key, stamp, self.id, object)),
+            None => self.set_aside(key, stamp, "the transform panicked".into()),
+        }
+    }
+
+    fn set_aside(&self, key: &K::Key, stamp: Stamp, reason: String) -> Staged<K> {
+        tracing::error!(informer = self.informer.name, %key, reason, "an object is set aside until it is mended");
+        Staged::Aside(Box::new(SetAside { stamp, reason, part: self.id }))
+    }
+
+    fn push(&mut self, version: String, delta: Delta<K>) {
+        self.version.clone_from(&version);
+        self.informer.fifo.lock().push(self.id, version, delta);
+        self.informer.pushed.raise();
+    }
+}

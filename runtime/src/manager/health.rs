@@ -1,0 +1,110 @@
+//! What the endpoints know of a running manager.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    cluster::{InformerFactory, redact},
+    controller::Running,
+    error::{Failure, contain},
+};
+
+type Check = (String, Arc<dyn Fn() -> Result<(), Failure> + Send + Sync>);
+
+pub(super) enum Phase {
+    New,
+    Running,
+    Stopping,
+    Stopped(String),
+}
+
+pub(super) struct Health {
+    pub(super) factory: InformerFactory,
+    pub(super) liveness: Mutex<Vec<Check>>,
+    pub(super) readiness: Mutex<Vec<Check>>,
+    pub(super) election_problem: Mutex<Option<String>>,
+    pub(super) controllers: Mutex<Vec<Arc<dyn Running>>>,
+    phase: Mutex<Phase>,
+    explain: AtomicBool,
+}
+
+impl Health {
+    pub(super) fn new(factory: InformerFactory) -> Self {
+        #[cfg(target_os = "linux")]
+        factory
+            .registry()
+            .register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))
+            .expect("each manager has a new registry");
+        let (liveness, readiness, election_problem, controllers, explain) = Default::default();
+        Self { factory, liveness, readiness, election_problem, controllers, phase: Mutex::new(Phase::New), explain }
+    }
+
+    pub(super) fn allow_explain(&self) {
+        self.explain.store(true, SeqCst);
+    }
+
+    pub(super) fn explains(&self) -> bool {
+        self.explain.load(SeqCst)
+    }
+
+    pub(super) fn start(&self, controllers: &[Arc<dyn Running>]) {
+        *self.controllers.lock() = controllers.to_vec();
+        self.enter(Phase::Running);
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        *self.phase.lock() = phase;
+    }
+
+    /// Routes that are mounted elsewhere outlive the manager, also one that is dropped.
+    pub(super) fn stop_on_drop(&self) -> impl Drop {
+        struct Guard<'a>(&'a Health);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.controllers.lock().clear();
+                let mut phase = self.0.phase.lock();
+                if !matches!(*phase, Phase::Stopped(_)) {
+                    *phase = Phase::Stopped("it was shut down".to_owned());
+                }
+            }
+        }
+        Guard(self)
+    }
+
+    /// Only what a restart could mend.
+    pub(super) fn liveness_problems(&self) -> Vec<String> {
+        let mut problems = failing(&self.liveness);
+        if let Phase::Stopped(cause) = &*self.phase.lock() {
+            problems.push(format!("the manager has stopped: {cause}"));
+        }
+        problems
+    }
+
+    pub(super) fn readiness_problems(&self) -> Vec<String> {
+        let mut problems = failing(&self.readiness);
+        problems.extend(match &*self.phase.lock() {
+            Phase::New => Some("the manager has not started".to_owned()),
+            Phase::Running => None,
+            Phase::Stopping => Some("the manager is shutting down".to_owned()),
+            Phase::Stopped(cause) => Some(format!("the manager has stopped: {cause}")),
+        });
+        let informers = self.factory.set().members();
+        problems.extend(informers.iter().filter_map(|informer| Some(informer.health().err()?.to_string())));
+        problems.extend(self.election_problem.lock().clone());
+        problems
+    }
+}
+
+fn failing(checks: &Mutex<Vec<Check>>) -> Vec<String> {
+    let checks = checks.lock().clone();
+    let problem = |(name, check): Check| match contain(&*check) {
+        Some(Ok(())) => None,
+        Some(Err(failure)) => Some(format!("check {name:?} failed: {}", redact::describe(&*failure.error))),
+        None => Some(format!("check {name:?} panicked")),
+    };
+    checks.into_iter().filter_map(problem).collect()
+}

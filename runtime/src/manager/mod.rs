@@ -1,0 +1,253 @@
+//! The manager: runs controllers and tasks over one set of caches, and supervises them.
+
+mod election;
+mod endpoints;
+mod health;
+mod lease;
+mod lifecycle;
+mod parts;
+mod rbac;
+mod server;
+mod shutdown;
+
+use std::{
+    fmt,
+    net::{SocketAddr, TcpListener, ToSocketAddrs},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use kube::{Client, Config, core::DynamicObject};
+use prometheus::Registry;
+
+use self::health::Health;
+pub use self::{election::LeaderElection, endpoints::Endpoints, shutdown::Shutdown};
+use crate::{
+    clock::Clock,
+    cluster::{InformerFactory, redact},
+    controller::{Blueprint, Controller, Reconciler},
+    error::{Error, Failure},
+};
+
+type TaskFn = Box<dyn FnOnce(Shutdown) -> BoxFuture<'static, Result<(), Failure>> + Send>;
+
+struct Task {
+    name: String,
+    leader_only: bool,
+    run: TaskFn,
+}
+
+/// Runs controllers and your own tasks. If one part dies, the others are stopped and [`run`](Self::run) returns why.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), trimtab::Error> {
+/// # use std::{sync::Arc, time::Duration};
+/// # use trimtab::{k8s_openapi::api::core::v1::ConfigMap, prelude::*};
+/// # #[derive(Reconciler)] #[reconciler(kind = ConfigMap)] struct Settings;
+/// # impl Reconcile<ConfigMap> for Settings {
+/// #     async fn reconcile(&self, _: Arc<ConfigMap>, _: &Context<ConfigMap>) -> Outcome { Ok(Action::done()) }
+/// # }
+/// # let client = trimtab_testing::FakeCluster::new().client();
+/// use trimtab::LeaderElection;
+///
+/// // A program starts from `Manager::infer().await?` and ends with `run()`.
+/// Manager::new(client)
+///     .controller(Settings)
+///     .leader_election(LeaderElection::new("settings"))
+///     .run_until(tokio::time::sleep(Duration::from_secs(60)))
+///     .await
+/// # }
+/// ```
+#[must_use = "a manager does nothing until it runs"]
+pub struct Manager {
+    factory: InformerFactory,
+    health: Arc<Health>,
+    controllers: Vec<Box<dyn Blueprint>>,
+    tasks: Vec<Task>,
+    election: Option<LeaderElection>,
+    listener: Option<TcpListener>,
+    clock: Clock,
+    sync_timeout: Duration,
+    shutdown_timeout: Duration,
+}
+
+impl Manager {
+    /// A manager for the cluster of `KUBECONFIG` or `~/.kube/config`, or else for the one that it runs in.
+    pub async fn infer() -> Result<Self, Error> {
+        let config = Config::infer().await.map_err(|error| {
+            // A parser's message can quote the file, which holds credentials.
+            let cause = error.to_string();
+            let cause = cause.lines().next().unwrap_or_default();
+            Error::config(format!("no cluster is configured; set KUBECONFIG or run in a pod ({cause})"))
+        })?;
+        Self::from_config(config)
+    }
+
+    /// A manager for this cluster. It turns off `kube`'s own retries, which can repeat a write that has happened.
+    pub fn from_config(mut config: Config) -> Result<Self, Error> {
+        config.default_retry = false;
+        let url = &config.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let host = format!("{}{port}", url.host().unwrap_or_default());
+        let client = Client::try_from(config)
+            .map_err(|error| Error::config(format!("cannot make a client for {host}: {}", redact::describe(&error))))?;
+        Ok(Self::with(InformerFactory::with(Some(client), &host)))
+    }
+
+    /// A manager over a client of your own, such as a fake's. Build a real one with `default_retry` off.
+    pub fn new(client: Client) -> Self {
+        Self::with(InformerFactory::new(client))
+    }
+
+    /// A manager with no client, for controllers of other things, or to generate [`rbac`](Self::rbac).
+    pub fn without_cluster() -> Self {
+        Self::with(InformerFactory::with(None, ""))
+    }
+
+    fn with(factory: InformerFactory) -> Self {
+        Self {
+            health: Arc::new(Health::new(factory.clone())),
+            factory,
+            controllers: Vec::new(),
+            tasks: Vec::new(),
+            election: None,
+            listener: None,
+            clock: Clock::system(),
+            sync_timeout: Duration::from_secs(120),
+            shutdown_timeout: Duration::from_secs(25),
+        }
+    }
+
+    /// Adds a reconciler, or a [`Controller`] that adjusts one.
+    pub fn controller<R: Reconciler>(mut self, controller: impl Into<Controller<R>>) -> Self {
+        self.controllers.push(controller.into().into_blueprint());
+        self
+    }
+
+    /// Adds a task that runs on every replica from the start. It may end early; if it fails, the manager does.
+    pub fn task<F>(self, name: &str, task: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.add_task(name, false, Box::new(|shutdown| task(shutdown).boxed()))
+    }
+
+    /// Like [`task`](Self::task), but it starts with the controllers: after the caches sync, and only on the leader.
+    pub fn leader_task<F>(self, name: &str, task: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.add_task(name, true, Box::new(|shutdown| task(shutdown).boxed()))
+    }
+
+    fn add_task(mut self, name: &str, leader_only: bool, run: TaskFn) -> Self {
+        self.tasks.push(Task { name: name.to_owned(), leader_only, run });
+        self
+    }
+
+    /// Runs the controllers only while this replica holds a Lease.
+    pub fn leader_election(self, election: LeaderElection) -> Self {
+        Self { election: Some(election), ..self }
+    }
+
+    /// Binds `address` now, and serves the [`Endpoints`] there while the manager runs. Without this nothing listens.
+    pub fn serve(self, address: impl ToSocketAddrs + fmt::Display) -> Result<Self, Error> {
+        let listener =
+            TcpListener::bind(&address).and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+        let listener = listener.map_err(|error| Error::config(format!("cannot listen on {address}: {error}")))?;
+        Ok(Self { listener: Some(listener), ..self })
+    }
+
+    /// The address that [`serve`](Self::serve) has bound.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.listener.as_ref()?.local_addr().ok()
+    }
+
+    /// Turns on `/explain`, which shows object names and error texts to whoever can reach it.
+    pub fn explain(self) -> Self {
+        self.health.allow_explain();
+        self
+    }
+
+    /// Makes `/healthz` fail while `check` does. It runs for each probe, so keep it quick.
+    pub fn health_check(self, name: &str, check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static) -> Self {
+        self.health.liveness.lock().push((name.to_owned(), Arc::new(check)));
+        self
+    }
+
+    /// Makes `/readyz` fail while `check` does.
+    pub fn ready_check(self, name: &str, check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static) -> Self {
+        self.health.readiness.lock().push((name.to_owned(), Arc::new(check)));
+        self
+    }
+
+    /// How long the caches may take to sync before the manager fails: 2 minutes by default.
+    pub fn sync_timeout(self, timeout: Duration) -> Self {
+        Self { sync_timeout: timeout, ..self }
+    }
+
+    /// How long a shutdown waits for reconciles and tasks before it cancels them: 25 seconds by default.
+    pub fn shutdown_timeout(self, timeout: Duration) -> Self {
+        Self { shutdown_timeout: timeout, ..self }
+    }
+
+    /// Replaces the system's clock, for tests.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// The registry behind `/metrics`. Register your own metrics here.
+    pub fn registry(&self) -> &Registry {
+        self.factory.registry()
+    }
+
+    /// The factory that the controllers share. Its informers run with the manager, also those that are added later.
+    pub fn informers(&self) -> &InformerFactory {
+        &self.factory
+    }
+
+    /// A client for your own tasks. Reconciles see its writes, and it refuses to write after the lease is lost.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime, as making any `kube::Client` does.
+    pub fn client(&self) -> Client {
+        self.factory.client()
+    }
+
+    /// The routes, to mount in a server of your own.
+    pub fn endpoints(&self) -> Endpoints {
+        Endpoints(self.health.clone())
+    }
+
+    /// The roles and bindings that give a ServiceAccount what the controllers and the election declare, and no more.
+    /// They are named after the account. A Lease without a namespace of its own is taken to be in the account's.
+    pub fn rbac(&self, namespace: &str, account: &str) -> Result<Vec<DynamicObject>, Error> {
+        let grants = self.controllers.iter().map(|controller| controller.grants()).collect::<Result<Vec<_>, _>>()?;
+        let lease = self.election.as_ref().map(|election| election.key(namespace));
+        Ok(rbac::objects(namespace, account, grants.concat(), lease))
+    }
+
+    /// Runs until SIGTERM or Ctrl-C, and then shuts down gracefully. A second signal ends it at once, with an error.
+    pub async fn run(self) -> Result<(), Error> {
+        let (first, second) = shutdown::signals()?;
+        tokio::select! {
+            biased;
+            error = second => Err(error),
+            result = self.run_until(first) => result,
+        }
+    }
+
+    /// Runs until `stop` is ready. Then it takes no more keys, lets running reconciles finish, and releases the lease.
+    ///
+    /// Dropping the future ends every task that it started, as a crash would.
+    pub async fn run_until(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {
+        lifecycle::run(self, stop.boxed()).await
+    }
+}
+
+impl fmt::Debug for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Manager").field("controllers", &self.controllers.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,81 @@
+//! Telling tasks to stop, and the signals that ask for it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use crate::{
+    error::{Error, ErrorKind, Result},
+    signal::Signal,
+};
+
+/// Tells a task that the manager is shutting down.
+#[derive(Clone, Debug)]
+pub struct Shutdown(Arc<(AtomicBool, Signal)>);
+
+impl Shutdown {
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(super) fn request(&self) {
+        self.0.0.store(true, SeqCst);
+        self.0.1.raise();
+    }
+
+    /// Waits until the task should finish. It is cancelled if it takes longer than the shutdown timeout.
+    pub async fn requested(&self) {
+        self.0.1.wait_until(|| self.0.0.load(SeqCst)).await;
+    }
+}
+
+/// One future for the first signal, and one for the second. The first is ready only while the second is polled.
+pub(super) fn signals() -> Result<(impl Future<Output = ()>, impl Future<Output = Error>)> {
+    let mut signals = Signals::new().map_err(|error| Error::config(format!("cannot listen for signals: {error}")))?;
+    let (shutdown, first) = {
+        let shutdown = Shutdown::new();
+        (shutdown.clone(), async move { shutdown.requested().await })
+    };
+    let second = async move {
+        signals.next().await;
+        shutdown.request();
+        signals.next().await;
+        Error::new(ErrorKind::Stopped, "a second signal cut the shutdown short")
+    };
+    Ok((first, second))
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

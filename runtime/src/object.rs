@@ -1,0 +1,75 @@
+//! What the runtime needs to know of a cached value.
+
+use std::{
+    fmt::Display,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+/// A value that can be cached and reconciled. Every Kubernetes type is one; implement it for anything else.
+///
+/// ```
+/// struct Disk {
+///     id: u64,
+///     gigabytes: u32,
+/// }
+///
+/// impl trimtab::Object for Disk {
+///     type Key = u64;
+///
+///     fn key(&self) -> u64 {
+///         self.id
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached or reconciled",
+    note = "derive `kube::CustomResource` on its spec, or implement `trimtab::Object` if it is no Kubernetes type"
+)]
+pub trait Object: Send + Sync + 'static {
+    /// What tells objects apart. It appears in logs, and is cloned often.
+    type Key: Clone + Ord + Hash + Display + Send + Sync + 'static;
+
+    /// This object's key.
+    fn key(&self) -> Self::Key;
+
+    /// What tells this object from an earlier one with the same key, as a uid does in Kubernetes. A new value is a
+    /// deletion and then an addition.
+    fn incarnation(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether the object has been asked to go. No predicate hides the moment when this becomes true.
+    fn is_terminating(&self) -> bool {
+        false
+    }
+}
+
+/// A uid and a version, reduced to what is needed to tell whether they are the same as before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) uid: u64,
+    version: u64,
+}
+
+impl Stamp {
+    pub(crate) fn new(uid: Option<&str>, version: &str) -> Self {
+        Self { uid: digest(uid), version: if version.is_empty() { 0 } else { digest(version) } }
+    }
+
+    /// Stands for the deletion of this object, whose version is not always known.
+    pub(crate) fn of_deletion(self) -> Self {
+        Self { version: 0, ..self }
+    }
+
+    /// Whether both are the same state of the same object. Without a version that cannot be known.
+    pub(crate) fn is_same_state(self, other: Self) -> bool {
+        self == other && self.version != 0
+    }
+}
+
+/// A hash that is the same in every run of one program. It is not stable enough to be stored.
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

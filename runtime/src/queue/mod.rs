@@ -1,0 +1,298 @@
+//! A work queue of keys, with delays, priorities and retries.
+//!
+//! - A key waits once, however often it is added, and is with one worker at a time.
+//! - A key that is added while a worker has it is handed out again afterwards.
+//! - A key has one due time, the earliest. Being ready counts as the earliest, so [`WorkQueue::add`] ends a delay.
+//! - [`Priority::High`] goes first, and [`Priority::Low`] still gets one turn in ten.
+
+mod metrics;
+mod retry;
+mod state;
+
+use std::{fmt, hash::Hash, pin::pin, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use prometheus::Registry;
+use tokio::{sync::Notify, time::Instant};
+
+pub use self::retry::Retry;
+pub(crate) use self::state::Position;
+use self::{metrics::Metrics, retry::Limiter, state::State};
+use crate::{clock, error::Error, signal::Signal};
+
+/// Which lane of the queue a key waits in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Priority {
+    /// For changes, and for keys whose delay is over.
+    High,
+    /// For bulk work, such as the first list and resyncs.
+    Low,
+}
+
+/// A shared queue of keys. Clones are handles to the same queue, and it runs no task of its own.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use trimtab::queue::{Priority, Retry, WorkQueue};
+///
+/// let queue = WorkQueue::new("example", Retry::default());
+/// queue.add("a", Priority::High);
+/// queue.add("a", Priority::High);
+/// assert_eq!(queue.len(), 1);
+///
+/// let work = queue.take().await.unwrap();
+/// work.retry(); // It failed, so it comes back after its backoff.
+///
+/// let work = queue.take().await.unwrap();
+/// assert_eq!((*work.key(), queue.failures(&"a")), ("a", 1));
+/// work.succeed();
+/// # }
+/// ```
+pub struct WorkQueue<K>(Arc<Shared<K>>);
+
+struct Shared<K> {
+    name: String,
+    inner: Mutex<Inner<K>>,
+    /// Wakes one worker, which wakes the next if it leaves work or a timer behind.
+    workers: Notify,
+    released: Signal,
+    metrics: Metrics,
+}
+
+struct Inner<K> {
+    state: State<K>,
+    limiter: Limiter<K>,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    Open,
+    Draining,
+    Halted,
+}
+
+impl<K: Clone + Eq + Hash> WorkQueue<K> {
+    /// An empty queue. `name` labels its metrics.
+    pub fn new(name: &str, retry: Retry) -> Self {
+        let inner = Inner { state: State::new(), limiter: Limiter::new(retry, Instant::now()), phase: Phase::Open };
+        Self(Arc::new(Shared {
+            name: name.to_owned(),
+            inner: Mutex::new(inner),
+            workers: Notify::new(),
+            released: Signal::default(),
+            metrics: Metrics::new(name),
+        }))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State<K>) -> bool) {
+        let mut inner = self.0.inner.lock();
+        if inner.phase == Phase::Open && change(&mut inner.state) {
+            drop(inner);
+            self.0.workers.notify_one();
+        }
+    }
+
+    /// Makes `key` ready.
+    pub fn add(&self, key: K, priority: Priority) {
+        let now = Instant::now();
+        self.change(|state| state.add(key, priority, now));
+    }
+
+    /// Makes `key` ready after `delay`, unless it is due sooner.
+    pub fn add_after(&self, key: K, delay: Duration) {
+        let due = clock::after(Instant::now(), delay);
+        self.change(|state| state.add_at(key, due));
+    }
+
+    /// Waits for a key. Gives `None` once the queue is shut down and empty. Dropping the future loses no key.
+    pub async fn take(&self) -> Option<Work<K>> {
+        // Workers that never wait must not starve the other tasks of their thread.
+        tokio::task::coop::consume_budget().await;
+        let mut relay = Relay { queue: &self.0, armed: false };
+        loop {
+            let mut notified = pin!(self.0.workers.notified());
+            let due = {
+                let mut inner = self.0.inner.lock();
+                let now = Instant::now();
+                if inner.phase != Phase::Halted
+                    && let Some((key, since)) = inner.state.take(now)
+                {
+                    relay.armed &= inner.state.ready() > 0 || inner.state.next_due().is_some();
+                    drop(inner);
+                    self.0.metrics.waited.observe((now - since).as_secs_f64());
+                    return Some(Work { queue: self.clone(), key, taken: now, succeeded: false });
+                }
+                if inner.phase != Phase::Open {
+                    return None;
+                }
+                notified.as_mut().enable();
+                inner.state.next_due()
+            };
+            relay.armed = true;
+            match due {
+                Some(due) => drop(tokio::time::timeout_at(due, notified).await),
+                None => notified.await,
+            }
+        }
+    }
+
+    /// How many keys are ready.
+    pub fn len(&self) -> usize {
+        let mut inner = self.0.inner.lock();
+        inner.state.fire_timers(Instant::now());
+        inner.state.ready()
+    }
+
+    /// Whether no key is ready.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many times in a row `key` has been retried.
+    pub fn failures(&self, key: &K) -> u32 {
+        self.0.inner.lock().limiter.failures(key)
+    }
+
+    /// Refuses new keys and drops the delayed ones. Keys that are ready are still handed out.
+    pub fn shut_down(&self) {
+        self.close(Phase::Draining);
+    }
+
+    /// Waits until no key is ready or with a worker. After [`WorkQueue::shut_down`] that is final.
+    pub async fn drained(&self) {
+        let idle = |state: &State<K>| state.ready() + state.taken_at().len() == 0;
+        self.0.released.wait_until(|| idle(&self.0.inner.lock().state)).await;
+    }
+
+    /// Exports the `workqueue_*` metrics of this queue.
+    pub fn register_metrics(&self, registry: &Registry) -> Result<(), Error>
+    where
+        K: Send + 'static,
+    {
+        let queue = Arc::downgrade(&self.0);
+        self.0.metrics.group.register(registry, &format!("the queue {:?}", self.0.name), move || {
+            if let Some(queue) = queue.upgrade() {
+                queue.metrics.refresh(&mut queue.inner.lock().state, Instant::now());
+            }
+        })
+    }
+
+    /// Hands out no more keys, not even the ready ones.
+    pub(crate) fn halt(&self) {
+        self.close(Phase::Halted);
+    }
+
+    fn close(&self, phase: Phase) {
+        let mut inner = self.0.inner.lock();
+        if inner.phase < phase {
+            inner.phase = phase;
+        }
+        inner.state.fire_timers(Instant::now());
+        inner.state.cancel_timers();
+        self.0.workers.notify_waiters();
+    }
+
+    /// Lets the worker that has `key` answer for every addition since it took the key.
+    pub(crate) fn absorb(&self, key: &K) {
+        self.0.inner.lock().state.absorb(key);
+    }
+
+    pub(crate) fn forget_failures(&self, key: &K) {
+        self.0.inner.lock().limiter.forget(key);
+    }
+
+    pub(crate) fn position(&self, key: &K) -> Position {
+        self.0.inner.lock().state.position(key)
+    }
+
+    /// How many entries the queue keeps for keys, to show that none leak.
+    pub(crate) fn tracked(&self) -> usize {
+        let inner = self.0.inner.lock();
+        inner.state.tracked() + inner.limiter.tracked()
+    }
+}
+
+impl<K> Clone for WorkQueue<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K> fmt::Debug for WorkQueue<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WorkQueue").field(&self.0.name).finish()
+    }
+}
+
+/// A worker that stops waiting may be the only one that watched the earliest timer, so it wakes another.
+struct Relay<'a, K> {
+    queue: &'a Shared<K>,
+    armed: bool,
+}
+
+impl<K> Drop for Relay<'_, K> {
+    fn drop(&mut self) {
+        if self.armed {
+            self.queue.workers.notify_one();
+        }
+    }
+}
+
+/// A key that a worker has. Dropping this releases the key, also in a panic, and leaves its backoff as it is.
+#[derive(Debug)]
+#[must_use = "dropping it releases the key"]
+pub struct Work<K: Clone + Eq + Hash> {
+    queue: WorkQueue<K>,
+    key: K,
+    taken: Instant,
+    succeeded: bool,
+}
+
+impl<K: Clone + Eq + Hash> Work<K> {
+    /// The key.
+    pub fn key(&self) -> &K {
+        &self.key
+    }
+
+    pub(crate) fn taken_at(&self) -> Instant {
+        self.taken
+    }
+
+    /// Releases the key and resets its backoff.
+    pub fn succeed(mut self) {
+        self.succeeded = true;
+    }
+
+    /// Releases the key and queues it again after its backoff, which this returns.
+    pub fn retry(self) -> Duration {
+        let delay = self.queue.0.inner.lock().limiter.next_delay(&self.key, Instant::now());
+        self.queue.0.metrics.retries.inc();
+        self.queue.add_after(self.key.clone(), delay);
+        delay
+    }
+}
+
+impl<K: Clone + Eq + Hash> Drop for Work<K> {
+    fn drop(&mut self) {
+        let (queue, now) = (&self.queue.0, Instant::now());
+        let mut inner = queue.inner.lock();
+        if self.succeeded {
+            inner.limiter.forget(&self.key);
+        }
+        let more = inner.state.release(&self.key, now);
+        if inner.phase != Phase::Open {
+            inner.state.cancel_timers();
+        }
+        let idle = inner.state.ready() == 0;
+        drop(inner);
+        queue.metrics.worked.observe((now - self.taken).as_secs_f64());
+        if more {
+            queue.workers.notify_one();
+        }
+        if idle {
+            queue.released.raise();
+        }
+    }
+}

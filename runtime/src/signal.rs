@@ -1,0 +1,30 @@
+//! Waiting for a condition. Waiters wake in a fixed order, which a simulation's replay depends on.
+
+use tokio::sync::Notify;
+
+/// Tells waiters that some shared state has changed.
+#[derive(Debug, Default)]
+pub(crate) struct Signal(Notify);
+
+impl Signal {
+    /// Call this after the change.
+    pub(crate) fn raise(&self) {
+        self.0.notify_waiters();
+    }
+
+    /// Waits until `check` gives a value.
+    pub(crate) async fn wait_for<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        loop {
+            // Made before the check, so that a change between the check and the wait is not missed.
+            let raised = self.0.notified();
+            if let Some(value) = check() {
+                return value;
+            }
+            raised.await;
+        }
+    }
+
+    pub(crate) async fn wait_until(&self, mut holds: impl FnMut() -> bool) {
+        self.wait_for(|| holds().then_some(())).await;
+    }
+}

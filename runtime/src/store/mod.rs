@@ -1,0 +1,157 @@
+//! The cache that an informer fills.
+//!
+//! A read sees the state at one version of each source. An index always agrees with a full scan.
+
+mod index;
+#[cfg(feature = "packed")]
+mod pack;
+mod query;
+mod state;
+mod value;
+
+use std::{fmt, sync::Arc};
+
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+pub use self::{index::Index, query::Query};
+pub(crate) use self::{
+    index::{AnyIndex, Term},
+    query::Breadth,
+    state::{Change, Changes, Effect, Entry, Progress, SetAside, State},
+    value::{Codec, Value},
+};
+use crate::object::{Object, Stamp};
+
+/// A shared, read-only view of an informer's objects. Clones are handles to the same cache.
+///
+/// Reads do not wait, so they can trail the source. An object whose latest state does not decode keeps the last one
+/// that did.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// use trimtab::{Index, Object, Query, informer::Informer, source::Memory};
+///
+/// #[derive(Clone)]
+/// struct Disk(u64, &'static str);
+///
+/// impl Object for Disk {
+///     type Key = u64;
+///     fn key(&self) -> u64 { self.0 }
+/// }
+///
+/// static BY_ZONE: Index<Disk, &str> = Index::new("zone", |disk| vec![disk.1]);
+///
+/// let disks = Memory::new();
+/// disks.insert(Disk(1, "north"));
+/// disks.insert(Disk(2, "south"));
+/// let informer = Informer::builder("disks", disks).build();
+/// tokio::spawn(informer.run());
+/// informer.synced().await;
+///
+/// let store = informer.store();
+/// assert_eq!(store.get(&1).unwrap().1, "north");
+/// assert_eq!(store.list(&Query::all().index(&BY_ZONE, "south"))[0].0, 2);
+/// # }
+/// ```
+pub struct Store<K: Object>(Arc<Shared<K>>);
+
+struct Shared<K: Object> {
+    state: RwLock<State<K>>,
+    codec: Codec<K>,
+    compact: fn(K) -> K,
+}
+
+impl<K: Object> Store<K> {
+    /// `compact` is applied to each object that is kept decoded.
+    pub(crate) fn new(parts: usize, codec: Codec<K>, compact: fn(K) -> K) -> Self {
+        Self(Arc::new(Shared { state: RwLock::new(State::new(parts)), codec, compact }))
+    }
+
+    /// The object with this key.
+    pub fn get(&self, key: &K::Key) -> Option<Arc<K>> {
+        let value = self.read().entries.get(key)?.value.clone();
+        Some(self.codec().decode(&value))
+    }
+
+    /// The objects that `query` selects, in key order.
+    ///
+    /// The first query that uses an index builds it, which takes one pass over the store. To avoid that pause on a
+    /// large store, run such a query before the informer starts.
+    pub fn list(&self, query: &Query<K>) -> Vec<Arc<K>> {
+        self.ensure_index(query);
+        let candidates = self.read().candidates(query);
+        self.select(candidates, query)
+    }
+
+    /// Every key, in order. This decodes nothing.
+    pub fn keys(&self) -> Vec<K::Key> {
+        self.read().entries.keys().cloned().collect()
+    }
+
+    /// How many objects there are.
+    pub fn len(&self) -> usize {
+        self.read().entries.len()
+    }
+
+    /// Whether there are no objects.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The objects whose latest state does not decode, each with the reason.
+    pub fn undecodable(&self) -> Vec<(K::Key, String)> {
+        self.read().set_aside.iter().map(|(key, aside)| (key.clone(), aside.reason.clone())).collect()
+    }
+
+    pub(crate) fn contains(&self, key: &K::Key) -> bool {
+        self.read().entries.contains_key(key)
+    }
+
+    pub(crate) fn ensure_index(&self, query: &Query<K>) {
+        if let Some((index, _)) = query.lookup()
+            && !self.read().has_index(index)
+        {
+            let mut state = self.write();
+            if !state.has_index(index) {
+                state.add_index(index.clone(), self.codec());
+            }
+        }
+    }
+
+    /// Decodes and filters, which is done outside the lock.
+    pub(crate) fn select(&self, candidates: Vec<Value<K>>, query: &Query<K>) -> Vec<Arc<K>> {
+        candidates.iter().map(|value| self.codec().decode(value)).filter(|object| query.matches(object)).collect()
+    }
+
+    /// Brings an object into the form that the store keeps, without storing it.
+    pub(crate) fn prepare(&self, key: &K::Key, stamp: Stamp, part: u32, object: K) -> Entry<K> {
+        let indexes = self.read().indexes.clone();
+        let terms = indexes.iter().flat_map(|index| index.terms(key, &object)).collect();
+        let value = self.codec().encode(object, self.0.compact);
+        Entry { value, stamp, terms, indexed: indexes.len() as u32, part }
+    }
+
+    pub(crate) fn codec(&self) -> &Codec<K> {
+        &self.0.codec
+    }
+
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, State<K>> {
+        self.0.state.read()
+    }
+
+    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, State<K>> {
+        self.0.state.write()
+    }
+}
+
+impl<K: Object> Clone for Store<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Object> fmt::Debug for Store<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("len", &self.len()).finish()
+    }
+}

@@ -1,0 +1,138 @@
+//! Keeps objects as JSON, compressed by zstd with a dictionary that is learned from the first of them.
+//!
+//! The objects that teach the dictionary are compressed without one. So a cache is packed from its first object,
+//! however few follow.
+
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use zstd::bulk::{Compressor, Decompressor};
+
+use super::value::Packer;
+use crate::error::contain;
+
+const LEVEL: i32 = 1;
+const DICTIONARY_BYTES: usize = 32 * 1024;
+/// Learning starts at this many samples, or at this many bytes of them. Only the start of a large object is used.
+const SAMPLES: usize = 500;
+const SAMPLE_BYTES: usize = 1024 * 1024;
+const LONGEST_SAMPLE: usize = 16 * 1024;
+
+#[derive(Default)]
+pub(super) struct Zstd {
+    writer: Mutex<Writer>,
+    dictionary: OnceLock<Vec<u8>>,
+    /// Idle decompressors, without and with the dictionary. A value's first byte says which it needs.
+    readers: [Mutex<Vec<Decompressor<'static>>>; 2],
+    warned: OnceLock<()>,
+}
+
+#[derive(Default)]
+struct Writer {
+    compressor: Option<Compressor<'static>>,
+    samples: Vec<u8>,
+    sizes: Vec<usize>,
+    learned: bool,
+}
+
+impl Zstd {
+    fn compress(&self, json: &[u8]) -> io::Result<Arc<[u8]>> {
+        let mut writer = self.writer.lock();
+        if !writer.learned {
+            self.learn(&mut writer, json);
+        }
+        let dictionary = self.dictionary.get();
+        let compressor = match &mut writer.compressor {
+            Some(compressor) => compressor,
+            none => none.insert(Compressor::with_dictionary(LEVEL, dictionary.map_or(&[], Vec::as_slice))?),
+        };
+        let frame = compressor.compress(json)?;
+        Ok(std::iter::once(u8::from(dictionary.is_some())).chain(frame).collect())
+    }
+
+    fn learn(&self, writer: &mut Writer, json: &[u8]) {
+        let sample = &json[..json.len().min(LONGEST_SAMPLE)];
+        writer.samples.extend_from_slice(sample);
+        writer.sizes.push(sample.len());
+        if writer.sizes.len() >= SAMPLES || writer.samples.len() >= SAMPLE_BYTES {
+            // Training fails on samples that have nothing in common, and then a dictionary would not help.
+            if let Ok(dictionary) = zstd::dict::from_continuous(&writer.samples, &writer.sizes, DICTIONARY_BYTES) {
+                self.dictionary.get_or_init(|| dictionary);
+            }
+            *writer = Writer { learned: true, ..Writer::default() };
+        }
+    }
+
+    fn decompress(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        let (pool, frame) = (&self.readers[usize::from(bytes[0])], &bytes[1..]);
+        let dictionary = self.dictionary.get().filter(|_| bytes[0] == 1).map_or(&[][..], Vec::as_slice);
+        let idle = pool.lock().pop();
+        let mut reader = idle.map_or_else(|| Decompressor::with_dictionary(dictionary), Ok)?;
+        let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(0);
+        let json = reader.decompress(frame, size as usize);
+        pool.lock().push(reader);
+        json
+    }
+}
+
+impl<K: Serialize + DeserializeOwned> Packer<K> for Zstd {
+    fn pack(&self, object: &K) -> Option<Arc<[u8]>> {
+        let checked = || {
+            let mut json = Vec::with_capacity(4096);
+            serde_json::to_writer(&mut json, object).ok()?;
+            // Serde attributes can make a type unable to read what it wrote, and a read has no way to fail.
+            read::<K>(&json)?;
+            self.compress(&json).ok()
+        };
+        let packed = contain(checked).flatten();
+        if packed.is_none() {
+            self.warned.get_or_init(|| {
+                let kind = std::any::type_name::<K>();
+                tracing::warn!(kind, "some objects do not decode from their own JSON, so they are cached unpacked");
+            });
+        }
+        packed
+    }
+
+    fn unpack(&self, bytes: &[u8]) -> K {
+        self.decompress(bytes).ok().and_then(|json| read(&json)).expect("it decoded when it was packed")
+    }
+}
+
+/// Checking UTF-8 once is faster than letting the parser check each string.
+fn read<K: DeserializeOwned>(json: &[u8]) -> Option<K> {
+    serde_json::from_str(std::str::from_utf8(json).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn objects_from_before_and_after_the_dictionary_come_back_and_it_makes_them_smaller() {
+        let packer = Zstd::default();
+        let object = |n| json!({"name": format!("worker-{n}"), "image": "registry.example.com/team/trainer", "n": n});
+        let packed: Vec<_> = (0..2 * SAMPLES).map(|n| packer.pack(&object(n)).unwrap()).collect();
+        for (n, bytes) in packed.iter().enumerate() {
+            assert_eq!(Packer::<Value>::unpack(&packer, bytes), object(n));
+        }
+        assert!(packed[2 * SAMPLES - 1].len() < packed[0].len() * 2 / 3);
+    }
+
+    #[test]
+    fn an_object_that_cannot_read_its_own_json_is_not_packed() {
+        #[derive(Serialize, serde::Deserialize)]
+        struct Lossy {
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            items: Vec<u8>,
+        }
+        assert!(Zstd::default().pack(&Lossy { items: vec![1] }).is_some());
+        assert!(Zstd::default().pack(&Lossy { items: vec![] }).is_none());
+    }
+}

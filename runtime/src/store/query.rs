@@ -1,0 +1,101 @@
+//! Queries: what a list selects, and what a tracked read remembers.
+
+use std::{borrow::Cow, fmt, hash::Hash, sync::Arc};
+
+use super::index::{AnyIndex, Index, Term};
+use crate::error::contain;
+
+/// Selects objects from a cache. Every condition must hold. Results come in key order.
+///
+/// ```
+/// use trimtab::{Query, k8s_openapi::api::core::v1::Pod};
+///
+/// let web = Query::<Pod>::namespace("shop").label("app", "web");
+/// ```
+pub struct Query<K> {
+    clauses: Vec<Clause<K>>,
+    /// Set if no match can lie outside this part of the key space, which for Kubernetes is a namespace.
+    pub(crate) region: Option<String>,
+}
+
+/// How few objects a condition is likely to leave. The narrowest one is looked up, and the others filter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Breadth {
+    Owner,
+    Custom,
+    Label,
+    Namespace,
+}
+
+struct Clause<K> {
+    lookup: Option<(Breadth, AnyIndex<K>, Term)>,
+    test: Arc<dyn Fn(&K) -> bool + Send + Sync>,
+    text: Cow<'static, str>,
+}
+
+impl<K: 'static> Query<K> {
+    /// Every object.
+    pub fn all() -> Self {
+        Self { clauses: Vec::new(), region: None }
+    }
+
+    /// Only objects that have `value` in `index`.
+    #[must_use]
+    pub fn index<V: Eq + Hash + Send + Sync + 'static>(self, index: &Index<K, V>, value: impl Into<V>) -> Self {
+        // The value is left out of the text, because it comes from an object's content.
+        let text = format!("index {}", index.name);
+        self.indexed(Breadth::Custom, index, value.into(), text)
+    }
+
+    pub(crate) fn indexed<V: Eq + Hash + Send + Sync + 'static>(
+        mut self,
+        breadth: Breadth,
+        index: &Index<K, V>,
+        value: V,
+        text: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        let (term, values) = (index.term(&value), index.values);
+        self.clauses.push(Clause {
+            lookup: Some((breadth, index.erase(), term)),
+            test: Arc::new(move |object| contain(|| values(object).contains(&value)).unwrap_or(false)),
+            text: text.into(),
+        });
+        self
+    }
+
+    /// Adds a condition that no index serves.
+    pub(crate) fn filtered(mut self, text: &'static str, test: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
+        self.clauses.push(Clause { lookup: None, test: Arc::new(test), text: text.into() });
+        self
+    }
+
+    /// The index and term that hold every match, if there are any.
+    pub(crate) fn lookup(&self) -> Option<(&AnyIndex<K>, Term)> {
+        let lookups = self.clauses.iter().filter_map(|clause| clause.lookup.as_ref());
+        lookups.min_by_key(|(breadth, ..)| *breadth).map(|(_, index, term)| (index, *term))
+    }
+
+    pub(crate) fn matches(&self, object: &K) -> bool {
+        self.clauses.iter().all(|clause| (clause.test)(object))
+    }
+}
+
+impl<K> Clone for Query<K> {
+    fn clone(&self) -> Self {
+        let clone = |clause: &Clause<K>| Clause {
+            lookup: clause.lookup.clone(),
+            test: clause.test.clone(),
+            text: clause.text.clone(),
+        };
+        Self { clauses: self.clauses.iter().map(clone).collect(), region: self.region.clone() }
+    }
+}
+
+impl<K> fmt::Debug for Query<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.clauses.is_empty() {
+            return f.write_str("all");
+        }
+        f.write_str(&self.clauses.iter().map(|clause| &*clause.text).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,198 @@
+//! What a store holds under its lock, and how a delta changes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Query,
+    index::{AnyIndex, Term},
+    value::{Codec, Value},
+};
+use crate::object::{Object, Stamp};
+
+/// One object, ready to be stored.
+pub(crate) struct Entry<K> {
+    pub(crate) value: Value<K>,
+    pub(crate) stamp: Stamp,
+    /// Kept so that removing an entry needs neither the decoded object nor the user's function.
+    pub(super) terms: Box<[Term]>,
+    /// How many of the store's indexes `terms` covers.
+    pub(super) indexed: u32,
+    /// Which of the informer's sources it came from.
+    pub(super) part: u32,
+}
+
+/// An object that exists but could not be read.
+pub(crate) struct SetAside {
+    pub(crate) stamp: Stamp,
+    pub(crate) reason: String,
+    pub(crate) part: u32,
+}
+
+/// How far one source has been applied.
+#[derive(Clone, Default)]
+pub(crate) struct Progress {
+    pub(crate) version: String,
+    /// The number of the last complete list, counted from 1 as lists begin.
+    pub(crate) list: u64,
+}
+
+/// What a delta did to the store.
+pub(crate) struct Change<K: Object> {
+    pub(crate) key: K::Key,
+    pub(crate) stamp: Stamp,
+    pub(crate) effect: Effect<K>,
+}
+
+pub(crate) enum Effect<K> {
+    Added(Value<K>),
+    Updated(Value<K>, Value<K>),
+    Deleted { last: Value<K>, missed: bool },
+}
+
+/// Receives each change as it is made.
+pub(crate) type Changes<'a, K> = dyn FnMut(Change<K>) + 'a;
+
+pub(crate) struct State<K: Object> {
+    pub(crate) entries: BTreeMap<K::Key, Entry<K>>,
+    pub(crate) set_aside: BTreeMap<K::Key, SetAside>,
+    pub(crate) progress: Vec<Progress>,
+    pub(super) indexes: Vec<AnyIndex<K>>,
+    /// Every index in one set, so there are no buckets to leave behind. `None` only bounds a range.
+    postings: BTreeSet<(Term, Option<K::Key>)>,
+}
+
+impl<K: Object> State<K> {
+    pub(super) fn new(parts: usize) -> Self {
+        Self {
+            entries: BTreeMap::new(),
+            set_aside: BTreeMap::new(),
+            progress: vec![Progress::default(); parts],
+            indexes: Vec::new(),
+            postings: BTreeSet::new(),
+        }
+    }
+
+    pub(crate) fn put(&mut self, key: K::Key, mut entry: Entry<K>, codec: &Codec<K>, changes: &mut Changes<'_, K>) {
+        self.evict_other_uid(&key, entry.stamp, changes);
+        self.set_aside.remove(&key);
+        catch_up(&self.indexes, &key, &mut entry, codec);
+        let (new, stamp) = (entry.value.clone(), entry.stamp);
+        // The store's own key is reused, so that postings and queues share its memory.
+        let known = self.entries.get_key_value(&key);
+        let key = known.map_or(key, |(key, _)| key.clone());
+        let old_terms = known.map_or(&[][..], |(_, old)| &old.terms);
+        if old_terms != &*entry.terms {
+            for &term in old_terms {
+                self.postings.remove(&(term, Some(key.clone())));
+            }
+            self.postings.extend(entry.terms.iter().map(|&term| (term, Some(key.clone()))));
+        }
+        let effect = match self.entries.insert(key.clone(), entry) {
+            Some(old) => Effect::Updated(old.value, new),
+            None => Effect::Added(new),
+        };
+        changes(Change { key, stamp, effect });
+    }
+
+    /// The last state that did decode stays, because the object is not deleted.
+    pub(crate) fn put_aside(&mut self, key: K::Key, aside: SetAside, changes: &mut Changes<'_, K>) {
+        self.evict_other_uid(&key, aside.stamp, changes);
+        self.set_aside.insert(key, aside);
+    }
+
+    fn evict_other_uid(&mut self, key: &K::Key, stamp: Stamp, changes: &mut Changes<'_, K>) {
+        if self.entries.get(key).is_some_and(|old| old.stamp.uid != stamp.uid) {
+            self.remove(key, None, true, changes);
+        }
+    }
+
+    /// `last` is the final state, if the source told it.
+    pub(crate) fn remove(&mut self, key: &K::Key, last: Option<Value<K>>, missed: bool, changes: &mut Changes<'_, K>) {
+        self.set_aside.remove(key);
+        let Some((key, old)) = self.entries.remove_entry(key) else { return };
+        for &term in &old.terms {
+            self.postings.remove(&(term, Some(key.clone())));
+        }
+        let effect = Effect::Deleted { last: last.unwrap_or(old.value), missed };
+        changes(Change { key, stamp: old.stamp.of_deletion(), effect });
+    }
+
+    /// The keys that came from source `part`, in order except that those set aside come last.
+    pub(crate) fn keys_of(&self, part: u32) -> impl Iterator<Item = &K::Key> {
+        let stored = self.entries.iter().filter(move |(_, entry)| entry.part == part).map(|(key, _)| key);
+        stored.chain(self.set_aside.iter().filter(move |(_, aside)| aside.part == part).map(|(key, _)| key))
+    }
+
+    /// The latest stamp under `key`, whether the object decoded or not.
+    pub(crate) fn stamp(&self, key: &K::Key) -> Option<Stamp> {
+        self.set_aside.get(key).map(|aside| aside.stamp).or_else(|| Some(self.entries.get(key)?.stamp))
+    }
+
+    pub(super) fn has_index(&self, index: &AnyIndex<K>) -> bool {
+        self.indexes.iter().any(|known| known.id == index.id)
+    }
+
+    pub(super) fn add_index(&mut self, index: AnyIndex<K>, codec: &Codec<K>) {
+        self.indexes.push(index);
+        for (key, entry) in &mut self.entries {
+            let known = entry.terms.len();
+            catch_up(&self.indexes, key, entry, codec);
+            self.postings.extend(entry.terms[known..].iter().map(|&term| (term, Some(key.clone()))));
+        }
+    }
+
+    /// Every match of `query` and perhaps more, not decoded. Its index must exist.
+    pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
+        let Some((_, term)) = query.lookup() else {
+            return self.entries.values().map(|entry| entry.value.clone()).collect();
+        };
+        let postings = self.postings.range((term, None)..).take_while(|posting| posting.0 == term);
+        postings.filter_map(|(_, key)| Some(self.entries.get(key.as_ref()?)?.value.clone())).collect()
+    }
+}
+
+/// Adds the terms of the indexes that are newer than the entry.
+fn catch_up<K: Object>(indexes: &[AnyIndex<K>], key: &K::Key, entry: &mut Entry<K>, codec: &Codec<K>) {
+    let missing = &indexes[entry.indexed as usize..];
+    if !missing.is_empty() {
+        let object = codec.decode(&entry.value);
+        let added = missing.iter().flat_map(|index| index.terms(key, &object));
+        entry.terms = entry.terms.iter().copied().chain(added).collect();
+        entry.indexed = indexes.len() as u32;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Index, Store};
+
+    struct Tagged(u8, Vec<u32>);
+
+    impl Object for Tagged {
+        type Key = u8;
+
+        fn key(&self) -> u8 {
+            self.0
+        }
+    }
+
+    static TAGS: Index<Tagged, u32> = Index::new("tags", |object| object.1.clone());
+
+    #[test]
+    fn churning_index_values_leave_nothing_behind() {
+        let store = Store::new(1, Codec(None), |object| object);
+        let staged_before_the_index = store.prepare(&9, Stamp::new(None, "1"), 0, Tagged(9, vec![7]));
+        assert!(store.list(&Query::all().index(&TAGS, 7u32)).is_empty());
+        store.write().put(9, staged_before_the_index, store.codec(), &mut drop);
+        assert_eq!(store.list(&Query::all().index(&TAGS, 7u32)).len(), 1);
+
+        for round in 0..1000 {
+            let entry = store.prepare(&9, Stamp::new(None, "2"), 0, Tagged(9, (round..round + round % 4).collect()));
+            store.write().put(9, entry, store.codec(), &mut drop);
+            assert_eq!(store.read().postings.len(), round as usize % 4);
+        }
+        store.write().remove(&9, None, false, &mut drop);
+        assert!(store.read().postings.is_empty());
+    }
+}
