@@ -1,1 +1,5 @@
 //! Test kit for Kubernetes controllers.
+
+mod control_plane;
+
+pub use control_plane::{ControlPlane, ControlPlaneBuilder, ProxiedWrite, Proxy};
