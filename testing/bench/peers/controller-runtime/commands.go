@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const readFor = 250 * time.Millisecond
+
+// answer carries out one command of the harness.
+func answer(ctx context.Context, s *subject, line string) (string, error) {
+	command, argument, _ := strings.Cut(strings.TrimSpace(line), " ")
+	switch command {
+	case "count":
+		return fmt.Sprintf("objects=%d reconciles=%d", s.count(), s.probe.count.Load()), nil
+	case "await":
+		return "", await(ctx, s.cache, parseKey(argument))
+	case "read":
+		return timeReads(ctx, s.cache, strings.Split(argument, " "))
+	case "hold":
+		s.probe.hold()
+		return "", nil
+	case "release":
+		reconciles, err := strconv.ParseUint(argument, 10, 64)
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("seconds=%.9f", s.probe.release(reconciles).Seconds()), nil
+	case "time":
+		s.probe.timing.Store(true)
+		return "", nil
+	case "delays":
+		return summarize(s.probe.takeDelays())
+	}
+	return "", fmt.Errorf("unknown command %q", command)
+}
+
+func parseKey(text string) client.ObjectKey {
+	namespace, name, _ := strings.Cut(text, "/")
+	return client.ObjectKey{Namespace: namespace, Name: name}
+}
+
+func await(ctx context.Context, reader client.Reader, key client.ObjectKey) error {
+	var pod corev1.Pod
+	for {
+		if err := reader.Get(ctx, key, &pod); !apierrors.IsNotFound(err) {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func timeReads(ctx context.Context, reader client.Reader, texts []string) (string, error) {
+	var keys []client.ObjectKey
+	for _, text := range texts {
+		keys = append(keys, parseKey(text))
+	}
+	var pod corev1.Pod
+	start, reads := time.Now(), 0
+	for time.Since(start) < readFor {
+		for _, key := range keys {
+			if err := reader.Get(ctx, key, &pod); err != nil {
+				return "", err
+			}
+		}
+		reads += len(keys)
+	}
+	return fmt.Sprintf("nanos=%f", float64(time.Since(start).Nanoseconds())/float64(reads)), nil
+}
+
+func summarize(delays []time.Duration) (string, error) {
+	if len(delays) == 0 {
+		return "", errors.New("no timed pod was reconciled")
+	}
+	slices.Sort(delays)
+	millisAt := func(share float64) float64 {
+		rank := int(math.Ceil(share * float64(len(delays))))
+		return delays[rank-1].Seconds() * 1e3
+	}
+	return fmt.Sprintf("samples=%d p50_ms=%f p99_ms=%f", len(delays), millisAt(0.5), millisAt(0.99)), nil
+}

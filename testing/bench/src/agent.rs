@@ -1,0 +1,142 @@
+//! The subject's side of a measurement. `peers/controller-runtime` does the same in Go.
+//!
+//! A subject caches all Pods of the cluster in `KUBECONFIG` and prints `objects`, `seconds`, `cpu_seconds` and
+//! `peak_rss_mib`. The seconds run from before its client is built until the cache has synced. Then, unless its role
+//! is `sync`, it answers each line of standard input with one line of `name=number` pairs, and exits at the end of
+//! that input.
+//!
+//! | command | effect | answer |
+//! | --- | --- | --- |
+//! | `count` | | `objects`, `reconciles` |
+//! | `await NAMESPACE/NAME` | waits until that pod is cached | |
+//! | `read NAMESPACE/NAME...` | reads these pods by key, over and over | `nanos` for one read |
+//! | `hold` | makes reconciles wait | |
+//! | `release N` | lets them go on | `seconds` until N have run |
+//! | `time` | starts recording the age of each reconciled pod | |
+//! | `delays` | hands that record over | `samples`, `p50_ms`, `p99_ms` |
+
+use std::os::unix::process::CommandExt;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, io, process, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use kube::Config;
+use kube::config::KubeConfigOptions;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use crate::figures::percentile;
+use crate::probe::Probe;
+use crate::subjects::{Cache, Program, Subject, download, go};
+use crate::usage::Usage;
+
+const READ_FOR: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Role {
+    /// Fill a cache and exit.
+    Sync,
+    /// Fill a cache and take commands.
+    Cache,
+    /// Also run a controller over it.
+    Controller,
+}
+
+impl Role {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Sync => "sync",
+            Self::Cache => "cache",
+            Self::Controller => "controller",
+        }
+    }
+}
+
+pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
+    // Falling back to ~/.kube/config could put this load on a cluster that matters.
+    let named = env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+    ensure!(named, "set KUBECONFIG to the cluster to read; `trimtab-bench serve` starts one");
+    let began = Instant::now();
+    let config =
+        async { Config::from_kubeconfig(&KubeConfigOptions::default()).await.context("cannot use KUBECONFIG") };
+    let start = match subject.program {
+        Program::Rust(start) => start,
+        Program::Download => {
+            let (objects, finished) = download::run(config.await?).await?;
+            return print_synced(objects, finished - began);
+        }
+        Program::Go { tuned } => {
+            let program = go::build()?.context("this peer needs Go, and `go` is not on PATH")?;
+            return Err(go::command(&program, tuned, role).exec().into());
+        }
+    };
+
+    let commands = (role != Role::Sync).then(read_commands);
+    let probe = Arc::new(Probe::default());
+    let cache = start(config.await?, (role == Role::Controller).then(|| probe.clone())).await?;
+    print_synced(cache.len(), began.elapsed())?;
+    if let Some(mut commands) = commands {
+        while let Some(line) = commands.recv().await {
+            println!("{}", answer(&line, &*cache, &probe).await?);
+        }
+    }
+    // Freeing a large cache takes seconds, and tells us nothing.
+    process::exit(0)
+}
+
+fn print_synced(objects: usize, took: Duration) -> Result<()> {
+    let Usage { cpu_seconds, peak_rss_mib, .. } = Usage::of(process::id())?;
+    let seconds = took.as_secs_f64();
+    println!("objects={objects} seconds={seconds:.3} cpu_seconds={cpu_seconds:.2} peak_rss_mib={peak_rss_mib:.1}");
+    Ok(())
+}
+
+/// The thread ends the process with the input, so a subject never outlives its harness, even in mid-sync.
+fn read_commands() -> mpsc::UnboundedReceiver<String> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    thread::spawn(move || {
+        for line in io::stdin().lines().map_while(Result::ok) {
+            let _ = sender.send(line);
+        }
+        process::exit(0)
+    });
+    receiver
+}
+
+async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> {
+    let (command, argument) = line.split_once(' ').unwrap_or((line, ""));
+    let reader = |key: &str| {
+        let (namespace, name) = key.split_once('/').with_context(|| format!("{key:?} is not NAMESPACE/NAME"))?;
+        anyhow::Ok(cache.reader(namespace, name))
+    };
+    match command {
+        "count" => return Ok(format!("objects={} reconciles={}", cache.len(), probe.count())),
+        "await" => {
+            let read = reader(argument)?;
+            while read().is_none() {
+                sleep(Duration::from_millis(5)).await;
+            }
+        }
+        "read" => {
+            let readers = argument.split(' ').map(reader).collect::<Result<Vec<_>>>()?;
+            let (start, mut reads) = (Instant::now(), 0);
+            while start.elapsed() < READ_FOR {
+                ensure!(readers.iter().all(|read| read().is_some()), "a pod is missing from the cache");
+                reads += readers.len();
+            }
+            return Ok(format!("nanos={}", start.elapsed().as_nanos() as f64 / reads as f64));
+        }
+        "hold" => probe.hold(),
+        "release" => return Ok(format!("seconds={}", probe.release(argument.parse()?).await.as_secs_f64())),
+        "time" => probe.start_timing(),
+        "delays" => {
+            let delays = probe.take_delays_ms();
+            let at = |share| percentile(&delays, share).context("no timed pod was reconciled");
+            return Ok(format!("samples={} p50_ms={} p99_ms={}", delays.len(), at(0.5)?, at(0.99)?));
+        }
+        _ => bail!("unknown command {command:?}"),
+    }
+    Ok(String::new())
+}

@@ -1,0 +1,79 @@
+//! What to run, and at which sizes.
+
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, value_parser};
+
+use crate::subjects::{SUBJECTS, Subject};
+use crate::workloads::Workload;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Use tiny sizes and one run, only to show that everything still works
+    #[arg(long)]
+    tiny: bool,
+    /// The workloads to run, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    workloads: Vec<Workload>,
+    /// The subjects to run, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = Subject::parser())]
+    subjects: Vec<&'static Subject>,
+    /// Runs of each subject in each workload [default: 3, but 1 for `million` and for peers in `relist` and `scale`]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    /// Pods in `sync` and `relist` [default: 20000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    pods: Option<u64>,
+    /// Keys queued in each round of `dispatch` [default: 20000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    dispatch_keys: Option<u64>,
+    /// Seconds of events in `latency` [default: 4]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    latency_seconds: Option<u64>,
+    /// Pods in `read`, `churn` and the smaller half of `scale` [default: 5000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    base_pods: Option<u64>,
+    /// Pods in `million` [default: 1000000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    million_pods: Option<u64>,
+    /// Seconds of `churn` [default: 600]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    churn_seconds: Option<u64>,
+}
+
+/// The options, with every default filled in.
+pub(crate) struct Plan {
+    pub(crate) workloads: Vec<Workload>,
+    pub(crate) subjects: Vec<&'static Subject>,
+    pub(crate) runs: u32,
+    /// For the runs that are slow and either decide no target or barely vary.
+    pub(crate) slow_runs: u32,
+    pub(crate) pods: u64,
+    pub(crate) dispatch_keys: u64,
+    pub(crate) dispatch_rounds: u64,
+    pub(crate) latency: Duration,
+    pub(crate) base_pods: u64,
+    pub(crate) million_pods: u64,
+    pub(crate) churn: Duration,
+}
+
+impl Options {
+    pub(crate) fn plan(self) -> Plan {
+        let size = |chosen: Option<u64>, full, tiny| chosen.unwrap_or(if self.tiny { tiny } else { full });
+        let workloads = Workload::value_variants().iter().copied();
+        let chosen = |subject: &&Subject| self.subjects.iter().any(|chosen| chosen.name == subject.name);
+        Plan {
+            workloads: workloads.filter(|each| self.workloads.is_empty() || self.workloads.contains(each)).collect(),
+            subjects: SUBJECTS.iter().filter(|each| self.subjects.is_empty() || chosen(each)).collect(),
+            runs: self.runs.unwrap_or(if self.tiny { 1 } else { 3 }),
+            slow_runs: self.runs.unwrap_or(1),
+            pods: size(self.pods, 20_000, 60),
+            dispatch_keys: size(self.dispatch_keys, 20_000, 200),
+            dispatch_rounds: size(None, 3, 1),
+            latency: self.latency_seconds.map_or(Duration::from_millis(size(None, 4_000, 200)), Duration::from_secs),
+            base_pods: size(self.base_pods, 5_000, 20),
+            million_pods: size(self.million_pods, 1_000_000, 600),
+            churn: Duration::from_secs(size(self.churn_seconds, 600, 1)),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Collects the figures of all runs, and prints their medians and the targets as Markdown.
+
+mod targets;
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+use std::{fs, thread};
+
+use crate::figures::median;
+use crate::subjects::SUBJECTS;
+
+/// One row of the table.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Metric {
+    label: &'static str,
+    unit: &'static str,
+    decimals: usize,
+}
+
+impl Metric {
+    pub(crate) const fn new(label: &'static str, unit: &'static str, decimals: usize) -> Self {
+        Self { label, unit, decimals }
+    }
+
+    pub(crate) fn format(self, value: f64) -> String {
+        format!("{value:.*} {}", self.decimals, self.unit)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// In the order first recorded, with each subject's runs.
+    rows: Vec<(Metric, BTreeMap<&'static str, Vec<f64>>)>,
+    notes: Vec<String>,
+    failures: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn record(&mut self, metric: Metric, subject: &'static str, value: f64) {
+        let row = self.rows.iter().position(|row| row.0 == metric).unwrap_or_else(|| {
+            self.rows.push((metric, BTreeMap::new()));
+            self.rows.len() - 1
+        });
+        self.rows[row].1.entry(subject).or_default().push(value);
+    }
+
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+
+    pub(crate) fn fail(&mut self, run: String, error: &anyhow::Error) {
+        let failure = format!("Failed: {run}: {error:#}");
+        eprintln!("{failure}");
+        self.failures.push(failure);
+    }
+
+    pub(crate) fn has_failures(&self) -> bool {
+        !self.failures.is_empty()
+    }
+
+    fn median(&self, metric: Metric, subject: &str) -> Option<f64> {
+        median(self.rows.iter().find(|row| row.0 == metric)?.1.get(subject)?)
+    }
+
+    fn write_medians(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let names = SUBJECTS.iter().map(|subject| subject.name);
+        let names: Vec<_> = names.filter(|name| self.rows.iter().any(|row| row.1.contains_key(name))).collect();
+        writeln!(f, "| median | runs | {} |", names.join(" | "))?;
+        writeln!(f, "| --- | ---: |{}", " ---: |".repeat(names.len()))?;
+        for (metric, runs) in &self.rows {
+            let counts = || runs.values().map(Vec::len);
+            let (fewest, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
+            let runs = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+            write!(f, "| {} ({}) | {runs} |", metric.label, metric.unit)?;
+            for name in &names {
+                match self.median(*metric, name) {
+                    Some(value) => write!(f, " {value:.*} |", metric.decimals)?,
+                    None => write!(f, " |")?,
+                }
+            }
+            writeln!(f)?;
+        }
+        writeln!(f)
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.rows.is_empty() {
+            self.write_medians(f)?;
+        }
+        targets::write(self, f)?;
+        writeln!(f, "- Machine: {}.", machine())?;
+        self.notes.iter().chain(&self.failures).try_for_each(|line| writeln!(f, "- {line}"))
+    }
+}
+
+fn machine() -> String {
+    let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpus.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    format!("{cores} cores of {}", model.unwrap_or(std::env::consts::ARCH))
+}

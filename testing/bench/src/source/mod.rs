@@ -1,0 +1,120 @@
+//! A loopback server that lists and watches generated pods, far more of them and far faster than etcd could.
+//!
+//! It keeps one version number for each pod and writes the JSON on demand. It differs from kube-apiserver in ways
+//! that matter to a comparison: it has no TLS, it lists in order of creation, and it speaks only JSON, so the Go
+//! peer pays for decoding here what protobuf saves it on a real server.
+
+mod replies;
+mod routes;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
+use std::fs;
+use std::future::ready;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde_json::json;
+use tempfile::NamedTempFile;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::state::State;
+use crate::pods::{Pods, Shape};
+
+/// Stops serving when dropped.
+pub(crate) struct Source {
+    shared: Arc<Shared>,
+    kubeconfig: NamedTempFile,
+    _server: JoinSet<()>,
+}
+
+struct Shared {
+    shape: Shape,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+impl Source {
+    pub(crate) async fn start(shape: Shape, pods: u64) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let kubeconfig = NamedTempFile::with_prefix("trimtab-bench-")?;
+        let document = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{ "name": "source", "cluster": { "server": format!("http://{}", listener.local_addr()?) } }],
+            "users": [{ "name": "source", "user": {} }],
+            "contexts": [{ "name": "source", "context": { "cluster": "source", "user": "source" } }],
+            "current-context": "source",
+        });
+        fs::write(&kubeconfig, document.to_string())?;
+
+        let shared = Arc::new(Shared { shape, state: Mutex::new(State::new(pods)), changed: Notify::new() });
+        let mut server = JoinSet::new();
+        server.spawn(serve(listener, shared.clone()));
+        Ok(Self { shared, kubeconfig, _server: server })
+    }
+
+    pub(crate) fn kubeconfig(&self) -> &Path {
+        self.kubeconfig.path()
+    }
+
+    /// Adds a pod and returns its key. A subject that has cached it has seen every earlier change too.
+    pub(crate) fn create(&self) -> String {
+        Pods::new(self.shared.shape).key(self.change(State::create))
+    }
+
+    /// Changes the pod at this place among the present ones, oldest first, wrapping round.
+    pub(crate) fn update(&self, place: u64) {
+        self.change(|state| state.update(place));
+    }
+
+    pub(crate) fn delete_oldest(&self) {
+        self.change(State::delete_oldest);
+    }
+
+    /// Ends every watch with a 410, and waits until someone has listed again and is watching from there.
+    pub(crate) async fn force_relist(&self) -> Result<()> {
+        self.await_watcher().await?;
+        self.change(State::compact);
+        self.await_watcher().await
+    }
+
+    async fn await_watcher(&self) -> Result<()> {
+        let watched = async {
+            while !self.shared.state.lock().watched {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(Duration::from_secs(600), watched).await.context("the subject did not start to watch")
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let outcome = change(&mut self.shared.state.lock());
+        self.shared.changed.notify_waiters();
+        outcome
+    }
+}
+
+async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((socket, _)) = listener.accept().await {
+        // Nagle's algorithm would hold back single events, and show up as the subject's latency.
+        let _ = socket.set_nodelay(true);
+        let shared = shared.clone();
+        let service = service_fn(move |request| ready(Ok::<_, Infallible>(routes::answer(&shared, &request))));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        while connections.try_join_next().is_some() {}
+    }
+}
