@@ -1,1 +1,12 @@
 //! Test kit for Kubernetes controllers.
+//!
+//! [`FakeCluster`] is an in-memory API server behind a real [`kube::Client`]. It needs no socket, runs on tokio's
+//! paused clock, and injects faults through a [`Link`].
+
+mod error;
+mod fake;
+
+pub use error::{Error, Result};
+pub use fake::{
+    FakeCluster, FakeClusterBuilder, Fault, Link, Nodes, ReplyBody, Request, Served, Snapshot, StreamingLists,
+};

@@ -1,0 +1,213 @@
+//! The handle to a fake cluster, and the controls that concern it as a whole.
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{
+    Link, Request,
+    server::{Clock, Kind, Server, Storage},
+    state::{Faults, State},
+    wire::Ending,
+};
+
+/// 2025-01-01T00:00:00Z.
+const DEFAULT_START: Timestamp = Timestamp::constant(1_735_689_600, 0);
+
+/// An in-memory Kubernetes API server. Clones are handles to the same one.
+///
+/// It starts no task and waits only on tokio's clock. With that clock paused, one seed always gives the same run.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::ConfigMap;
+/// use kube::{Api, api::ObjectMeta};
+/// use trimtab_testing::FakeCluster;
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let cluster = FakeCluster::new();
+/// let api = Api::<ConfigMap>::default_namespaced(cluster.client());
+///
+/// let metadata = ObjectMeta { name: Some("settings".into()), ..Default::default() };
+/// api.create(&Default::default(), &ConfigMap { metadata, ..Default::default() }).await?;
+///
+/// assert!(cluster.get::<ConfigMap>("default", "settings").is_some());
+/// assert_eq!(cluster.requests()[0].verb, "create");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct FakeCluster {
+    state: Arc<Mutex<State>>,
+    pub(super) clock: Clock,
+}
+
+/// Options for a [`FakeCluster`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct FakeClusterBuilder {
+    seed: u64,
+    start_time: Timestamp,
+    streaming_lists: StreamingLists,
+}
+
+/// How the server answers a watch with `sendInitialEvents=true`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StreamingLists {
+    /// It serves it.
+    #[default]
+    Served,
+    /// It answers 422, as with the `WatchList` feature gate off.
+    Refused,
+    /// It answers 200 and then sends an `ERROR` event with code 500, as on an old etcd 3.4.
+    RefusedInStream,
+}
+
+/// The stored objects at one moment. See [`FakeCluster::restore`].
+#[derive(Clone)]
+pub struct Snapshot {
+    storage: Storage,
+    kinds: Vec<Arc<Kind>>,
+}
+
+impl FakeClusterBuilder {
+    /// Decides the uids and the generated names. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// What the cluster's clock shows at the start. The default is the first instant of 2025, UTC.
+    pub fn start_time(self, start_time: Timestamp) -> Self {
+        Self { start_time, ..self }
+    }
+
+    /// Whether streaming lists are served, as they are by default.
+    pub fn streaming_lists(self, streaming_lists: StreamingLists) -> Self {
+        Self { streaming_lists, ..self }
+    }
+
+    /// Makes the cluster. To follow a paused clock, it must be made inside that runtime.
+    pub fn build(self) -> FakeCluster {
+        let clock = Clock::starting_at(self.start_time);
+        let state = State::new(Server::new(clock, self.seed), self.streaming_lists);
+        FakeCluster { state: Arc::new(Mutex::new(state)), clock }
+    }
+}
+
+impl FakeCluster {
+    /// A cluster with the default options. It holds the namespace `default` and the three `kube-` ones.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Starts from the default options.
+    pub fn builder() -> FakeClusterBuilder {
+        FakeClusterBuilder { seed: 0, start_time: DEFAULT_START, streaming_lists: StreamingLists::default() }
+    }
+
+    /// The cluster's time: the start time plus what has passed on tokio's clock.
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// A client that meets no faults. Its default namespace is `default`, and the log calls its link `client`.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime, as every [`kube::Client`] does.
+    pub fn client(&self) -> kube::Client {
+        Link::new(self.clone(), 0).client()
+    }
+
+    /// The connection called `name`, which has its own faults. The same name always gives the same link.
+    pub fn link(&self, name: &str) -> Link {
+        let links = &mut self.lock().links;
+        let index = (1..links.len()).find(|&index| links[index].0 == name).unwrap_or_else(|| {
+            links.push((name.into(), Faults::default()));
+            links.len() - 1
+        });
+        Link::new(self.clone(), index)
+    }
+
+    /// The last 100,000 requests of all links, oldest first. The helpers and the simulated nodes make none.
+    pub fn requests(&self) -> Vec<Request> {
+        self.lock().log.iter().cloned().collect()
+    }
+
+    /// Empties the request log.
+    pub fn clear_requests(&self) {
+        self.lock().log.clear();
+    }
+
+    /// Calls `hook` after every request, helper call or step of the simulated nodes that changed what is stored.
+    ///
+    /// By then the request is in the log and garbage is collected. The hook runs in the task that made the change,
+    /// and may use the cluster.
+    pub fn on_write(&self, hook: impl Fn(&FakeCluster) + Send + Sync + 'static) {
+        self.lock().write_hooks.push(Arc::new(hook));
+    }
+
+    /// Forgets the history. Every continue token gets 410 from now on, and so does a watch from before the latest
+    /// write. Open watches go on.
+    pub fn compact(&self) {
+        self.lock().server.storage.compact();
+    }
+
+    /// Saves what is stored, as a backup of etcd does.
+    pub fn snapshot(&self) -> Snapshot {
+        let server = &self.lock().server;
+        Snapshot { storage: server.storage.clone(), kinds: server.kinds.clone() }
+    }
+
+    /// Goes back to a snapshot, as a restore of etcd does.
+    ///
+    /// Versions go back too and are used again, the history is gone, and all open watches break. A watch from a
+    /// version that has not been reached again gets neither an error nor events until it is.
+    pub fn restore(&self, snapshot: &Snapshot) {
+        let mut state = self.lock();
+        state.server.storage = Storage::restored(&snapshot.storage, &state.server.storage);
+        state.server.kinds = snapshot.kinds.clone();
+        state.watches.interrupt(None, Ending::Broken);
+        state.wake_nodes();
+        self.run_hooks(state);
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// The only way to change what is stored: it also tells the watches and runs the hooks.
+    pub(super) fn transact<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.lock();
+        let outcome = change(&mut state);
+        if state.publish() {
+            self.run_hooks(state);
+        }
+        outcome
+    }
+
+    fn run_hooks(&self, state: MutexGuard<'_, State>) {
+        let hooks = state.write_hooks.clone();
+        drop(state);
+        hooks.iter().for_each(|hook| hook(self));
+    }
+}
+
+impl Default for FakeCluster {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for FakeCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FakeCluster").field("now", &self.now()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("revision", &self.storage.revision).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,165 @@
+//! One client's connection to the cluster, and the verbs that break it.
+
+use std::{
+    fmt, io,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::{
+    FakeCluster, Fault, ReplyBody, Request,
+    exchange::exchange,
+    state::Faults,
+    wire::{Call, Ending},
+};
+
+/// One client's connection to a [`FakeCluster`], with faults of its own. Clones share them.
+///
+/// It is a [`tower::Service`], so layers can go round it before it becomes a [`kube::Client`].
+///
+/// ```
+/// use k8s_openapi::api::core::v1::Pod;
+/// use kube::Api;
+/// use trimtab_testing::{FakeCluster, Fault};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() {
+/// let cluster = FakeCluster::new();
+/// let link = cluster.link("operator");
+/// let pods = Api::<Pod>::all(link.client());
+///
+/// link.intercept(|request| (request.verb == "list").then_some(Fault::Status(500)));
+/// assert!(pods.list(&Default::default()).await.is_err());
+///
+/// link.clear_faults();
+/// assert!(pods.list(&Default::default()).await.is_ok());
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Link {
+    cluster: FakeCluster,
+    index: usize,
+}
+
+impl Link {
+    pub(super) fn new(cluster: FakeCluster, index: usize) -> Self {
+        Self { cluster, index }
+    }
+
+    /// A client on this link, whose default namespace is `default`. It retries nothing.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime, as every [`kube::Client`] does.
+    pub fn client(&self) -> kube::Client {
+        kube::Client::new(self.clone(), "default")
+    }
+
+    /// Ends the open watches cleanly. Here and in the other verbs, events that were not yet read are not sent.
+    pub fn drop_watches(&self) {
+        self.end_watches(Ending::Clean);
+    }
+
+    /// Breaks the open watches in the middle of an object.
+    pub fn cut_watches(&self) {
+        self.end_watches(Ending::Cut);
+    }
+
+    /// Makes the open watches stay open and send nothing, for ever. New ones work.
+    pub fn silence_watches(&self) {
+        self.end_watches(Ending::Silence);
+    }
+
+    /// Ends the open watches with an `ERROR` event of code 410.
+    pub fn expire_watches(&self) {
+        self.end_watches(Ending::Expired);
+    }
+
+    /// Holds back the watch events of a resource such as `"pods"`, or of all for `"*"`, on open and new watches.
+    ///
+    /// Lists still show the current state, and so do the initial events of a watch.
+    pub fn hold(&self, plural: &str) {
+        self.change(|faults| faults.held.insert(plural.into()));
+    }
+
+    /// Ends the [`hold`](Self::hold) that was given the same `plural`. `"*"` ends them all.
+    pub fn release(&self, plural: &str) {
+        self.change(|faults| faults.held.retain(|held| held != plural && plural != "*"));
+    }
+
+    /// Delivers each watch event of a resource this long after its change. Zero ends that.
+    ///
+    /// `"*"` sets it for all resources, and replaces what was set for single ones.
+    pub fn lag(&self, plural: &str, lag: Duration) {
+        self.change(|faults| {
+            if plural == "*" {
+                faults.lags.clear();
+            }
+            faults.lags.insert(plural.into(), lag);
+        });
+    }
+
+    /// Breaks the open watches, and refuses every connection until [`heal`](Self::heal).
+    pub fn partition(&self) {
+        self.change(|faults| faults.partitioned = true);
+        self.end_watches(Ending::Broken);
+    }
+
+    /// Ends a partition.
+    pub fn heal(&self) {
+        self.change(|faults| faults.partitioned = false);
+    }
+
+    /// Asks `choose` before each request which fault, if any, it meets.
+    ///
+    /// Interceptors are asked in the order in which they were added, until one gives a fault, and not at all during a
+    /// partition. They may use the cluster and the link.
+    pub fn intercept(&self, choose: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
+        self.change(|faults| faults.interceptors.push(Arc::new(Mutex::new(choose))));
+    }
+
+    /// Ends the partition, holds and lags, and removes the interceptors. What already hangs or is silent stays so.
+    pub fn clear_faults(&self) {
+        // The interceptors are dropped outside the lock, because what they own may need it.
+        drop(self.change(std::mem::take));
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Faults) -> T) -> T {
+        let mut state = self.cluster.lock();
+        state.watches.wake(self.index);
+        change(&mut state.links[self.index].1)
+    }
+
+    fn end_watches(&self, ending: Ending) {
+        self.cluster.lock().watches.interrupt(Some(self.index), ending);
+    }
+}
+
+impl<B> tower::Service<http::Request<B>> for Link
+where
+    B: http_body::Body<Data: Send, Error: fmt::Display + Send> + Send + 'static,
+{
+    type Response = http::Response<ReplyBody>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        let Self { cluster, index } = self.clone();
+        Box::pin(async move { exchange(cluster, index, Call::read(request).await).await })
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.cluster.lock().links[self.index].0.clone();
+        f.debug_struct("Link").field("name", &name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,189 @@
+//! Defaults and validation of pods, and of the pod templates in workloads.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{metadata, names, quantity};
+use crate::fake::{
+    failure::{Causes, Reason},
+    json::Json,
+};
+
+const CONTAINERS: [&str; 2] = ["initContainers", "containers"];
+
+pub(crate) fn is_finished(pod: &Value) -> bool {
+    matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
+}
+
+/// Whether a resource is one such as `nvidia.com/gpu`, which comes in whole units and is never overcommitted.
+pub(crate) fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/")
+}
+
+pub(super) fn default_template(spec: &mut Value) -> Result<(), String> {
+    spec.set_default("restartPolicy", "Always");
+    spec.set_default("dnsPolicy", "ClusterFirst");
+    spec.set_default("schedulerName", "default-scheduler");
+    spec.set_default("terminationGracePeriodSeconds", 30);
+    spec.set_default("securityContext", json!({}));
+    for list in CONTAINERS {
+        spec.items_mut(list).iter_mut().try_for_each(default_container)?;
+    }
+    for volume in spec.items_mut("volumes") {
+        for source in ["configMap", "secret", "projected", "downwardAPI"] {
+            if let Some(source) = volume.get_mut(source) {
+                source.set_default("defaultMode", 0o644);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn default_container(container: &mut Value) -> Result<(), String> {
+    let image = container["image"].text().rsplit('/').next().unwrap_or_default();
+    let floating = image.ends_with(":latest") || !image.contains(':');
+    container.set_default("imagePullPolicy", if floating { "Always" } else { "IfNotPresent" });
+    container.set_default("terminationMessagePath", "/dev/termination-log");
+    container.set_default("terminationMessagePolicy", "File");
+    container.set_default("resources", json!({}));
+    for port in container.items_mut("ports") {
+        port.set_default("protocol", "TCP");
+    }
+    for variable in container.items_mut("env") {
+        if let Some(reference) = variable.pointer_mut("/valueFrom/fieldRef") {
+            reference.set_default("apiVersion", "v1");
+        }
+    }
+    ["limits", "requests"].iter().try_for_each(|key| quantity::canonicalize(container.at("resources"), key))
+}
+
+/// A pod gets these on top of the defaults of a template.
+pub(super) fn default_pod(spec: &mut Value) -> Result<(), String> {
+    default_template(spec)?;
+    spec.set_default("enableServiceLinks", true);
+    for list in CONTAINERS {
+        for resources in spec.items_mut(list).iter_mut().map(|container| container.at("resources")) {
+            for (name, limit) in resources["limits"].clone().members() {
+                resources.at("requests").set_default(name, limit.clone());
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn qos_class(spec: &Value) -> &'static str {
+    let containers = CONTAINERS.iter().flat_map(|list| spec[list].items());
+    let amounts: Vec<_> = containers
+        .flat_map(|container| ["cpu", "memory"].map(|name| (&container["resources"], name)))
+        .map(|(resources, name)| (&resources["requests"][name], &resources["limits"][name]))
+        .collect();
+    if amounts.iter().all(|(request, _)| request.is_null()) {
+        "BestEffort"
+    } else if amounts.iter().all(|(request, limit)| !limit.is_null() && request == limit) {
+        "Guaranteed"
+    } else {
+        "Burstable"
+    }
+}
+
+pub(super) fn validate_spec(path: &str, spec: &Value, causes: &mut Causes) {
+    if spec["containers"].items().is_empty() {
+        causes.required(&format!("{path}.containers"));
+    }
+    if !matches!(spec["restartPolicy"].text(), "Always" | "OnFailure" | "Never") {
+        causes.add(Reason::NotSupported, &format!("{path}.restartPolicy"), &spec["restartPolicy"]);
+    }
+    for key in ["hostname", "subdomain"] {
+        if !spec[key].text().is_empty() && !names::is_label(spec[key].text()) {
+            causes.invalid(&format!("{path}.{key}"), &spec[key], names::LABEL);
+        }
+    }
+    metadata::labels(&format!("{path}.nodeSelector"), &spec["nodeSelector"], causes);
+    let mut seen = BTreeSet::new();
+    for list in CONTAINERS {
+        for (index, container) in spec[list].items().iter().enumerate() {
+            let path = format!("{path}.{list}[{index}]");
+            if !seen.insert(container["name"].text()) {
+                causes.add(Reason::Duplicate, &format!("{path}.name"), &container["name"]);
+            }
+            validate_container(&path, container, spec["volumes"].items(), causes);
+        }
+    }
+}
+
+fn validate_container(path: &str, container: &Value, volumes: &[Value], causes: &mut Causes) {
+    match container["name"].text() {
+        "" => causes.required(&format!("{path}.name")),
+        name if !names::is_label(name) => causes.invalid(&format!("{path}.name"), &container["name"], names::LABEL),
+        _ => {}
+    }
+    if container["image"].text().is_empty() {
+        causes.required(&format!("{path}.image"));
+    }
+    for (index, variable) in container["env"].items().iter().enumerate() {
+        if variable["name"].text().is_empty() {
+            causes.required(&format!("{path}.env[{index}].name"));
+        }
+        if !variable["value"].text().is_empty() && !variable["valueFrom"].is_null() {
+            let why = "may not be specified when `value` is not empty";
+            causes.invalid(&format!("{path}.env[{index}].valueFrom"), &"".into(), why);
+        }
+    }
+    for (index, mount) in container["volumeMounts"].items().iter().enumerate() {
+        if !volumes.iter().any(|volume| volume["name"] == mount["name"]) {
+            causes.add(Reason::NotFound, &format!("{path}.volumeMounts[{index}].name"), &mount["name"]);
+        }
+    }
+    validate_resources(path, &container["resources"], causes);
+}
+
+fn validate_resources(container: &str, resources: &Value, causes: &mut Causes) {
+    for key in ["limits", "requests"] {
+        for (name, value) in resources[key].members() {
+            let field = || format!("{container}.resources.{key}[{name}]");
+            if quantity::amount(value) < 0 {
+                causes.invalid(&field(), value, "must be greater than or equal to 0");
+            }
+            if is_extended(name) && quantity::amount(value) % quantity::ONE != 0 {
+                causes.invalid(&field(), value, "must be an integer");
+            }
+        }
+    }
+    for (name, request) in resources["requests"].members() {
+        let (limit, field) = (&resources["limits"][name], || format!("{container}.resources.requests"));
+        let (asked, allowed) = (quantity::amount(request), quantity::amount(limit));
+        if limit.is_null() {
+            if is_extended(name) {
+                let why = "Limit must be set for non overcommitable resources";
+                causes.add(Reason::Required, &format!("{container}.resources.limits"), why);
+            }
+        } else if is_extended(name) && asked != allowed {
+            causes.invalid(&field(), request, format!("must be equal to {name} limit of {}", limit.text()));
+        } else if asked > allowed {
+            causes.invalid(
+                &field(),
+                request,
+                format!("must be less than or equal to {name} limit of {}", limit.text()),
+            );
+        }
+    }
+}
+
+pub(super) fn validate_update(old: &Value, new: &Value, causes: &mut Causes) {
+    let fixed_part = |spec: &Value| {
+        let mut spec = spec.clone();
+        for key in ["activeDeadlineSeconds", "tolerations", "schedulingGates"] {
+            spec.unset(key);
+        }
+        for list in CONTAINERS {
+            spec.items_mut(list).iter_mut().for_each(|container| drop(container.unset("image")));
+        }
+        spec
+    };
+    if fixed_part(old) != fixed_part(new) {
+        let why = "pod updates may not change fields other than images, `spec.activeDeadlineSeconds`, \
+                   `spec.tolerations` and `spec.schedulingGates`";
+        causes.add(Reason::Forbidden, "spec", why);
+    }
+}
