@@ -1,7 +1,7 @@
 //! Test kit for Kubernetes controllers.
 //!
 //! [`FakeCluster`] is an in-memory API server behind a real [`kube::Client`]. It needs no socket, runs on tokio's
-//! paused clock, and injects faults through a [`Link`].
+//! paused clock, and injects faults through a [`Link`]. [`ControlPlane`] runs a real etcd and kube-apiserver.
 
 mod control_plane;
 mod error;

@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 use std::{fs, thread};
 
 use crate::figures::median;
-use crate::subjects::SUBJECTS;
+use crate::subjects::{FAKE, SUBJECTS};
 
 /// One row of the table.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +63,7 @@ impl Report {
     }
 
     fn write_medians(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let names = SUBJECTS.iter().map(|subject| subject.name);
+        let names = SUBJECTS.iter().map(|subject| subject.name).chain([FAKE]);
         let names: Vec<_> = names.filter(|name| self.rows.iter().any(|row| row.1.contains_key(name))).collect();
         writeln!(f, "| median | runs | {} |", names.join(" | "))?;
         writeln!(f, "| --- | ---: |{}", " ---: |".repeat(names.len()))?;

@@ -5,10 +5,10 @@ use std::fmt::{self, Display, Formatter};
 use self::Bound::{Above, AtLeast, AtMost, Below};
 use super::{Metric, Report};
 use crate::subjects::{
-    CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, KUBE_RUNTIME, KUBE_RUNTIME_TUNED, PEERS, TRIMTAB,
+    CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, KUBE_RUNTIME, KUBE_RUNTIME_TUNED, PEERS, TRIMTAB,
     TRIMTAB_PACKED,
 };
-use crate::workloads::{churn, dispatch, latency, relist, scale, sync};
+use crate::workloads::{churn, dispatch, fake_start, latency, relist, scale, sync};
 
 type Names = &'static [&'static str];
 
@@ -32,6 +32,7 @@ const TARGETS: &[Target] = &[
     Target::own(scale::MILLION_PEAK, &[TRIMTAB_PACKED], AtMost(1.2)),
     // "Flat", with room for the allocator's own drift.
     Target::own(churn::GROWTH, BOTH_STORES, AtMost(1.05)),
+    Target::own(fake_start::LATER, &[FAKE], Below(5.0)),
 ];
 
 struct Target {
@@ -133,6 +134,6 @@ mod tests {
         let text = report.to_string();
         assert!(text.contains("| trimtab-packed | 0.100 x controller-runtime-tuned | at most 0.125 | yes |"), "{text}");
         assert!(text.contains("| trimtab | 2.500 x kube-runtime-tuned | at least 3 | **no** |"), "{text}");
-        assert!(text.contains("did not measure 17 of the 19 targets"), "{text}");
+        assert!(text.contains("did not measure 18 of the 20 targets"), "{text}");
     }
 }

@@ -51,9 +51,13 @@ pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
         "/api/v1" => document(&json!({
             "kind": "APIResourceList",
             "groupVersion": "v1",
-            "resources": [
-                { "name": "pods", "singularName": "pod", "namespaced": true, "kind": "Pod", "verbs": ["list", "watch"] },
-            ],
+            "resources": [{
+                "name": "pods",
+                "singularName": "pod",
+                "kind": "Pod",
+                "namespaced": true,
+                "verbs": ["list", "watch"],
+            }],
         })),
         _ => failure(StatusCode::NOT_FOUND, "NotFound", "the generated source serves only /api/v1/pods"),
     }

@@ -22,7 +22,7 @@ pub(super) async fn plain(config: Config, probe: Option<Arc<Probe>>) -> Result<B
     start(watcher(Api::all(config.try_into()?), watcher::Config::default()), probe).await
 }
 
-/// Drops `managedFields`, and streams the list where the server can.
+/// Drops `managedFields`, and streams the list where the server can, which peaks lower than pages do.
 pub(super) async fn tuned(config: Config, probe: Option<Arc<Probe>>) -> Result<Box<dyn Cache>> {
     let pods = Api::<Pod>::all(config.try_into()?);
     let slim =

@@ -27,6 +27,8 @@ pub(crate) const KUBE_RUNTIME_TUNED: &str = "kube-runtime-tuned";
 pub(crate) const CONTROLLER_RUNTIME: &str = "controller-runtime";
 pub(crate) const CONTROLLER_RUNTIME_TUNED: &str = "controller-runtime-tuned";
 pub(crate) const DOWNLOAD: &str = "download";
+/// The fake API server has a column in the report, but caches nothing and so is not among [`SUBJECTS`].
+pub(crate) const FAKE: &str = "fake";
 
 pub(crate) const PEERS: &[&str] = &[KUBE_RUNTIME, KUBE_RUNTIME_TUNED, CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED];
 

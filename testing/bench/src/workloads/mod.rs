@@ -4,6 +4,7 @@
 
 pub(crate) mod churn;
 pub(crate) mod dispatch;
+pub(crate) mod fake_start;
 pub(crate) mod latency;
 pub(crate) mod read;
 pub(crate) mod relist;
@@ -19,6 +20,8 @@ use crate::subjects::{PEERS, Program, Subject, TRIMTAB_PACKED, go};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Workload {
+    /// Start the fake API server
+    FakeStart,
     /// Fill a cache from a real kube-apiserver
     Sync,
     /// Peak memory while listing again with nothing changed
@@ -62,7 +65,7 @@ pub(crate) async fn run_all(mut plan: Plan) -> Result<()> {
 
 async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()> {
     let turns = workload.turns(plan);
-    if turns.is_empty() {
+    if turns.is_empty() && workload != Workload::FakeStart {
         report.note(format!("Skipped {}: none of the subjects takes part in it.", workload.name()));
         return Ok(());
     }
@@ -74,6 +77,7 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
     }
     let mut runner = Runner { workload, turns, report };
     match workload {
+        Workload::FakeStart => fake_start::run(runner.report).await?,
         Workload::Sync => sync::run(plan, &mut runner).await?,
         Workload::Relist => runner.each(async |subject| relist::run(subject, plan).await).await,
         Workload::Dispatch => runner.each(async |subject| dispatch::run(subject, plan).await).await,
@@ -94,6 +98,7 @@ impl Workload {
 
     fn turns(self, plan: &Plan) -> Vec<&'static Subject> {
         let runs = |subject: &Subject| match self {
+            Self::FakeStart => 0,
             Self::Sync => plan.runs,
             _ if matches!(subject.program, Program::Download) => 0,
             Self::Million if subject.name == TRIMTAB_PACKED => plan.slow_runs,
@@ -107,6 +112,7 @@ impl Workload {
 
     fn size(self, plan: &Plan) -> String {
         match self {
+            Self::FakeStart => format!("{} starts", fake_start::STARTS),
             Self::Sync => format!("{} pods on a real server", plan.pods),
             Self::Relist => format!("{} generated pods", plan.pods),
             Self::Dispatch => format!("{} keys a round, {} timed", plan.dispatch_keys, plan.dispatch_rounds),
