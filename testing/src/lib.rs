@@ -12,3 +12,7 @@ pub use error::{Error, Result};
 pub use fake::{
     FakeCluster, FakeClusterBuilder, Fault, Link, Nodes, ReplyBody, Request, Served, Snapshot, StreamingLists,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/fake-api-server.md")]
+struct FakeApiServerManual;

@@ -67,10 +67,10 @@ impl Serialize for Manager {
     }
 }
 
-/// Takes `managedFields` out of a submitted object. `None` if it leaves the stored entries in force; `[{}]` clears them.
+/// Takes `managedFields` out of a submitted object. `None` leaves the stored entries in force.
 pub(crate) fn take_managers(value: &mut Value) -> Option<Vec<Manager>> {
     let entries = value.get_mut("metadata")?.unset("managedFields")?;
-    if entries == json!([{}]) {
+    if entries == json!([]) || entries == json!([{}]) {
         return Some(Vec::new());
     }
     let parse = |entry: &Value| {

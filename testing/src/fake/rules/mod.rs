@@ -17,7 +17,10 @@ pub(crate) use self::{
     schema::{Schema, make_whole},
     validation::validate,
 };
-use super::{json::Json, server::Kind};
+use super::{
+    json::{Json, lookup},
+    server::Kind,
+};
 
 /// Whether a PUT of a missing object creates it.
 pub(crate) fn update_creates(kind: &Kind) -> bool {
@@ -40,6 +43,21 @@ pub(crate) fn raises_generation(kind: &Kind, old: &Value, new: &Value) -> bool {
     kind.has_generation
         && (keys.any(|key| counts(key) && old.get(key) != new.get(key))
             || (kind.builtin() == "Deployment" && old["metadata"]["annotations"] != new["metadata"]["annotations"]))
+}
+
+/// Go reads a `MicroTime` only with exactly six decimals, whereas the Rust types take any number.
+pub(crate) fn check_time_formats(kind: &Kind, submitted: &Value) -> Result<(), String> {
+    let paths: &[&str] = match kind.builtin() {
+        "Lease" => &["spec.acquireTime", "spec.renewTime"],
+        "Event" => &["eventTime", "series.lastObservedTime"],
+        _ => &[],
+    };
+    let decimals =
+        |time: &str| time.bytes().skip_while(|byte| *byte != b'.').skip(1).take_while(u8::is_ascii_digit).count();
+    match paths.iter().find(|path| lookup(submitted, path).as_str().is_some_and(|time| decimals(time) != 6)) {
+        Some(path) => Err(format!("{path}: a time here must have microseconds, as in 2025-01-01T00:00:00.000000Z")),
+        None => Ok(()),
+    }
 }
 
 /// Adds a condition to a status, or replaces the one of its type.

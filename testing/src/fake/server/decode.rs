@@ -26,6 +26,7 @@ impl Write {
             Failure::new(400, format!("{name} in version {version:?} cannot be handled as a {name}: {why}"))
         };
         check_type(kind, &value, kind.is_custom())?;
+        rules::check_time_formats(kind, &value).map_err(malformed)?;
         let (mut value, unknown) = prune(kind, value, true).map_err(malformed)?;
         let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
         match self.validation {

@@ -52,7 +52,7 @@ impl Server {
     ) -> Result<Arc<Object>, Failure> {
         let old = self.get(&write.kind, &write.namespace, &write.name)?;
         let mut value = served(write, old.value.clone());
-        if with_managers {
+        if with_managers && !old.managers.is_empty() {
             value.at("metadata").set("managedFields", json!(old.managers));
         }
         edit(&mut value)?;

@@ -1,0 +1,181 @@
+//! Server-side apply and field ownership.
+
+use serde_json::{Value, json};
+
+use crate::rest::*;
+
+cases! {
+    ownership_is_recorded,
+    applying_again_changes_nothing,
+    what_is_left_out_is_removed_unless_shared,
+    conflicts_name_the_field_until_forced,
+    lists_merge_as_their_schema_says,
+    containers_merge_by_name,
+    status_has_its_own_manager,
+    nulls_and_empty_lists,
+    only_a_uid_keeps_a_deleted_object_from_returning,
+    bad_configurations_are_refused,
+    ownership_can_be_cleared,
+}
+
+const ONE: &str = "?fieldManager=one";
+const TWO: &str = "?fieldManager=two";
+
+fn owned(object: &Value) -> Value {
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let id = |entry: &Value| {
+        let parts = ["manager", "operation", "subresource"].map(|key| entry[key].as_str().unwrap_or_default());
+        parts.join(" ").trim().to_owned()
+    };
+    entries.map(|entry| (id(entry), entry["fieldsV1"].clone())).collect()
+}
+
+async fn ownership_is_recorded(c: &Scope) {
+    let config = json!({"metadata": {"finalizers": [HOLD]}, "spec": {"size": 1, "parts": [{"name": "gear"}]}});
+    c.widgets().apply(ONE, config).await.is(201);
+    let patched = c.widgets().merge("/a", json!({"spec": {"size": 2, "tags": {"k": "v"}}})).await.is(200);
+    let expected = json!({
+        "one Apply": {
+            "f:metadata": {"f:finalizers": {format!("v:{HOLD:?}"): {}}},
+            "f:spec": {"f:parts": {r#"k:{"name":"gear"}"#: {".": {}, "f:name": {}}}},
+        },
+        "kit Update": {"f:spec": {"f:size": {}, "f:tags": {".": {}, "f:k": {}}}},
+    });
+    assert_eq!(owned(&patched), expected);
+}
+
+async fn applying_again_changes_nothing(c: &Scope) {
+    let service = json!({"spec": {"clusterIP": "None", "ports": [{"port": 80}], "selector": {"app": "web"}}});
+    let mut pod = c.pods().object("a", json!({}));
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": "1"}});
+    for (api, config) in [
+        (c.widgets(), json!({"spec": {"size": 1}})),
+        (c.deployments(), c.deployments().object("a", json!({}))),
+        (c.of("v1", "Service"), service),
+        (c.pods(), pod),
+    ] {
+        let made = api.apply(ONE, config.clone()).await.is(201);
+        assert_eq!(api.apply(ONE, config.clone()).await.is(200), made);
+        assert!(version(&api.apply(TWO, config).await.is(200)) > version(&made));
+    }
+}
+
+async fn what_is_left_out_is_removed_unless_shared(c: &Scope) {
+    let api = c.widgets();
+    let all = json!({"spec": {"size": 1, "color": "blue", "note": "n", "tags": {"own": "1", "shared": "1"}}});
+    api.apply(ONE, with(&all, labelled("v"))).await.is(201);
+    api.apply(TWO, json!({"spec": {"tags": {"shared": "1"}}})).await.is(200);
+    let rest = api.apply(ONE, json!({"spec": {"size": 1}})).await.is(200);
+    assert_eq!(rest["spec"], json!({"size": 1, "color": "red", "tags": {"shared": "1"}}));
+    assert!(rest["metadata"]["labels"].is_null());
+    assert_eq!(api.apply(TWO, json!({})).await.is(200)["spec"], json!({"size": 1, "color": "red"}));
+}
+
+async fn conflicts_name_the_field_until_forced(c: &Scope) {
+    let (api, data) = (c.config_maps(), |value| json!({"data": {"k": value}}));
+    api.apply(ONE, data("1")).await.is(201);
+    let refused = api.apply(TWO, data("2")).await.fails(409, "Conflict");
+    assert_eq!(refused["message"], "Apply failed with 1 conflict: conflict with \"one\": .data.k");
+    assert_eq!(causes(&refused), [".data.k FieldManagerConflict"]);
+    let forced = api.apply("?fieldManager=two&force=true", data("2")).await.is(200);
+    assert_eq!(owned(&forced), json!({"two Apply": {"f:data": {"f:k": {}}}}));
+    api.merge(&format!("/a{TWO}"), data("3")).await.is(200);
+    api.apply(TWO, data("2")).await.fails(409, "Conflict");
+}
+
+async fn lists_merge_as_their_schema_says(c: &Scope) {
+    let (api, gear, belt) = (c.widgets(), json!({"name": "gear", "count": 1}), json!({"name": "belt"}));
+    api.apply(
+        ONE,
+        json!({"metadata": {"finalizers": ["x.io/1"]}, "spec": {"size": 1, "args": ["x"], "parts": [gear]}}),
+    )
+    .await
+    .is(201);
+    let both = api.apply(TWO, json!({"metadata": {"finalizers": ["x.io/2"]}, "spec": {"parts": [belt]}})).await.is(200);
+    assert_eq!(both["spec"]["parts"], json!([gear, belt]));
+    assert_eq!(both["metadata"]["finalizers"], json!(["x.io/1", "x.io/2"]));
+    let clash = api.apply(TWO, json!({"spec": {"args": ["y"], "parts": [{"name": "gear", "count": 2}]}})).await;
+    let expected = [".spec.args FieldManagerConflict", ".spec.parts[name=\"gear\"].count FieldManagerConflict"];
+    assert_eq!(causes(&clash.fails(409, "Conflict")), expected);
+    let rest = api.apply(ONE, json!({"spec": {"size": 1}})).await.is(200);
+    assert_eq!((&rest["spec"]["parts"], &rest["metadata"]["finalizers"]), (&json!([belt]), &json!(["x.io/2"])));
+}
+
+async fn containers_merge_by_name(c: &Scope) {
+    let api = c.deployments();
+    api.apply(ONE, api.object("a", json!({}))).await.is(201);
+    let container = json!({"name": "main", "env": [{"name": "K", "value": "v"}], "ports": [{"containerPort": 80}]});
+    let merged = api.apply(TWO, json!({"spec": {"template": {"spec": {"containers": [container]}}}})).await.is(200);
+    let main = &merged["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!((&main["image"], &main["env"]), (&json!("app:1"), &container["env"]));
+    let claimed =
+        &owned(&merged)["two Apply"]["f:spec"]["f:template"]["f:spec"]["f:containers"][r#"k:{"name":"main"}"#];
+    assert_eq!(
+        claimed["f:ports"],
+        json!({r#"k:{"containerPort":80,"protocol":"TCP"}"#: {".": {}, "f:containerPort": {}}})
+    );
+    let rest = api.apply(TWO, json!({})).await.is(200);
+    let main = &rest["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!((&main["image"], &main["env"], &main["ports"]), (&json!("app:1"), &json!(null), &json!(null)));
+}
+
+async fn status_has_its_own_manager(c: &Scope) {
+    let (api, status) = (c.widgets(), "/status?fieldManager=one");
+    let config = json!({"spec": {"size": 5}, "status": {"phase": "Up", "ready": 1}});
+    api.apply(status, config.clone()).await.fails(404, "NotFound");
+    assert!(api.apply(ONE, with(&config, json!({"spec": {"size": 1}}))).await.is(201)["status"].is_null());
+    let applied = api.apply(status, config.clone()).await.is(200);
+    assert_eq!((&applied["spec"]["size"], &applied["status"]), (&json!(1), &config["status"]));
+    assert_eq!(owned(&applied)["one Apply status"], json!({"f:status": {"f:phase": {}, "f:ready": {}}}));
+    assert_eq!(api.apply(status, json!({"status": {"ready": 2}})).await.is(200)["status"], json!({"ready": 2}));
+}
+
+async fn nulls_and_empty_lists(c: &Scope) {
+    let api = c.widgets();
+    let config = json!({"spec": {"size": 1, "note": null, "parts": [], "tags": {}}});
+    let made = api.apply(ONE, config.clone()).await.is(201);
+    assert_eq!(made["spec"], json!({"size": 1, "color": "red", "note": null, "parts": [], "tags": {}}));
+    assert_eq!(api.apply(ONE, config).await.is(200), made);
+    assert_eq!(api.apply(ONE, json!({"spec": {"size": null}})).await.invalid()[0], "spec.size TypeInvalid");
+}
+
+async fn only_a_uid_keeps_a_deleted_object_from_returning(c: &Scope) {
+    for api in c.both() {
+        let made = api.add("a", json!({})).await;
+        api.delete("/a", json!(null)).await.is(200);
+        let carrying = |key: &str| api.object("a", json!({"metadata": {key: made["metadata"][key]}}));
+        api.apply(ONE, carrying("uid")).await.fails(409, "Conflict");
+        assert_ne!(
+            api.apply(ONE, carrying("resourceVersion")).await.is(201)["metadata"]["uid"],
+            made["metadata"]["uid"]
+        );
+    }
+}
+
+async fn bad_configurations_are_refused(c: &Scope) {
+    for api in [c.deployments(), c.widgets()] {
+        assert_eq!(api.apply("", json!({})).await.invalid(), ["fieldManager Required"]);
+        api.apply(ONE, json!({"spec": {"typo": 1}})).await.fails(500, "");
+        api.apply(ONE, json!({"spec": "text"})).await.fails(500, "");
+        api.send("PATCH", &format!("/a{ONE}"), APPLY, &json!({"metadata": {"name": "a"}}))
+            .await
+            .fails(400, "BadRequest");
+        let made = api.add("a", json!({})).await;
+        api.apply(ONE, made).await.fails(400, "BadRequest");
+    }
+    c.widgets().apply(ONE, json!({"spec": {"parts": [{"name": "x"}, {"name": "x"}]}})).await.fails(500, "");
+    let yaml = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: b\ndata:\n  k: v\n";
+    let applied = c.config_maps().send_bytes("PATCH", &format!("/b{ONE}"), APPLY, yaml.into()).await;
+    assert_eq!(applied.is(201)["data"]["k"], "v");
+}
+
+async fn ownership_can_be_cleared(c: &Scope) {
+    let api = c.config_maps();
+    api.add("a", json!({})).await;
+    for nothing in [json!([]), json!([{}])] {
+        api.apply(ONE, json!({"data": {"k": "1"}})).await.is(200);
+        let kept = api.put("/a", &api.object("a", json!({"data": {"k": "1"}}))).await.is(200);
+        assert!(owned(&kept)["one Apply"].is_object());
+        assert_eq!(owned(&api.merge("/a", json!({"metadata": {"managedFields": nothing}})).await.is(200)), json!({}));
+    }
+}

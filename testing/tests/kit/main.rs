@@ -1,0 +1,12 @@
+//! The integration tests of the test kit, in one binary because linking is slow.
+
+mod conformance;
+mod faults;
+mod helpers;
+mod kubectl;
+mod limits;
+mod nodes;
+mod rest;
+mod served;
+mod widget;
+mod yaml;
