@@ -132,14 +132,19 @@ impl Fields {
     }
 
     /// Removes from `value` what this set covers, unless `kept` has a claim on it.
+    ///
+    /// As on a real server, an object that this empties becomes null, which a schema may then refuse.
     pub(super) fn remove_from(&self, value: &mut Value, shape: Shape<'_>, kept: &Self) {
-        if value.is_object() && !shape.is_atomic() {
+        if value.members().next().is_some() && !shape.is_atomic() {
             for (id, ours) in &self.children {
                 let Some(key) = id.strip_prefix("f:") else { continue };
                 match (kept.children.get(id), value.get_mut(key)) {
                     (Some(kept), Some(member)) => ours.remove_from(member, shape.member(key), kept),
                     _ => drop(value.unset(key)),
                 }
+            }
+            if value.members().next().is_none() {
+                *value = Value::Null;
             }
         } else if let Value::Array(items) = value {
             let list = shape.list_type();

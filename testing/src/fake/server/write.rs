@@ -150,11 +150,12 @@ impl Server {
         let (kind, name) = (&*write.kind, &write.name);
         let old = self.get(kind, &write.namespace, name);
         let (uid, stored_uid) = (value["metadata"]["uid"].text(), old.as_ref().map_or("", |old| old.uid()));
-        if !uid.is_empty() && uid != stored_uid {
+        let creates = write.part == Part::Main && rules::update_creates(kind);
+        if !uid.is_empty() && uid != stored_uid && (old.is_ok() || creates) {
             let why = format!("Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}");
             return Err(Failure::conflict(kind, name, why));
         }
-        if old.is_err() && write.part == Part::Main && rules::update_creates(kind) {
+        if old.is_err() && creates {
             let nothing = json!({"metadata": {}});
             write.confine(&nothing, &mut value);
             let managers = self.editor(write).update(Vec::new(), &nothing, &value);

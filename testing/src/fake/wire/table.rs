@@ -1,9 +1,10 @@
 //! Table replies, which `kubectl get` prints.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use jsonpath_rust::JsonPath;
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::fake::{
@@ -57,7 +58,7 @@ pub(super) fn render(
 }
 
 fn cell(column: &Column, object: &Value, now: Timestamp) -> Value {
-    let found = object.query(&format!("${}", column.json_path)).unwrap_or_default();
+    let found = object.query(&standard_path(&column.json_path)).unwrap_or_default();
     match (found.first().copied(), column.data_type.as_str()) {
         (None | Some(Value::Null), _) => Value::Null,
         (Some(time), "date") => match time.text().parse::<Timestamp>() {
@@ -69,11 +70,37 @@ fn cell(column: &Column, object: &Value, now: Timestamp) -> Value {
     }
 }
 
+/// Kubernetes lets a key such as `app\.example\.com/part-of` follow a dot, whereas RFC 9535 wants it in brackets.
+fn standard_path(path: &str) -> String {
+    static ODD_KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""[^"]*"|'[^']*'|\.(\w*(?:\\\.|[-/])(?:\\\.|[-/\w])*)"#).expect("the pattern is valid")
+    });
+    let bracket = |found: &Captures<'_>| match found.get(1) {
+        Some(key) => format!("['{}']", key.as_str().replace('\\', "")),
+        None => found[0].to_owned(),
+    };
+    format!("${}", ODD_KEY.replace_all(path, bracket))
+}
+
 fn age(seconds: i64) -> String {
     match seconds {
         ..120 => format!("{}s", seconds.max(0)),
         120..10_800 => format!("{}m", seconds / 60),
         10_800..172_800 => format!("{}h", seconds / 3600),
         _ => format!("{}d", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_read_odd_keys_and_leave_quoted_text_alone() {
+        let object = json!({"labels": {"x.io/part-of": "shop"}, "list": [{"type": "a.b-c", "on": true}]});
+        let read = |path| cell(&Column::new("", "string", path), &object, Timestamp::UNIX_EPOCH);
+        assert_eq!(read(r".labels.x\.io/part-of"), "shop");
+        assert_eq!(read(r#".list[?(@.type=="a.b-c")].on"#), "true");
+        assert_eq!(read(".list[[["), Value::Null);
     }
 }

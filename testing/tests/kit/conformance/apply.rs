@@ -16,6 +16,9 @@ cases! {
     only_a_uid_keeps_a_deleted_object_from_returning,
     bad_configurations_are_refused,
     ownership_can_be_cleared,
+    applying_without_the_last_finalizer_deletes,
+    emptied_object_becomes_null_and_emptied_list_goes,
+    owner_references_merge_by_uid,
 }
 
 const ONE: &str = "?fieldManager=one";
@@ -178,4 +181,40 @@ async fn ownership_can_be_cleared(c: &Scope) {
         assert!(owned(&kept)["one Apply"].is_object());
         assert_eq!(owned(&api.merge("/a", json!({"metadata": {"managedFields": nothing}})).await.is(200)), json!({}));
     }
+}
+
+async fn applying_without_the_last_finalizer_deletes(c: &Scope) {
+    let api = c.widgets();
+    api.add("a", json!({})).await;
+    api.apply(ONE, json!({"metadata": {"finalizers": [HOLD]}})).await.is(200);
+    let marked = api.delete("/a", json!(null)).await.is(200);
+    assert_eq!(version(&api.apply(ONE, json!({})).await.is(200)), version(&marked));
+    api.get("/a").await.fails(404, "NotFound");
+}
+
+async fn emptied_object_becomes_null_and_emptied_list_goes(c: &Scope) {
+    let (api, status) = (c.widgets(), "/status?fieldManager=one");
+    api.apply(ONE, json!({"spec": {"size": 1, "tags": {"k": "v"}, "parts": [{"name": "gear"}]}})).await.is(201);
+    assert_eq!(api.apply(ONE, json!({"spec": {"size": 1, "tags": {}}})).await.invalid()[0], "spec.tags TypeInvalid");
+    let emptied = api.apply(ONE, json!({"spec": {"size": 1, "parts": []}})).await.is(200);
+    assert_eq!(emptied["spec"], json!({"size": 1, "color": "red"}));
+    api.apply(status, json!({"status": {"phase": "Up"}})).await.is(200);
+    assert_eq!(api.apply(status, json!({"status": {}})).await.is(200).get("status"), Some(&Value::Null));
+}
+
+async fn owner_references_merge_by_uid(c: &Scope) {
+    let (api, mut references) = (c.config_maps(), Vec::new());
+    for name in ["one", "two"] {
+        let uid = api.add(name, json!({})).await["metadata"]["uid"].take();
+        references.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid, "controller": true}));
+    }
+    let owned_by = |reference: &Value| json!({"metadata": {"ownerReferences": [reference]}});
+    let made = api.apply(ONE, owned_by(&references[0])).await.is(201);
+    let key = format!("k:{}", json!({"uid": references[0]["uid"]}));
+    assert_eq!(owned(&made)["one Apply"], json!({"f:metadata": {"f:ownerReferences": {key: {}}}}));
+    assert_eq!(api.apply(TWO, owned_by(&references[1])).await.invalid(), ["metadata.ownerReferences Invalid"]);
+    assert_eq!(
+        api.apply(ONE, owned_by(&references[1])).await.is(200)["metadata"]["ownerReferences"],
+        json!([references[1]])
+    );
 }

@@ -115,8 +115,10 @@ async fn wrong_uid_conflicts_on_update_and_is_invalid_in_a_patch(c: &Scope) {
         assert_eq!(api.merge("/a", other.clone()).await.invalid(), ["metadata.uid Invalid"]);
         assert_eq!(api.apply("?fieldManager=one", other.clone()).await.invalid(), ["metadata.uid Invalid"]);
         api.delete("/a", json!(null)).await.is(200);
-        api.put("/a", &made).await.fails(409, "Conflict");
+        api.put("/a", &made).await.fails(404, "NotFound");
     }
+    let leases = c.of("coordination.k8s.io/v1", "Lease");
+    leases.put("/a", &leases.object("a", other)).await.fails(409, "Conflict");
 }
 
 async fn status_patch_of_a_custom_resource_ignores_the_uid(c: &Scope) {
