@@ -112,7 +112,8 @@ proptest! {
             (
                 one_of("POST PUT PATCH PATCH PATCH DELETE GET"),
                 one_of(" /a /a /a /a/status /a/eviction /a/binding /%ff"),
-                one_of("limit=-1 limit=1 continue=e30 labelSelector=(, fieldSelector=%5C gracePeriodSeconds=9223372036854775807 dryRun=All"),
+                one_of("limit=-1 limit=1 continue=e30 labelSelector=(, fieldSelector=%5C \
+                        gracePeriodSeconds=9223372036854775807 dryRun=All"),
                 prop::sample::select(vec![MERGE, STRATEGIC, APPLY, JSON_PATCH]),
                 any_json(),
                 any::<bool>(),

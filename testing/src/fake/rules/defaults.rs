@@ -56,7 +56,8 @@ fn workload(kind: &str, spec: &mut Value) -> Result<(), String> {
         }),
         "Job" => json!({"parallelism": 1, "backoffLimit": 6, "completionMode": "NonIndexed", "suspend": false}),
         "CronJob" => json!({
-            "concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1,
+            "concurrencyPolicy": "Allow", "suspend": false,
+            "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1,
         }),
         _ => json!({"replicas": 1}),
     };

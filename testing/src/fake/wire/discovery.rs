@@ -63,9 +63,9 @@ fn group(server: &Server, name: &str) -> Option<Value> {
     let versions: Vec<_> =
         versions.iter().map(|v| json!({"groupVersion": format!("{name}/{v}"), "version": v})).collect();
     let preferred = versions.first()?;
-    Some(
-        json!({"kind": "APIGroup", "apiVersion": "v1", "name": name, "versions": versions, "preferredVersion": preferred}),
-    )
+    Some(json!({
+        "kind": "APIGroup", "apiVersion": "v1", "name": name, "versions": versions, "preferredVersion": preferred,
+    }))
 }
 
 fn resources(kinds: &[&Kind]) -> Option<Value> {

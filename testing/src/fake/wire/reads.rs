@@ -135,7 +135,8 @@ pub(super) fn watch(state: &mut State, link: usize, kind: &Arc<Kind>, call: &Cal
     let bookmarks = call.flag("allowWatchBookmarks");
     let streaming = send_initial == Some(true);
     if streaming && state.streaming_lists == StreamingLists::RefusedInStream {
-        let why = "a watch stream was requested by the client but the required storage feature RequestWatchProgress is disabled";
+        let why = "a watch stream was requested by the client \
+                   but the required storage feature RequestWatchProgress is disabled";
         return Ok(Reply::in_stream(&Failure::new(500, why)));
     }
     if let Some(failure) = from_the_future(server, version).filter(|_| streaming) {

@@ -37,7 +37,11 @@ pub(super) fn render(
     rows: RowObject,
     now: Timestamp,
 ) -> Vec<u8> {
-    let define = |name: &str, data_type: &str, format: &str, priority: i64| json!({"name": name, "type": data_type, "format": format, "description": "", "priority": priority});
+    let define = |name: &str, data_type: &str, format: &str, priority: i64| {
+        json!({
+            "name": name, "type": data_type, "format": format, "description": "", "priority": priority,
+        })
+    };
     let mut columns = vec![define("Name", "string", "name", 0)];
     columns.extend(kind.columns.iter().map(|column| define(&column.name, &column.data_type, "", column.priority)));
     let row = |object: &&Arc<Object>| {
@@ -52,9 +56,12 @@ pub(super) fn render(
         json!({"cells": cells, "object": serde_json::from_slice::<Value>(&json).ok()})
     };
     let rows: Vec<_> = objects.iter().map(row).collect();
-    json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1", "metadata": metadata, "columnDefinitions": columns, "rows": rows})
-        .to_string()
-        .into_bytes()
+    json!({
+        "kind": "Table", "apiVersion": "meta.k8s.io/v1", "metadata": metadata,
+        "columnDefinitions": columns, "rows": rows,
+    })
+    .to_string()
+    .into_bytes()
 }
 
 fn cell(column: &Column, object: &Value, now: Timestamp) -> Value {
