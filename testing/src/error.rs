@@ -39,6 +39,15 @@ pub enum Error {
     /// The cluster did not come to rest.
     #[error("the cluster did not settle: {0}")]
     Unsettled(String),
+    /// A simulation found a fault in a controller, or could not start.
+    #[error("{report}")]
+    #[non_exhaustive]
+    Simulation {
+        /// The seed that failed, if one ran.
+        seed: Option<u64>,
+        /// What went wrong, how to replay it, and the end of the timeline.
+        report: String,
+    },
     /// A socket or a file could not be used.
     #[error("cannot {action}: {source}")]
     #[non_exhaustive]

@@ -194,6 +194,33 @@ impl FakeCluster {
     }
 }
 
+/// What a simulation needs.
+#[cfg(feature = "trimtab")]
+impl FakeCluster {
+    pub(crate) fn request_count(&self) -> usize {
+        self.lock().log.len()
+    }
+
+    /// Describes the change that a write hook was called for, if no request made it.
+    pub(crate) fn latest_direct_change(&self) -> Option<String> {
+        let change = self.lock().direct_change.take()?;
+        let verb = match &change.before {
+            _ if change.deleted => "removed",
+            None => "created",
+            Some(before) if before.is_terminating() != change.after.is_terminating() => "began to delete",
+            Some(_) => "changed",
+        };
+        let name = [change.after.namespace(), change.after.name()].join("/");
+        Some(format!("{verb} {} {}", change.collection, name.trim_start_matches('/')))
+    }
+
+    pub(crate) fn clear_hooks(&self) {
+        // They are dropped outside the lock, because what they own may need it.
+        let hooks = std::mem::take(&mut self.lock().write_hooks);
+        drop(hooks);
+    }
+}
+
 impl Default for FakeCluster {
     fn default() -> Self {
         Self::new()

@@ -41,8 +41,8 @@ use super::{
 /// ```
 #[derive(Clone)]
 pub struct Link {
-    cluster: FakeCluster,
-    index: usize,
+    pub(crate) cluster: FakeCluster,
+    pub(crate) index: usize,
 }
 
 impl Link {

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::{
     FakeCluster, Fault, Request, StreamingLists,
-    server::{NODES, PODS, Server},
+    server::{Change, NODES, PODS, Server},
     wire::{Delivery, Step, Watches},
 };
 
@@ -53,6 +53,9 @@ pub(crate) struct State {
     pub(crate) on_activity: Arc<Notify>,
     /// Shared with each request that a fault is delaying, so that its count tells whether there is one.
     pub(crate) delayed: Arc<()>,
+    /// The first change of the latest transaction, unless a request made it and so the log has it.
+    pub(crate) direct_change: Option<Arc<Change>>,
+    pub(crate) request_changed: bool,
 }
 
 impl State {
@@ -68,11 +71,14 @@ impl State {
             activity: 0,
             on_activity: Arc::default(),
             delayed: Arc::default(),
+            direct_change: None,
+            request_changed: false,
         }
     }
 
     pub(crate) fn record(&mut self, request: Request) {
         tracing::trace!(%request);
+        self.request_changed = request.changed;
         self.note_activity(request.resource == "leases");
         if self.log.len() == LOGGED_REQUESTS {
             self.log.pop_front();
@@ -102,7 +108,9 @@ impl State {
         if changes.iter().any(|change| change.collection == PODS.collection || change.collection == NODES.collection) {
             self.wake_nodes();
         }
-        !changes.is_empty()
+        let (changed, by_request) = (!changes.is_empty(), std::mem::take(&mut self.request_changed));
+        self.direct_change = changes.into_iter().next().filter(|_| !by_request);
+        changed
     }
 
     pub(crate) fn wake_nodes(&mut self) {

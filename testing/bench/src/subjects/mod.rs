@@ -5,6 +5,7 @@
 pub(crate) mod download;
 pub(crate) mod go;
 mod kube_runtime;
+mod trimtab;
 
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ pub(crate) const PEERS: &[&str] = &[KUBE_RUNTIME, KUBE_RUNTIME_TUNED, CONTROLLER
 
 /// In the order of the report's columns.
 pub(crate) const SUBJECTS: &[Subject] = &[
+    Subject::rust(TRIMTAB, |config, probe| Box::pin(trimtab::start(config, probe, false))),
+    Subject::rust(TRIMTAB_PACKED, |config, probe| Box::pin(trimtab::start(config, probe, true))),
     Subject::rust(KUBE_RUNTIME, |config, probe| Box::pin(kube_runtime::plain(config, probe))),
     Subject::rust(KUBE_RUNTIME_TUNED, |config, probe| Box::pin(kube_runtime::tuned(config, probe))),
     Subject { name: CONTROLLER_RUNTIME, program: Program::Go { tuned: false } },

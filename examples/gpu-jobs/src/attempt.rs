@@ -1,0 +1,73 @@
+//! Judges the pods of a placement.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::core::v1::{Node, Pod},
+    jiff::Timestamp,
+};
+use trimtab::prelude::*;
+
+use crate::{Placement, TrainingJob, pods};
+
+/// How long a pod may stay unbound, and how long an old one may overstay.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) enum Verdict {
+    Going,
+    Succeeded,
+    Failed(String),
+    /// It ends, for this reason and with this message, through no fault of the job.
+    Withdrawn(&'static str, &'static str),
+}
+
+/// The pods of attempt `number`, by rank.
+pub(crate) fn workers(pods: &[Arc<Pod>], number: i64) -> BTreeMap<i32, &Pod> {
+    let current = pods.iter().filter(|pod| pods::attempt(pod) == Some(number));
+    current.filter_map(|pod| Some((pods::rank(pod)?, &**pod))).collect()
+}
+
+/// What is left of the patience that began at `since`.
+pub(crate) fn patience_left(since: Timestamp, now: Timestamp) -> Option<Duration> {
+    Duration::try_from(since.checked_add(PATIENCE).ok()?.duration_since(now)).ok().filter(|left| !left.is_zero())
+}
+
+pub(crate) fn all_bound(placement: &Placement, workers: &BTreeMap<i32, &Pod>) -> bool {
+    placement.unfinished().all(|(rank, _)| workers.get(&rank).is_some_and(|pod| pods::bound_to(pod).is_some()))
+}
+
+/// Also notes in `placement` which workers have succeeded.
+pub(crate) async fn judge(
+    cx: &Context<TrainingJob>,
+    job: &TrainingJob,
+    placement: &mut Placement,
+    workers: &BTreeMap<i32, &Pod>,
+) -> Result<Verdict, Failure> {
+    // A worker that exits cleanly because it was deleted has not finished its work.
+    let succeeded = |pod: &&Pod| pods::phase(pod) == "Succeeded" && !pod.is_terminating();
+    let newly: Vec<_> =
+        placement.unfinished().map(|(rank, _)| rank).filter(|rank| workers.get(rank).is_some_and(succeeded)).collect();
+    placement.succeeded.extend(newly);
+
+    if placement.unfinished().next().is_none() {
+        return Ok(Verdict::Succeeded);
+    } else if job.spec.suspend {
+        return Ok(Verdict::Withdrawn("Suspended", "The job is suspended"));
+    } else if !job.spec.has_same_workers_as(&placement.spec) {
+        return Ok(Verdict::Withdrawn("Resized", "The spec changed, so the workers are replaced"));
+    }
+    for (rank, node) in placement.unfinished() {
+        let problem = match workers.get(&rank) {
+            Some(pod) if pod.is_terminating() => "was deleted",
+            Some(pod) if pods::phase(pod) == "Failed" => "failed",
+            None if placement.launched => "was deleted",
+            _ if cx.get::<Node>(Key::cluster(node)).await?.is_none() => "lost its node",
+            _ => continue,
+        };
+        return Ok(Verdict::Failed(format!("Worker {rank} on {node} {problem}")));
+    }
+    if !all_bound(placement, workers) && patience_left(placement.placed_at.0, cx.now()).is_none() {
+        return Ok(Verdict::Withdrawn("NotBound", "A worker was not bound within 5 minutes, so the job queues again"));
+    }
+    Ok(Verdict::Going)
+}

@@ -1,0 +1,200 @@
+//! The life of a job. Each decision is stored in the status before it is acted on, so a crash repeats no decision.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::core::v1::{Node, Pod, Service},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::{ResourceExt, core::PartialObjectMeta};
+use trimtab::prelude::*;
+
+use crate::{
+    Phase, Placement, TrainingJob,
+    attempt::{self, Verdict},
+    capacity,
+    placement::Shortfall,
+    pods,
+    report::{PODS_STUCK, Report},
+};
+
+/// The controller.
+#[derive(Debug, Default, Reconciler)]
+#[reconciler(
+    kind = TrainingJob,
+    name = "gpu-jobs",
+    finalizer = "training.example.com/workers",
+    owns(Pod, transform = pods::slim),
+    owns(PartialObjectMeta<Service>, labels = pods::JOB_UID),
+    reads(Pod, predicate = capacity::holding_changed()),
+    reads(Node, predicate = capacity::node_changed(), transform = capacity::slim_node),
+    reads(TrainingJob, predicate = capacity::claim_changed()),
+)]
+pub struct TrainingJobs {
+    /// Held from counting the free GPUs until the placement is stored.
+    placing: tokio::sync::Mutex<()>,
+}
+
+type Cx = Context<TrainingJob>;
+
+impl Reconcile<TrainingJob> for TrainingJobs {
+    async fn reconcile(&self, job: Arc<TrainingJob>, cx: &Cx) -> Outcome {
+        if !job.spec.is_in_range() {
+            return Err(Failure::terminal("a job needs 1 to 1024 workers of 1 to 64 GPUs"));
+        }
+        let (mut report, pods) = (Report::new(cx, &job), pods_of(cx, &job).await?);
+
+        if let Some(placement) = &mut report.status.placement {
+            match attempt::judge(cx, &job, placement, &attempt::workers(&pods, report.status.attempts)).await? {
+                Verdict::Going => return keep_going(cx, &job, report, pods).await,
+                verdict => end_attempt(cx, &job, &mut report, &pods, verdict).await?,
+            }
+        }
+
+        // Finished pods of a finished job stay, for their logs.
+        let is_final = report.status.phase.is_final();
+        for pod in pods.iter().filter(|pod| !(is_final && pods::is_finished(pod))) {
+            cx.delete(&**pod).await?;
+        }
+        if !is_final && job.spec.suspend {
+            report.enter(Phase::Suspended, "Suspended", "The job is suspended");
+        } else if !is_final && !pods.is_empty() {
+            return await_old_pods(cx, report, &pods).await;
+        } else if !is_final && self.place(cx, &job, &mut report).await? {
+            return keep_going(cx, &job, report, pods).await;
+        }
+        report.save(&pods).await?;
+        Ok(Action::done())
+    }
+}
+
+impl Cleanup<TrainingJob> for TrainingJobs {
+    async fn cleanup(&self, job: Arc<TrainingJob>, cx: &Cx) -> Outcome {
+        let pods = pods_of(cx, &job).await?;
+        for pod in &pods {
+            cx.delete(&**pod).await?;
+        }
+        if !pods.is_empty() {
+            return Ok(Action::requeue_after(Duration::from_secs(600)));
+        }
+        // Another finalizer may keep the job, but not its GPUs.
+        let mut report = Report::new(cx, &job);
+        if report.status.placement.take().is_some() {
+            report.save(&pods).await?;
+        }
+        Ok(Action::done())
+    }
+}
+
+impl TrainingJobs {
+    /// Returns whether the job now has a stored placement.
+    async fn place(&self, cx: &Cx, job: &TrainingJob, report: &mut Report<'_>) -> Result<bool, Failure> {
+        let _one_at_a_time = self.placing.lock().await;
+        match capacity::find_nodes(cx, job).await? {
+            Ok(nodes) => {
+                let (spec, placed_at) = (job.spec.clone(), Time(cx.now()));
+                report.status.placement =
+                    Some(Placement { nodes, spec, placed_at, launched: false, succeeded: vec![] });
+                report.status.attempts += 1;
+                report.enter(Phase::Starting, "WorkersStarting", "Some workers have not started");
+                report.save(&[]).await?;
+                Ok(true)
+            }
+            Err(Shortfall { nodes, free_gpus, room_for_workers }) => {
+                let message = format!(
+                    "Needs {} x {} GPUs. After older jobs, {nodes} usable nodes have {free_gpus} free, which is room for {room_for_workers} workers",
+                    job.spec.workers, job.spec.gpus
+                );
+                report.enter(Phase::Pending, "InsufficientGPUs", &message);
+                Ok(false)
+            }
+        }
+    }
+}
+
+async fn pods_of(cx: &Cx, job: &TrainingJob) -> Result<Vec<Arc<Pod>>, trimtab::Error> {
+    let namespace = cx.key().namespace().unwrap_or_default();
+    cx.list(Query::namespace(namespace).index(&pods::BY_JOB, job.uid().unwrap_or_default())).await
+}
+
+/// Creates what a placed job lacks, and reports how far its workers are.
+async fn keep_going(cx: &Cx, job: &TrainingJob, mut report: Report<'_>, mut pods: Vec<Arc<Pod>>) -> Outcome {
+    let number = report.status.attempts;
+    let Some(placement) = &mut report.status.placement else { return Ok(Action::done()) };
+    if cx.get::<PartialObjectMeta<Service>>(cx.key().sibling(&pods::service_name(job))).await?.is_none() {
+        create(cx, pods::service(job)?).await?;
+    }
+    for stray in pods.iter().filter(|pod| pods::attempt(pod) != Some(number)) {
+        cx.delete(&**stray).await?;
+    }
+    let present: Vec<_> = pods.iter().filter_map(|pod| pods::rank(pod)).collect();
+    for (rank, node) in placement.unfinished().filter(|(rank, _)| !present.contains(rank)) {
+        pods.push(Arc::new(create(cx, pods::worker(job, number, rank, node)?).await?));
+    }
+
+    let workers = attempt::workers(&pods, number);
+    let launched = placement.unfinished().all(|(rank, _)| workers.contains_key(&rank));
+    placement.launched = launched;
+    let running =
+        placement.unfinished().all(|(rank, _)| workers.get(&rank).is_some_and(|pod| pods::phase(pod) == "Running"));
+    let patience = attempt::patience_left(placement.placed_at.0, cx.now()).unwrap_or_default();
+    let action = if attempt::all_bound(placement, &workers) { Action::done() } else { Action::requeue_after(patience) };
+    if running {
+        report.enter(Phase::Running, "WorkersRunning", "Every worker runs or has succeeded");
+    } else {
+        report.enter(Phase::Starting, "WorkersStarting", "Some workers have not started");
+    }
+    report.save(&pods).await?;
+    Ok(action)
+}
+
+/// A quota or a bad `env` refuses a child, and the job's owner must be able to see that.
+async fn create<T: trimtab::Kind<DynamicType = ()> + serde::Serialize>(cx: &Cx, child: T) -> Result<T, trimtab::Error> {
+    let created = cx.apply_owned(child).await;
+    if let Err(error) = &created {
+        cx.warning("FailedCreate", &error.to_string()).await;
+    }
+    created
+}
+
+/// Gives up the placement. A restart is counted in the same write, and so before any pod is deleted.
+async fn end_attempt(
+    cx: &Cx,
+    job: &TrainingJob,
+    report: &mut Report<'_>,
+    pods: &[Arc<Pod>],
+    verdict: Verdict,
+) -> Result<(), Failure> {
+    let restarts = report.status.restarts;
+    report.status.placement = None;
+    match &verdict {
+        Verdict::Going | Verdict::Succeeded => {
+            report.enter(Phase::Succeeded, "Succeeded", "Every worker has succeeded")
+        }
+        Verdict::Withdrawn(reason, message) if job.spec.suspend => report.enter(Phase::Suspended, reason, message),
+        Verdict::Withdrawn(reason, message) => report.enter(Phase::Pending, reason, message),
+        Verdict::Failed(cause) if restarts >= job.spec.backoff_limit => {
+            report.enter(Phase::Failed, "BackoffLimitExceeded", &format!("{cause}, after {restarts} restarts"));
+        }
+        Verdict::Failed(cause) => {
+            report.status.restarts += 1;
+            report.enter(Phase::Pending, "Restarting", &format!("{cause}, so the job restarts"));
+        }
+    }
+    report.save(pods).await?;
+    if let Verdict::Failed(cause) = verdict {
+        cx.warning("WorkerFailed", &cause).await;
+    }
+    Ok(())
+}
+
+async fn await_old_pods(cx: &Cx, mut report: Report<'_>, pods: &[Arc<Pod>]) -> Outcome {
+    let due = pods.iter().filter_map(|pod| Some(pod.metadata.deletion_timestamp.as_ref()?.0)).min();
+    let patience = attempt::patience_left(due.unwrap_or(cx.now()), cx.now());
+    match patience {
+        Some(_) => report.enter(Phase::Pending, "OldPodsLeaving", "The job waits for its old pods to go"),
+        None => report.enter(Phase::Pending, PODS_STUCK, "Old pods are 5 minutes overdue, so other jobs go first"),
+    }
+    report.save(pods).await?;
+    Ok(patience.map_or(Action::done(), Action::requeue_after))
+}

@@ -1,0 +1,54 @@
+//! A job's status while one reconcile changes it.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Pod;
+use trimtab::{Context, Error};
+
+use crate::{Phase, TrainingJob, TrainingJobStatus, pods};
+
+pub(crate) const PODS_STUCK: &str = "OldPodsStuck";
+
+pub(crate) struct Report<'a> {
+    cx: &'a Context<TrainingJob>,
+    pub(crate) status: TrainingJobStatus,
+    stored_phase: Option<Phase>,
+    message: String,
+}
+
+impl<'a> Report<'a> {
+    pub(crate) fn new(cx: &'a Context<TrainingJob>, job: &TrainingJob) -> Self {
+        let status = TrainingJobStatus {
+            observed_generation: job.metadata.generation,
+            ..job.status.clone().unwrap_or_default()
+        };
+        Self { cx, status, stored_phase: job.status.as_ref().map(|status| status.phase), message: String::new() }
+    }
+
+    pub(crate) fn enter(&mut self, phase: Phase, reason: &str, message: &str) {
+        let condition = |kind, status| self.cx.condition(kind, status, reason, message);
+        let scheduled = match &self.status.placement {
+            Some(_) => self.cx.condition("Scheduled", true, "Placed", "Every worker has its GPUs"),
+            None => condition("Scheduled", false),
+        };
+        self.status.conditions = vec![
+            scheduled,
+            condition("Ready", phase == Phase::Running),
+            condition("Complete", phase == Phase::Succeeded),
+            condition("Failed", phase == Phase::Failed),
+        ];
+        (self.status.phase, self.message) = (phase, message.to_owned());
+    }
+
+    /// Stores the status, and records an Event if that changes the phase.
+    pub(crate) async fn save(&mut self, pods: &[Arc<Pod>]) -> Result<(), Error> {
+        self.status.gpus = pods.iter().filter(|pod| !pods::is_finished(pod)).map(|pod| pods::gpus(pod)).sum();
+        self.cx.set_status(&self.status).await?;
+        match self.status.phase {
+            phase if self.stored_phase.replace(phase) == Some(phase) => {}
+            Phase::Failed => self.cx.warning("Failed", &self.message).await,
+            phase => self.cx.event(&format!("{phase:?}"), &self.message).await,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Trimtab managers in tests.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use tokio::{sync::oneshot, task::JoinHandle};
+use trimtab::{Clock, Manager, prometheus::Registry};
+
+use crate::{FakeCluster, Link};
+
+impl FakeCluster {
+    /// A manager on the link called `controller`. See [`Link::manager`].
+    pub fn manager(&self) -> Manager {
+        self.link("controller").manager()
+    }
+}
+
+impl Link {
+    /// A manager that talks through this link, and whose clock is the cluster's.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime, as every [`kube::Client`] does.
+    pub fn manager(&self) -> Manager {
+        // Replicas, and one replica before and after a restart, need different random identities.
+        let (now, mut seed) = (self.cluster.now(), DefaultHasher::new());
+        (self.index, now).hash(&mut seed);
+        Manager::new(self.client()).clock(Clock::simulated(now, seed.finish()))
+    }
+}
+
+/// A manager that runs in the background of a test. Dropping it is a crash.
+///
+/// ```
+/// # use std::sync::Arc;
+/// use trimtab::{k8s_openapi::api::core::v1::Namespace, prelude::*};
+/// use trimtab_testing::{FakeCluster, TestManager};
+///
+/// #[derive(Reconciler)]
+/// #[reconciler(kind = Namespace)]
+/// struct Idle;
+/// # impl Reconcile<Namespace> for Idle {
+/// #     async fn reconcile(&self, _: Arc<Namespace>, _: &Context<Namespace>) -> Outcome { Ok(Action::done()) }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let cluster = FakeCluster::new();
+/// let manager = TestManager::start(cluster.manager().controller(Idle));
+/// cluster.settle().await?;
+///
+/// assert_eq!(manager.metric("controller_runtime_reconcile_total", &[("result", "success")]), 4.0);
+/// manager.stop().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+#[must_use = "dropping it stops the manager"]
+pub struct TestManager {
+    pub(crate) task: JoinHandle<Result<(), trimtab::Error>>,
+    stop: Option<oneshot::Sender<()>>,
+    registry: Registry,
+}
+
+impl TestManager {
+    /// Spawns the manager. If it fails, the error is printed, so that a test which then fails shows why.
+    pub fn start(manager: Manager) -> Self {
+        Self::spawn(manager, |error| eprintln!("the manager stopped: {error}"))
+    }
+
+    pub(crate) fn spawn(manager: Manager, on_error: fn(&trimtab::Error)) -> Self {
+        let (registry, (stop, stopped)) = (manager.registry().clone(), oneshot::channel());
+        let stopped = async move {
+            if stopped.await.is_err() {
+                std::future::pending().await
+            }
+        };
+        let task = tokio::spawn(async move { manager.run_until(stopped).await.inspect_err(on_error) });
+        Self { task, stop: Some(stop), registry }
+    }
+
+    /// The sum of the series of a metric that have these labels. For a histogram it is the number of observations.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such series, so that a misspelt name does not pass for zero.
+    #[track_caller]
+    pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        match self.find_metric(name, labels) {
+            Some(sum) => sum,
+            None => panic!("the manager has no metric {name} with the labels {labels:?}"),
+        }
+    }
+
+    pub(crate) fn find_metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let families = self.registry.gather();
+        let family = families.iter().find(|family| family.name() == name)?;
+        let encoded = trimtab::prometheus::TextEncoder::new().encode_to_string(std::slice::from_ref(family)).ok()?;
+        let counted = |line: &&str| [" ", "{", "_count"].iter().any(|next| line.starts_with(&format!("{name}{next}")));
+        let labelled = |line: &&str| {
+            labels.iter().all(|(label, value)| {
+                ["{", ","].iter().any(|before| line.contains(&format!("{before}{label}={value:?}")))
+            })
+        };
+        let values =
+            encoded.lines().filter(counted).filter(labelled).filter_map(|line| line.rsplit(' ').next()?.parse().ok());
+        values.reduce(|sum: f64, value| sum + value)
+    }
+
+    /// Shuts the manager down gracefully, and returns what it did. If it has failed already, that is its error.
+    pub async fn stop(mut self) -> Result<(), trimtab::Error> {
+        // The manager may have ended already.
+        let _ = self.stop.take().map(|stop| stop.send(()));
+        (&mut self.task).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+}
+
+impl Drop for TestManager {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

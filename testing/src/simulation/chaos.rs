@@ -1,0 +1,144 @@
+//! The faults of one run. Each seed draws its own mix, so that a rare fault is not always drowned by a common one.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::sleep};
+
+use super::journal::Journal;
+use crate::{FakeCluster, Fault, Link, Request};
+
+/// A controller that loops without sleeping stops the virtual clock, so only a count can end its run.
+const MOST_REQUESTS: usize = 50_000;
+
+#[derive(Clone)]
+pub(super) struct Chaos(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    crash: Notify,
+    journal: Journal,
+}
+
+struct State {
+    random: Rng,
+    active: bool,
+    /// Percentages of the requests.
+    failing: u8,
+    lost: u8,
+    crashing: u8,
+    watched: BTreeSet<String>,
+    requests: usize,
+}
+
+fn millis(random: &mut Rng, most: u64) -> Duration {
+    Duration::from_millis(random.u64(1..=most))
+}
+
+impl Chaos {
+    pub(super) fn new(seed: u64, journal: Journal) -> Self {
+        let mut random = Rng::with_seed(seed ^ 0x6368_616f_7321);
+        let [failing, lost, crashing] = [[0, 5, 20], [0, 5, 20], [0, 2, 10]].map(|shares| shares[random.usize(..3)]);
+        let state = State { random, active: true, failing, lost, crashing, watched: BTreeSet::new(), requests: 0 };
+        Self(Arc::new(Shared { state: Mutex::new(state), crash: Notify::new(), journal }))
+    }
+
+    pub(super) fn intercept(&self, link: &Link) {
+        let chaos = self.clone();
+        link.intercept(move |request| chaos.choose(request));
+    }
+
+    fn choose(&self, request: &Request) -> Option<Fault> {
+        let state = &mut *self.0.state.lock();
+        state.requests += 1;
+        if state.requests > MOST_REQUESTS {
+            self.0.journal.fail(format!("the manager made more than {MOST_REQUESTS} requests"));
+            return Some(Fault::Hang);
+        }
+        if request.verb == "watch" {
+            state.watched.insert(request.resource.clone());
+        }
+        let random = &mut state.random;
+        if !state.active {
+            None
+        } else if request.is_write() && random.u8(..100) < state.crashing {
+            self.0.crash.notify_one();
+            // The process never hears of this write again, whether it happened or not.
+            Some(if random.bool() { Fault::Hang } else { Fault::StallBody(0) })
+        } else if request.is_write() && random.u8(..100) < state.lost {
+            Some(if random.bool() { Fault::LoseReply } else { Fault::ActThenStatus(504) })
+        } else if random.u8(..100) < state.failing {
+            let (late, cut) = (Fault::Delay(millis(random, 2000)), Fault::CutBody(random.usize(..2000)));
+            let throttled = Fault::RetryAfter(429, Duration::from_secs(1));
+            random.choice([Fault::Status(500), Fault::Status(503), Fault::Unreachable, throttled, late, late, cut])
+        } else {
+            None
+        }
+    }
+
+    /// Disturbs the watches until it is dropped.
+    pub(super) async fn disturb(&self, cluster: &FakeCluster, link: &Link) -> ! {
+        let mut random = self.0.state.lock().random.fork();
+        let pace = [500, 2000, 8000][random.usize(..3)];
+        let note = |text: &str| self.0.journal.note(format!("fault: {text}"));
+        loop {
+            sleep(millis(&mut random, pace)).await;
+            let kind = random.choice(&self.0.state.lock().watched).cloned().unwrap_or_else(|| "*".to_owned());
+            let length = millis(&mut random, 3000);
+            match random.u8(..20) {
+                0..5 => {
+                    note(&format!("events of {kind} lag by {length:?}"));
+                    link.lag(&kind, length);
+                }
+                5..8 => {
+                    note("events no longer lag");
+                    link.lag("*", Duration::ZERO);
+                }
+                8..11 => {
+                    note(&format!("events of {kind} are held for {length:?}"));
+                    link.hold(&kind);
+                    sleep(length).await;
+                    link.release(&kind);
+                }
+                11..13 => {
+                    note(&format!("a partition of {length:?}, whose events are compacted away"));
+                    link.partition();
+                    sleep(length).await;
+                    cluster.compact();
+                    link.heal();
+                }
+                13..15 => self.0.crash.notify_one(),
+                which => {
+                    let (text, end): (_, fn(&Link)) = match which {
+                        15 => ("watches are dropped", Link::drop_watches),
+                        16 => ("watches are cut", Link::cut_watches),
+                        17 => ("watches go silent", Link::silence_watches),
+                        _ => ("watches expire", Link::expire_watches),
+                    };
+                    note(text);
+                    end(link);
+                }
+            }
+        }
+    }
+
+    pub(super) fn calm(&self, link: &Link) {
+        self.0.state.lock().active = false;
+        link.clear_faults();
+        self.intercept(link);
+    }
+
+    pub(super) fn crash(&self) {
+        self.0.crash.notify_one();
+    }
+
+    pub(super) async fn crashed(&self) {
+        self.0.crash.notified().await;
+    }
+
+    /// How long a crashed manager stays down.
+    pub(super) fn downtime(&self) -> Duration {
+        millis(&mut self.0.state.lock().random, 2000)
+    }
+}

@@ -1,0 +1,169 @@
+//! One seed from start to end: faults, convergence, and a restart that must change nothing.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::try_join_all};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use trimtab::{ErrorKind, Manager};
+
+use super::{
+    Describe, Scenario,
+    chaos::Chaos,
+    journal::Journal,
+    scenario::{Goal, Invariant},
+};
+use crate::{FakeCluster, Link, TestManager};
+
+const LONGEST_SCRIPT: Duration = Duration::from_secs(6 * 3600);
+/// The faults go on this long after the scripts, so that the last action meets them too.
+const AFTERMATH: Duration = Duration::from_secs(5);
+const CONVERGENCE: Duration = Duration::from_secs(1800);
+/// At least long enough for a silent watch to be noticed, and at most a little over the longest default backoff.
+const REST: (Duration, Duration) = (Duration::from_secs(150), Duration::from_secs(1100));
+/// Long enough for a restarted manager to wait out its own lease.
+const RESTART: Duration = Duration::from_secs(30);
+
+pub(super) async fn one(seed: u64, describe: &Describe) -> (Result<(), String>, Journal) {
+    let cluster = FakeCluster::builder().seed(seed).build();
+    let (journal, link) = (Journal::new(cluster.clone()), cluster.link("controller"));
+    let mut scenario = Scenario::new(seed, cluster.clone());
+    let play = async {
+        describe(&mut scenario).map_err(|failure| format!("the scenario could not be set up: {failure}"))?;
+        play(seed, &mut scenario, &link, &journal).await
+    };
+    match AssertUnwindSafe(play).catch_unwind().await {
+        Ok(Ok(())) => {}
+        Ok(Err(problem)) => journal.fail(problem),
+        Err(panic) => journal.fail(format!("the scenario panicked: {}", panic_text(&*panic))),
+    }
+    // The hooks hold the cluster that holds them.
+    cluster.clear_hooks();
+    link.clear_faults();
+    (journal.problem().map_or(Ok(()), Err), journal)
+}
+
+async fn play(seed: u64, scenario: &mut Scenario, link: &Link, journal: &Journal) -> Result<(), String> {
+    let Scenario { cluster, build, scripts, invariants, goals, .. } = scenario;
+    let build = build.as_deref().ok_or("the scenario has no manager; call `Scenario::manager`")?;
+    let chaos = Chaos::new(seed, journal.clone());
+    chaos.intercept(link);
+    enforce(cluster, std::mem::take(invariants), journal.clone());
+
+    let phases = async {
+        let scripts = async {
+            let ended = timeout(LONGEST_SCRIPT, try_join_all(scripts.drain(..))).await;
+            ended
+                .map_err(|_| "a script did not end".to_owned())?
+                .map_err(|failure| format!("a script failed: {failure}"))?;
+            sleep(AFTERMATH).await;
+            Ok::<_, String>(())
+        };
+        tokio::select! {
+            biased;
+            ended = scripts => ended?,
+            never = chaos.disturb(cluster, link) => never,
+        }
+        journal.note("the faults stop".to_owned());
+        chaos.calm(link);
+        converge(cluster, goals, journal).await?;
+        restart_changes_nothing(cluster, &chaos, journal).await
+    };
+    let mut manager = None;
+    let result = tokio::select! {
+        biased;
+        () = journal.failed() => Ok(()),
+        problem = keep_running(build, link, &chaos, journal, &mut manager) => Err(problem),
+        result = phases => result,
+    };
+    manager.as_ref().map_or(Ok(()), no_panics).and(result)
+}
+
+fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) {
+    let invariants = Mutex::new(invariants);
+    cluster.on_write(move |cluster| {
+        if let Some(change) = cluster.latest_direct_change() {
+            journal.note(format!("script or node: {change}"));
+        }
+        let Some(mut invariants) = invariants.try_lock() else {
+            return journal.fail("an invariant wrote to the cluster".to_owned());
+        };
+        for (name, check) in invariants.iter_mut() {
+            let problem = match catch_unwind(AssertUnwindSafe(|| check(cluster))) {
+                Ok(Ok(())) => continue,
+                Ok(Err(failure)) => failure.to_string(),
+                Err(panic) => panic_text(&*panic).to_owned(),
+            };
+            journal.fail(format!("the invariant {name:?} is broken: {problem}"));
+        }
+    });
+}
+
+/// Restarts the manager whenever it crashes or gives up, as a Deployment would.
+async fn keep_running(
+    build: &dyn Fn(Manager) -> Manager,
+    link: &Link,
+    chaos: &Chaos,
+    journal: &Journal,
+    slot: &mut Option<TestManager>,
+) -> String {
+    loop {
+        let manager = slot.insert(TestManager::spawn(build(link.manager()), |_| {}));
+        tokio::select! {
+            biased;
+            () = chaos.crashed() => journal.note("fault: the manager crashes".to_owned()),
+            ended = &mut manager.task => match ended {
+                Ok(Err(error)) if error.kind() != ErrorKind::Config => journal.note(format!("the manager exits: {error}")),
+                ended => return format!("the manager cannot run: {ended:?}"),
+            },
+        }
+        if let Err(problem) = no_panics(manager) {
+            return problem;
+        }
+        *slot = None;
+        sleep(chaos.downtime()).await;
+        journal.note("the manager starts again".to_owned());
+    }
+}
+
+fn no_panics(manager: &TestManager) -> Result<(), String> {
+    match manager.find_metric("controller_runtime_reconcile_panics_total", &[]) {
+        Some(count) if count > 0.0 => Err("a reconcile panicked".to_owned()),
+        _ => Ok(()),
+    }
+}
+
+async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> Result<(), String> {
+    let unmet = || goals.iter().find(|(_, holds)| !holds(cluster)).map(|(name, _)| name);
+    let calm_since = journal.elapsed();
+    while let Some(name) = unmet() {
+        if journal.elapsed() - calm_since > CONVERGENCE {
+            return Err(format!("{name:?} did not come true"));
+        }
+        sleep(Duration::from_secs(5)).await;
+    }
+    // A key may still be backing off, for no longer than the faults lasted.
+    sleep(calm_since.clamp(REST.0, REST.1)).await;
+    cluster.settle().await.map_err(|error| error.to_string())?;
+    unmet().map_or(Ok(()), |name| Err(format!("{name:?} came true and did not stay so")))
+}
+
+async fn restart_changes_nothing(cluster: &FakeCluster, chaos: &Chaos, journal: &Journal) -> Result<(), String> {
+    journal.note("the cluster is at rest; everything is reconciled once more".to_owned());
+    let before = cluster.request_count();
+    chaos.crash();
+    sleep(RESTART).await;
+    let mut requests = cluster.requests().into_iter().skip(before);
+    match requests.find(|request| request.changed && !matches!(&*request.resource, "leases" | "events")) {
+        Some(request) => Err(format!("one more reconcile changed something: {request}")),
+        None => Ok(()),
+    }
+}
+
+fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")
+}

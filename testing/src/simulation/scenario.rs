@@ -1,0 +1,67 @@
+//! What a user says about one run.
+
+use std::fmt;
+
+use futures::{FutureExt, future::LocalBoxFuture};
+use trimtab::{Failure, Manager};
+
+use crate::FakeCluster;
+
+pub(super) type Invariant = (String, Box<dyn FnMut(&FakeCluster) -> Result<(), Failure> + Send>);
+pub(super) type Goal = (String, Box<dyn Fn(&FakeCluster) -> bool>);
+
+/// One run of a [`Simulation`](super::Simulation).
+///
+/// For a run to replay, everything in it must take its time from tokio or `Context::now`, and its random numbers
+/// from the [`seed`](Self::seed). Nothing may depend on a `HashMap`'s order, real I/O or another thread.
+pub struct Scenario {
+    seed: u64,
+    pub(super) cluster: FakeCluster,
+    pub(super) build: Option<Box<dyn Fn(Manager) -> Manager>>,
+    pub(super) scripts: Vec<LocalBoxFuture<'static, Result<(), Failure>>>,
+    pub(super) invariants: Vec<Invariant>,
+    pub(super) goals: Vec<Goal>,
+}
+
+impl Scenario {
+    pub(super) fn new(seed: u64, cluster: FakeCluster) -> Self {
+        Self { seed, cluster, build: None, scripts: Vec::new(), invariants: Vec::new(), goals: Vec::new() }
+    }
+
+    /// This run's seed, from which a script can draw its own choices.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The cluster, to install CRDs and seed objects before the manager starts.
+    pub fn cluster(&self) -> &FakeCluster {
+        &self.cluster
+    }
+
+    /// Adds the controllers to a manager that is connected already. It is called again after each crash.
+    pub fn manager(&mut self, build: impl Fn(Manager) -> Manager + 'static) {
+        self.build = Some(Box::new(build));
+    }
+
+    /// Adds what a user does. Scripts run side by side and meet no faults. Pace them with `tokio::time::sleep`.
+    pub fn script(&mut self, script: impl AsyncFnOnce(FakeCluster) -> Result<(), Failure> + 'static) {
+        let cluster = self.cluster.clone();
+        self.scripts.push(async move { script(cluster).await }.boxed_local());
+    }
+
+    /// Adds something that must hold after every change. `check` may also panic, and may remember what it saw.
+    pub fn invariant(&mut self, name: &str, check: impl FnMut(&FakeCluster) -> Result<(), Failure> + Send + 'static) {
+        self.invariants.push((name.to_owned(), Box::new(check)));
+    }
+
+    /// Adds something that must come true within 30 virtual minutes after the faults stop, and stay true.
+    pub fn eventually(&mut self, name: &str, holds: impl Fn(&FakeCluster) -> bool + 'static) {
+        self.goals.push((name.to_owned(), Box::new(holds)));
+    }
+}
+
+impl fmt::Debug for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scenario").field("seed", &self.seed).finish_non_exhaustive()
+    }
+}
