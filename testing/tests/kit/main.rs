@@ -8,5 +8,7 @@ mod limits;
 mod nodes;
 mod rest;
 mod served;
+#[cfg(feature = "trimtab")]
+mod simulation;
 mod widget;
 mod yaml;

@@ -93,7 +93,7 @@ async fn tour() -> Result<Vec<Step>> {
             expired_watches: (now[0] - before[0]) as usize,
             lists: (now[1] - before[1]) as usize,
         };
-        info!(step.conflicts, step.resumed_watches, step.expired_watches, step.lists, "the step is over\n");
+        info!(step.conflicts, step.resumed_watches, step.expired_watches, step.lists, "the step is over");
         before = now;
         steps.push(step);
         anyhow::Ok(())
@@ -132,7 +132,13 @@ async fn tour() -> Result<Vec<Step>> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    tracing_subscriber::fmt().with_env_filter("info,trimtab=debug").with_target(false).without_time().init();
+    let colours = std::io::IsTerminal::is_terminal(&std::io::stdout());
+    tracing_subscriber::fmt()
+        .with_env_filter("info,trimtab=debug")
+        .with_target(false)
+        .without_time()
+        .with_ansi(colours)
+        .init();
     tour().await.map(drop)
 }
 

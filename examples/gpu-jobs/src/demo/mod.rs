@@ -56,6 +56,7 @@ pub async fn run(stay: bool) -> Result<()> {
     Ok(controller.await??)
 }
 
+/// The jobs are submitted in the order of their names, which decides between those of one second.
 async fn story(cluster: &FakeCluster, link: &Link) -> Result<()> {
     let submit = |name, workers, gpus| {
         cluster.create(&TrainingJob::new(name, TrainingJobSpec::new("example.com/train:1", workers, gpus)))
@@ -63,26 +64,26 @@ async fn story(cluster: &FakeCluster, link: &Link) -> Result<()> {
     let edit = |name, spec| cluster.patch::<TrainingJob>("default", name, json!({"spec": spec}));
     let (running, pending) = (Phase::Running, Phase::Pending);
 
-    println!("1. Submit llama: 2 workers of 4 GPUs. Each goes to the node that it leaves fullest.");
-    submit("llama", 2, 4)?;
-    expect(cluster, &[("llama", running, 8)]).await?;
+    println!("1. Submit alpaca: 2 workers of 4 GPUs. Each goes to the node that it leaves fullest.");
+    submit("alpaca", 2, 4)?;
+    expect(cluster, &[("alpaca", running, 8)]).await?;
 
     println!("2. Submit bert: 3 workers of 2 GPUs. Only two would fit, so it gets none and queues.");
     submit("bert", 3, 2)?;
-    expect(cluster, &[("bert", pending, 0), ("llama", running, 8)]).await?;
+    expect(cluster, &[("alpaca", running, 8), ("bert", pending, 0)]).await?;
 
     println!(
-        "3. Edit llama five times in a burst, ending at 3 GPUs a worker. Its pods are replaced; that is no restart."
+        "3. Edit alpaca five times in a burst, ending at 3 GPUs a worker. Its pods are replaced; that is no restart."
     );
     for gpus in [3, 4, 3, 4, 3] {
-        edit("llama", json!({"gpus": gpus}))?;
+        edit("alpaca", json!({"gpus": gpus}))?;
     }
-    expect(cluster, &[("bert", pending, 0), ("llama", running, 6)]).await?;
+    expect(cluster, &[("alpaca", running, 6), ("bert", pending, 0)]).await?;
 
     println!("4. Drop the controller's watches, and shrink bert to 2 workers. The watches resume, and it starts.");
     link.drop_watches();
     edit("bert", json!({"workers": 2}))?;
-    expect(cluster, &[("bert", running, 4), ("llama", running, 6)]).await?;
+    expect(cluster, &[("alpaca", running, 6), ("bert", running, 4)]).await?;
 
     println!(
         "5. Cut the controller off. Meanwhile gpt is submitted and the history is compacted, so it must list again."
@@ -91,10 +92,10 @@ async fn story(cluster: &FakeCluster, link: &Link) -> Result<()> {
     submit("gpt", 1, 4)?;
     cluster.compact();
     link.heal();
-    expect(cluster, &[("bert", running, 4), ("gpt", pending, 0), ("llama", running, 6)]).await?;
+    expect(cluster, &[("alpaca", running, 6), ("bert", running, 4), ("gpt", pending, 0)]).await?;
 
-    println!("6. Delete llama. Its finalizer holds it until its pods are gone, and then gpt gets the GPUs.");
-    cluster.delete::<TrainingJob>("default", "llama")?;
+    println!("6. Delete alpaca. Its finalizer holds it until its pods are gone, and then gpt gets the GPUs.");
+    cluster.delete::<TrainingJob>("default", "alpaca")?;
     expect(cluster, &[("bert", running, 4), ("gpt", running, 4)]).await?;
 
     let restarts: i32 =

@@ -1,0 +1,9 @@
+//! The controller on the fake, and the program as a user runs it.
+
+mod behaviour;
+mod command_line;
+#[path = "../common/mod.rs"]
+mod common;
+mod monitoring;
+mod process;
+mod real;

@@ -1,0 +1,6 @@
+mod deletion;
+mod outcomes;
+mod own_writes;
+mod reads;
+mod triggers;
+mod writes;

@@ -1,0 +1,110 @@
+//! Tracked reads.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
+use serde_json::json;
+use trimtab::prelude::*;
+
+use crate::{probe::*, world::*};
+
+in_both_modes![
+    a_get_wakes_its_reader_also_if_it_found_nothing,
+    a_list_wakes_its_reader_when_the_old_or_the_new_object_matches,
+    a_change_during_the_reconcile_is_not_lost,
+    a_successful_run_replaces_the_reads_and_a_failed_one_adds_to_them,
+    a_predicate_filters_updates_but_not_entering_or_leaving,
+    a_read_that_the_cache_cannot_answer_is_an_error_that_says_what_to_do,
+];
+
+fn edit(world: &World, name: &str) {
+    world.put_map(name, json!({"data": {"at": world.cluster.now().to_string()}}));
+}
+
+fn label(world: &World, name: &str, app: &str) {
+    world.put_map(name, json!({"metadata": {"labels": {"app": app}}}));
+}
+
+async fn a_get_wakes_its_reader_also_if_it_found_nothing(world: World) {
+    ["a", "b"].into_iter().for_each(|name| drop(world.put(name, 1)));
+    let reconcile: Hook = hook!(|_, cx, _| {
+        cx.get::<ConfigMap>(cx.key().clone()).await?;
+        cx.scan(Query::<ConfigMap>::all()).await?
+    });
+    let (_manager, runs) = world.start(reconcile, |c| c).await;
+    assert_eq!(world.caused_by(&runs, || edit(&world, "other")).await, NONE);
+    assert_eq!(world.caused_by(&runs, || edit(&world, "a")).await, ["a"]);
+    assert_eq!(world.caused_by(&runs, || edit(&world, "a")).await, ["a"]);
+    assert_eq!(world.caused_by(&runs, || world.cluster.delete::<ConfigMap>("default", "a")).await, ["a"]);
+}
+
+const BY_APP: Hook =
+    hook!(|_, cx, _| { cx.list(Query::<ConfigMap>::namespace("default").label("app", cx.key().name())).await? });
+
+async fn a_list_wakes_its_reader_when_the_old_or_the_new_object_matches(world: World) {
+    ["a", "b", "c"].into_iter().for_each(|name| drop(world.put(name, 1)));
+    let (_manager, runs) = world.start(BY_APP, |c| c).await;
+    assert_eq!(world.caused_by(&runs, || label(&world, "m", "a")).await, ["a"]);
+    assert_eq!(world.caused_by(&runs, || label(&world, "m", "b")).await, ["a", "b"]);
+    assert_eq!(world.caused_by(&runs, || edit(&world, "m")).await, ["b"]);
+    let elsewhere = json!({"metadata": {"namespace": "kube-system", "labels": {"app": "c"}}});
+    assert_eq!(world.caused_by(&runs, || world.put_map("n", elsewhere)).await, NONE);
+}
+
+async fn a_change_during_the_reconcile_is_not_lost(world: World) {
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        runs.note(cx.get::<ConfigMap>(key("m")).await?.is_some());
+        wait(5).await
+    });
+    let (_manager, runs) = world.start(reconcile, |c| c).await;
+    edit(&world, "m");
+    wait(20).await;
+    assert_eq!(runs.take(), ["a", "false", "a", "true"]);
+}
+
+async fn a_successful_run_replaces_the_reads_and_a_failed_one_adds_to_them(world: World) {
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|widget, cx, _| {
+        cx.get::<ConfigMap>(key(&format!("m{}", widget.spec.size))).await?;
+        if widget.spec.size == 3 {
+            Err(Failure::terminal("no"))?;
+        }
+    });
+    let (_manager, runs) = world.start(reconcile, |c| c).await;
+    for (size, wakers) in [(2, [0, 1, 0]), (3, [0, 1, 1]), (1, [1, 0, 0])] {
+        world.caused_by(&runs, || world.put("a", size)).await;
+        for (name, wakes) in ["m1", "m2", "m3"].into_iter().zip(wakers) {
+            assert_eq!(world.caused_by(&runs, || edit(&world, name)).await.len(), wakes, "{name} at size {size}");
+        }
+    }
+}
+
+async fn a_predicate_filters_updates_but_not_entering_or_leaving(world: World) {
+    world.put("a", 1);
+    label(&world, "m", "other");
+    let (_manager, runs) = world.start(BY_APP, |c| c.reads::<ConfigMap>(Some(Predicate::annotations()))).await;
+    assert_eq!(world.caused_by(&runs, || label(&world, "m", "a")).await, ["a"]);
+    assert_eq!(world.caused_by(&runs, || edit(&world, "m")).await, NONE);
+    let annotate = || world.put_map("m", json!({"metadata": {"annotations": {"x": "1"}}}));
+    assert_eq!(world.caused_by(&runs, annotate).await, ["a"]);
+    assert_eq!(world.caused_by(&runs, || label(&world, "m", "other")).await, ["a"]);
+}
+
+async fn a_read_that_the_cache_cannot_answer_is_an_error_that_says_what_to_do(world: World) {
+    world.put("a", 1);
+    world.corrupt("bad");
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        runs.note(cx.get::<Secret>(key("x")).await.unwrap_err());
+        runs.note(cx.get::<ConfigMap>(Key::new("other", "x")).await.unwrap_err());
+        runs.note(cx.list(Query::<ConfigMap>::namespace("other")).await.unwrap_err());
+        runs.note(cx.get::<ConfigMap>(Key::cluster("x")).await.unwrap_err());
+        runs.note(cx.get::<Node>(cx.key().sibling("x")).await.unwrap_err());
+        runs.note(cx.get::<Widget>(key("bad")).await.unwrap_err());
+        runs.note(cx.list(Query::<Widget>::all()).await?.len())
+    });
+    let (_manager, runs) = world.start(reconcile, |c| c.namespaces(["default"]).cache::<Node>(|watch| watch)).await;
+    let expected =
+        ["a", "`reads(..)`", "`namespaces`", "`namespaces`", "`Key::new`", "`Key::cluster`", "spec.size", "1"];
+    let notes = runs.take();
+    assert_eq!(notes.len(), expected.len());
+    notes.into_iter().zip(expected).for_each(|(note, words)| assert_mentions(note, &[words]));
+}

@@ -1,0 +1,75 @@
+//! The derive: what it accepts, and what it says about mistakes.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
+use serde_json::json;
+use trimtab::{Kind, Watch, informer::Store, prelude::*, queue::Retry};
+use trimtab_testing::TestManager;
+
+use crate::{probe::Runs, world::*};
+
+#[derive(Reconciler)]
+#[reconciler(kind = K, name = "generic", workers = 2, timeout = "1m", resync = "1h", retry = Retry::default())]
+#[reconciler(labels = self.selector, transform = |object| object.meta_mut().annotations = None, keep_managed_fields)]
+#[reconciler(watches(PartialObjectMeta<Secret>, k8s_openapi::api::core::v1::Service, map = everything))]
+struct Generic<K: Kind<DynamicType = ()>, const N: usize> {
+    selector: &'static str,
+    runs: Runs,
+    kind: PhantomData<K>,
+}
+
+fn everything<T, K: Object>(_: &T, reconciled: &Store<K>) -> Vec<K::Key> {
+    reconciled.keys()
+}
+
+impl<K: Kind<DynamicType = ()> + std::fmt::Debug, const N: usize> Reconcile<K> for Generic<K, N> {
+    async fn reconcile(&self, object: Arc<K>, cx: &Context<K>) -> Outcome {
+        self.runs.note(format!("{N} {} {}", cx.key().name(), object.meta().managed_fields.is_some()));
+        Ok(Action::done())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_generic_controller_gets_every_option() {
+    let (world, runs) = (World::new(false, Default::default()), Runs::default());
+    world.put_map("chosen", json!({"metadata": {"labels": {"pick": "me"}}}));
+    world.put_map("other", json!({}));
+    let generic = Generic::<ConfigMap, 7> { selector: "pick=me", runs: runs.clone(), kind: PhantomData };
+    let manager = TestManager::start(world.link.manager().controller(generic));
+    world.settle().await;
+    let add_secret = || world.cluster.load_yaml("{apiVersion: v1, kind: Secret, metadata: {name: s}}").unwrap();
+    assert_eq!(world.caused_by(&runs, add_secret).await, ["7 chosen true"]);
+    assert_eq!(manager.metric("controller_runtime_max_concurrent_reconciles", &[("controller", "generic")]), 2.0);
+}
+
+#[derive(Reconciler)]
+#[reconciler(kind = DynamicObject, source = Watch::dynamic(self.0.clone()), owns(ConfigMap))]
+struct AnyKind(ApiResource);
+
+impl Reconcile<DynamicObject> for AnyKind {
+    async fn reconcile(&self, object: Arc<DynamicObject>, cx: &Context<DynamicObject>) -> Outcome {
+        cx.apply_owned(crate::probe::map("child")).await?;
+        cx.set_status(noted(&object.data["spec"]["size"])).await?;
+        Ok(Action::done())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_that_is_known_only_at_run_time_is_reconciled() {
+    let world = World::new(false, Default::default());
+    world.put("a", 5);
+    let _manager = TestManager::start(world.link.manager().controller(AnyKind(ApiResource::erase::<Widget>(&()))));
+    world.settle().await;
+    world.cluster.delete::<ConfigMap>("default", "child").unwrap();
+    world.settle().await;
+    assert_eq!((AnyKind::NAME, world.widget("a").unwrap().status.unwrap().note.unwrap()), ("any-kind", "5".to_owned()));
+    assert_eq!(world.cluster.list::<ConfigMap>().len(), 1);
+}
+
+#[test]
+#[ignore = "builds the dependencies again, and the compiler's wording differs between its versions"]
+fn mistakes_are_explained_where_they_stand() {
+    trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
+}

@@ -1,0 +1,6 @@
+mod backends;
+mod faults;
+mod kinds;
+mod property;
+mod real;
+mod subscribers;
