@@ -56,17 +56,25 @@ pub(crate) async fn judge(
     } else if !job.spec.has_same_workers_as(&placement.spec) {
         return Ok(Verdict::Withdrawn("Resized", "The spec changed, so the workers are replaced"));
     }
+    let mut stranded = false;
     for (rank, node) in placement.unfinished() {
         let problem = match workers.get(&rank) {
             Some(pod) if pod.is_terminating() => "was deleted",
             Some(pod) if pods::phase(pod) == "Failed" => "failed",
             None if placement.launched => "was deleted",
-            _ if cx.get::<Node>(Key::cluster(node)).await?.is_none() => "lost its node",
-            _ => continue,
+            _ if cx.get::<Node>(Key::cluster(node)).await?.is_some() => continue,
+            Some(pod) if pods::bound_to(pod).is_some() => "lost its node",
+            // It may have been placed on a node that was gone already, and one loss must not count twice.
+            _ => {
+                stranded = true;
+                continue;
+            }
         };
         return Ok(Verdict::Failed(format!("Worker {rank} on {node} {problem}")));
     }
-    if !all_bound(placement, workers) && patience_left(placement.placed_at.0, cx.now()).is_none() {
+    if stranded {
+        return Ok(Verdict::Withdrawn("NotBound", "A node went before its worker was bound, so the job queues again"));
+    } else if !all_bound(placement, workers) && patience_left(placement.placed_at.0, cx.now()).is_none() {
         return Ok(Verdict::Withdrawn("NotBound", "A worker was not bound within 5 minutes, so the job queues again"));
     }
     Ok(Verdict::Going)

@@ -119,14 +119,13 @@ fn act(cluster: &FakeCluster, nodes: &Nodes, broken: &Broken, random: &mut Rng) 
             cluster.delete::<Pod>("default", &pod.name_any())?;
         }
         (7, Some(pod)) => {
-            // A node is replaced. What was placed there, or is until the controller hears of it, loses its node.
-            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default();
-            for job in cluster.list::<TrainingJob>() {
-                let mut broken = broken.lock().unwrap();
-                let attempts = broken.entry(job.uid().unwrap()).or_default();
-                attempts.insert(format!("lost {node}"));
+            let node_of = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default();
+            let node = node_of(pod);
+            cluster.list::<Pod>().iter().filter(|pod| node_of(pod) == node).for_each(|pod| blame(pod));
+            // Its pods run on for a moment, so the node may be gone already.
+            if cluster.delete::<Node>("", &node).is_err() {
+                return Ok(());
             }
-            cluster.delete::<Node>("", &node)?;
             cluster.create(&gpu_node(&format!("node-{}", random.u32(2..)), GPUS)?)?;
         }
         (_, Some(pod)) => {

@@ -6,16 +6,17 @@ const HASH_LENGTH: u32 = 10;
 
 /// A name for a child of the object named `parent`, which is valid for any kind, and as a host name or label value.
 ///
-/// It is as much of `parent` as fits, a 50-bit hash of both arguments, and `suffix`. So different arguments give
+/// It is as much of `parent` as fits, a 50-bit hash of all of it, and `suffix`. So different arguments give
 /// different names, and the same ones give the same name in every release.
 ///
 /// ```
-/// assert_eq!(trimtab::child_name("llama", "0"), "llama-HASH-0");
+/// assert_eq!(trimtab::child_name("llama", "0"), "llama-h7orqh2pel-0");
 /// assert!(trimtab::child_name(&"3.".repeat(126), "service").len() <= 63);
 /// ```
 pub fn child_name(parent: &str, suffix: &str) -> String {
-    let hash = stable_hash(parent, suffix);
-    let suffix = readable(suffix, LONGEST_SUFFIX);
+    let (given, suffix) = (suffix, readable(suffix, LONGEST_SUFFIX));
+    // Siblings share their hash, and so sort by suffix, unless the suffix had to be changed.
+    let hash = stable_hash(parent, if suffix == given { "" } else { given });
     let letter = if parent.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "x" };
     let start = readable(&format!("{letter}{parent}"), LONGEST - hash.len() - suffix.len() - 2);
     format!("{start}-{hash}-{suffix}").trim_end_matches('-').to_owned()

@@ -86,6 +86,9 @@ async fn play(seed: u64, scenario: &mut Scenario, link: &Link, journal: &Journal
 fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) {
     let invariants = Mutex::new(invariants);
     cluster.on_write(move |cluster| {
+        if journal.problem().is_some() {
+            return;
+        }
         if let Some(change) = cluster.latest_direct_change() {
             journal.note(format!("script or node: {change}"));
         }

@@ -155,6 +155,16 @@ async fn each_kind_of_failure_is_one_restart_until_the_limit_and_the_end_is_fina
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lost_node_that_the_cache_still_shows_is_one_restart() {
+    let lab = Lab::new(&[("a", 4), ("b", 8)]);
+    lab.submit("job", 1, 4).await;
+    lab.cluster.link("controller").lag("nodes", Duration::from_secs(3));
+    lab.cluster.delete::<Node>("", "a").unwrap();
+    wait(10).await;
+    assert_eq!((lab.state("job"), lab.status("job").attempts), ((Running, 4, 1), 3));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_crash_between_two_pods_creates_the_rest_and_is_no_restart() {
     let mut lab = Lab::new(&[("a", 8)]);
     let link = lab.cluster.link("controller");
@@ -240,7 +250,7 @@ async fn a_stored_job_is_carried_on() {
     assert_eq!((lab.state("llama"), lab.status("llama").attempts), ((Running, 2, 1), 2));
     assert_eq!(
         (pod.name_any(), lab.cluster.list::<Service>()[0].name_any()),
-        ("llama-HASH-1".into(), "llama-HASH-workers".into())
+        ("llama-h7orqh2pel-1".into(), "llama-h7orqh2pel-workers".into())
     );
     let labels = ["attempt", "job-uid", "rank"].map(|name| format!("training.example.com/{name}"));
     assert!(
