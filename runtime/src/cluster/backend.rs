@@ -18,6 +18,8 @@ use crate::source::{ListerWatcher, SourceError, SourceEvent, SourceStream, async
 const PAGES_FOR: Duration = Duration::from_secs(3600);
 /// A server that ignores the request for a streaming list never marks its end. This many such lists count as a refusal.
 const UNFINISHED_LISTS: u32 = 2;
+/// A list of no more objects than this is never paused to save CPU.
+const SMALL_LIST: u64 = 200;
 
 pub(super) struct Backend {
     endpoint: Endpoint,
@@ -53,7 +55,7 @@ impl Backend {
     async fn open_watch(&self, parameters: &[(&str, &str)]) -> Result<Events, Trouble> {
         let parameters = [&[("watch", "true"), ("allowWatchBookmarks", "true")], parameters].concat();
         let reader = self.endpoint.open(&parameters, Lines::new(self.endpoint.size_limit)).await?;
-        Ok(Events { reader, decoder: self.decoder.clone(), endpoint: self.endpoint.clone(), listing: None })
+        Ok(Events { reader, decoder: self.decoder.clone(), endpoint: self.endpoint.clone(), listing: None, count: 0 })
     }
 
     async fn streaming_list<K: Kind>(&self) -> Result<SourceStream<K>, Trouble> {
@@ -112,10 +114,13 @@ struct Events {
     endpoint: Endpoint,
     /// Set until the end of a streaming list.
     listing: Option<Arc<Mutex<Streaming>>>,
+    count: u64,
 }
 
 impl Events {
     async fn next<K: Kind>(&mut self) -> Result<Option<SourceEvent<K>>, Trouble> {
+        self.count += 1;
+        self.reader.bulk = self.listing.is_some() && self.count > SMALL_LIST;
         let line = match self.reader.next().await {
             Ok(Some(line)) => line,
             Ok(None) if !self.reader.framer.is_between_frames() => {

@@ -1,9 +1,9 @@
-//! Decodes one frame, in two passes.
+//! Decodes one frame. `managedFields` is cut out of the text, so it is never built.
 //!
-//! The first reads only the metadata, so an object that does not fit its Rust type is still known by name and
-//! version. It also finds `managedFields`, which the second pass then never sees.
+//! The usual watch event is decoded in one pass. Anything else takes two, of which the first reads only the
+//! metadata, so an object that does not fit its Rust type is still known by name and version.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
 use kube::core::{ApiResource, Status};
 use serde::{
@@ -12,7 +12,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Key, Kind, redact};
+use super::{Key, Kind, frames::find_managed_fields, redact};
 use crate::{
     error::{contain, truncated},
     source::SourceEvent,
@@ -43,6 +43,13 @@ pub(super) struct Meta<'a> {
 }
 
 impl Meta<'_> {
+    /// A raw value borrows from the text that it was read from, so its address gives its place.
+    fn managed_fields_in(&self, text: &str) -> Option<Range<usize>> {
+        let value = self.managed_fields?.get();
+        let start = value.as_ptr() as usize - text.as_ptr() as usize;
+        Some(start..start + value.len())
+    }
+
     pub(super) fn key(&self) -> Result<Key, Malformed> {
         if self.name.is_empty() { Err(Malformed) } else { Ok(Key::new(&self.namespace, &self.name)) }
     }
@@ -114,11 +121,14 @@ impl Decoder {
 
     pub(super) fn item<K: Kind>(&mut self, frame: &[u8]) -> Result<SourceEvent<K>, Malformed> {
         let (head, text) = parse::<Head>(frame)?;
-        let object = typed(self.prepare(text, &head.metadata, head.kind.is_none()));
+        let object = typed(self.prepare(text, head.metadata.managed_fields_in(text), head.kind.is_none()));
         changed(head.metadata, object)
     }
 
     pub(super) fn line<K: Kind>(&mut self, frame: &[u8]) -> Result<WatchLine<K>, Malformed> {
+        if let Some(event) = self.usual_line(frame) {
+            return Ok(WatchLine::Event(event));
+        }
         let (Line { kind, object: Head { metadata, .. } }, text) = parse(frame)?;
         if kind == "ERROR" {
             return Ok(WatchLine::Error(parse::<Wrapped<_>>(frame)?.0.object));
@@ -127,7 +137,7 @@ impl Decoder {
             return Err(Malformed);
         }
         let mut object = || {
-            let wrapped = typed::<Wrapped<K>>(self.prepare(text, &metadata, false));
+            let wrapped = typed::<Wrapped<K>>(self.prepare(text, metadata.managed_fields_in(text), false));
             wrapped.map(|wrapped| wrapped.object).map_err(|reason| reason.replacen("object.", "", 1))
         };
         Ok(WatchLine::Event(match &*kind {
@@ -144,9 +154,21 @@ impl Decoder {
         }))
     }
 
-    /// `text` as the second pass should see it.
-    fn prepare<'a>(&'a mut self, text: &'a str, meta: &Meta<'_>, add_types: bool) -> &'a str {
-        let skipped = meta.managed_fields.filter(|_| !self.keep_managed_fields).map(RawValue::get);
+    /// An addition or a change, spelled as an API server spells it, whose object decodes.
+    fn usual_line<K: Kind>(&mut self, frame: &[u8]) -> Option<SourceEvent<K>> {
+        let starts = [r#"{"type":"ADDED","object":"#, r#"{"type":"MODIFIED","object":"#];
+        let object = starts.iter().find_map(|start| frame.strip_prefix(start.as_bytes()))?.strip_suffix(b"}\n")?;
+        let text = self.prepare(std::str::from_utf8(object).ok()?, Some(find_managed_fields(object)?), false);
+        let object: K = contain(|| serde_json::from_str(text).ok())??;
+        let meta = object.meta();
+        let identified = [&meta.name, &meta.uid, &meta.resource_version].iter().all(|field| field.as_ref().is_some_and(|text| !text.is_empty()));
+        let version = meta.resource_version.clone().filter(|_| identified)?;
+        Some(SourceEvent::Changed { object, version })
+    }
+
+    /// `text` as it should be decoded.
+    fn prepare<'a>(&'a mut self, text: &'a str, managed_fields: Option<Range<usize>>, add_types: bool) -> &'a str {
+        let skipped = managed_fields.filter(|_| !self.keep_managed_fields);
         if skipped.is_none() && !add_types {
             return text;
         }
@@ -158,11 +180,9 @@ impl Decoder {
             from = 1;
         }
         if let Some(skipped) = skipped {
-            // A raw value borrows from `text`, so its address gives its place.
-            let start = skipped.as_ptr() as usize - text.as_ptr() as usize;
-            self.scratch.push_str(&text[from..start]);
+            self.scratch.push_str(&text[from..skipped.start]);
             self.scratch.push_str("null");
-            from = start + skipped.len();
+            from = skipped.end;
         }
         self.scratch.push_str(&text[from..]);
         &self.scratch

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{Request, header};
 use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Scope, Transport,
@@ -22,6 +22,10 @@ use crate::source::SourceError;
 const REPLY_DEADLINE: Duration = Duration::from_secs(65);
 /// A healthy watch gets a bookmark every minute.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(90);
+/// A server sends a streaming list object by object, and waking for each costs more than decoding it. So when a
+/// chunk took this long to come, the reader pauses and lets the socket gather more.
+const SERVER_IS_SLOWER: Duration = Duration::from_micros(100);
+const GATHERING: Duration = Duration::from_millis(4);
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -66,7 +70,7 @@ impl Endpoint {
             let response =
                 self.transport.send(request).await.map_err(|error| Trouble::Transport(redact::describe(&error)))?;
             if response.status().is_success() {
-                return Ok(Reader { body: response.into_body(), chunk: Bytes::new(), framer });
+                return Ok(Reader { body: response.into_body(), chunk: Bytes::new(), framer, bulk: false });
             }
             let wait = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let mut status = refusal(response).await;
@@ -141,6 +145,8 @@ pub(super) struct Reader<F> {
     body: Body,
     chunk: Bytes,
     pub(super) framer: F,
+    /// Set while throughput matters more than latency.
+    pub(super) bulk: bool,
 }
 
 impl<F: Framer> Reader<F> {
@@ -149,10 +155,14 @@ impl<F: Framer> Reader<F> {
             if let Some(frame) = self.framer.next(&mut self.chunk).map_err(Trouble::Frame)? {
                 return Ok(Some(frame));
             }
+            let asked = Instant::now();
             match timeout(SILENCE_DEADLINE, self.body.frame()).await.map_err(|_| Trouble::Silent)? {
                 Some(Ok(frame)) => self.chunk = frame.into_data().unwrap_or_default(),
                 Some(Err(error)) => return Err(Trouble::Transport(redact::describe(&error))),
                 None => return Ok(None),
+            }
+            if self.bulk && asked.elapsed() > SERVER_IS_SLOWER {
+                sleep(GATHERING).await;
             }
         }
     }

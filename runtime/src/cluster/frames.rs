@@ -1,5 +1,7 @@
 //! Cuts a byte stream into objects without parsing them. Memory is bounded by the size limit of one object.
 
+use std::ops::Range;
+
 use bytes::{Buf, Bytes};
 
 #[derive(Debug, PartialEq)]
@@ -81,31 +83,47 @@ impl Nesting {
     /// The length of `bytes` up to and including the first bracket for which `stop` holds. `stop` gets the
     /// bracket, and the depth after it.
     fn scan(&mut self, bytes: &[u8], stop: impl Fn(u8, usize) -> bool) -> Option<usize> {
-        let mut at = 0;
-        while at < bytes.len() {
-            if std::mem::take(&mut self.escaped) {
-                at += 1;
-            } else if self.in_string {
-                at += memchr::memchr2(b'"', b'\\', &bytes[at..])? + 1;
-                self.escaped = bytes[at - 1] == b'\\';
-                self.in_string = self.escaped;
-            } else {
-                let byte = bytes[at];
-                at += 1;
-                match byte {
-                    b'{' | b'[' => self.depth += 1,
-                    b'}' | b']' => self.depth = self.depth.saturating_sub(1),
-                    _ => {
-                        self.in_string = byte == b'"';
-                        continue;
-                    }
-                }
-                if stop(byte, self.depth) {
-                    return Some(at);
+        let mut at = usize::from(!bytes.is_empty() && std::mem::take(&mut self.escaped));
+        loop {
+            while self.in_string {
+                // Most strings are short, so a plain loop beats a call to `memchr`.
+                at += bytes.get(at..)?.iter().position(|&byte| byte == b'"' || byte == b'\\')? + 1;
+                self.in_string = bytes[at - 1] == b'\\';
+                self.escaped = self.in_string && at == bytes.len();
+                at += usize::from(self.in_string);
+            }
+            let byte = *bytes.get(at)?;
+            at += 1;
+            match byte {
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                _ => {
+                    self.in_string = byte == b'"';
+                    continue;
                 }
             }
+            if stop(byte, self.depth) {
+                return Some(at);
+            }
         }
-        None
+    }
+}
+
+/// Where the value of `metadata.managedFields` is in an object, if it is spelled as an API server spells it.
+pub(super) fn find_managed_fields(object: &[u8]) -> Option<Range<usize>> {
+    let (mut nesting, mut at) = (Nesting::default(), 0);
+    let mut advance = |stop: fn(u8, usize) -> bool| {
+        at += nesting.scan(&object[at..], stop)?;
+        Some(at)
+    };
+    while !object[..advance(|byte, depth| (byte, depth) == (b'{', 2))?].ends_with(b",\"metadata\":{") {}
+    loop {
+        let start = advance(|byte, depth| (byte, depth) == (b'[', 3) || depth < 2)?;
+        if object[..start].ends_with(b",\"managedFields\":[") {
+            return Some(start - 1..advance(|_, depth| depth == 2)?);
+        } else if object[start - 1] != b'[' {
+            return None;
+        }
     }
 }
 

@@ -84,8 +84,11 @@ impl<K: Serialize + DeserializeOwned> Packer<K> for Zstd {
         let checked = || {
             let mut json = Vec::with_capacity(4096);
             serde_json::to_writer(&mut json, object).ok()?;
-            // Serde attributes can make a type unable to read what it wrote, and a read has no way to fail.
-            read::<K>(&json)?;
+            // Serde attributes can make a type unable to read what it wrote, and a read has no way to fail. The
+            // built-in kinds have generated code that can, and the check would be a quarter of their cost.
+            if !std::any::type_name::<K>().starts_with("k8s_openapi") {
+                read::<K>(&json)?;
+            }
             self.compress(&json).ok()
         };
         let packed = contain(checked).flatten();

@@ -11,7 +11,7 @@ use crate::cluster::frames::{FrameError, Framer, Items, Lines};
 const LIMIT: usize = 4096;
 
 fn object(number: usize, text: &str) -> Value {
-    let meta = json!({"name": format!("n{number}"), "namespace": "ns", "uid": "u", "resourceVersion": "7"});
+    let meta = json!({"name": format!("n{number}"), "namespace": "ns", "uid": "u", "resourceVersion": "7", "finalizers": [text]});
     json!({"metadata": meta, "data": {"items": text, text: "managedFields"}})
 }
 
@@ -23,6 +23,7 @@ fn on_the_wire(mut object: Value) -> Value {
 #[derive(Clone, Copy, Debug)]
 enum Shape {
     Watch,
+    UsualWatch,
     VersionFirst,
     VersionLastAndPretty,
 }
@@ -32,6 +33,7 @@ fn stream(shape: Shape, texts: &[String]) -> Vec<u8> {
     let meta = json!({"resourceVersion": "9"});
     match shape {
         Shape::Watch => items.iter().map(|item| format!("{}\n", json!({"type": "ADDED", "object": item}))).collect(),
+        Shape::UsualWatch => items.iter().map(|item| format!("{{\"type\":\"ADDED\",\"object\":{item}}}\n")).collect(),
         Shape::VersionFirst => format!(r#"{{"other":[1],"metadata":{meta},"items":{}}}"#, json!(items)),
         Shape::VersionLastAndPretty => format!("{:#}", json!({"items": items, "metadata": meta})),
     }
@@ -43,7 +45,7 @@ fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigM
     ends.sort_unstable();
     let (mut lines, mut items, mut objects) = (Lines::new(LIMIT), Items::new(LIMIT), Vec::new());
     let mut decoder = Decoder::new(&ApiResource::erase::<ConfigMap>(&()), false);
-    let watch = matches!(shape, Shape::Watch);
+    let watch = matches!(shape, Shape::Watch | Shape::UsualWatch);
     for piece in ends.windows(2) {
         let mut chunk = Bytes::copy_from_slice(&bytes[piece[0]..piece[1]]);
         while let Some(frame) = if watch { lines.next(&mut chunk) } else { items.next(&mut chunk) }.ok()? {
@@ -61,7 +63,7 @@ fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigM
 }
 
 fn shapes() -> impl Strategy<Value = Shape> {
-    prop::sample::select(vec![Shape::Watch, Shape::VersionFirst, Shape::VersionLastAndPretty])
+    prop::sample::select(vec![Shape::Watch, Shape::UsualWatch, Shape::VersionFirst, Shape::VersionLastAndPretty])
 }
 
 fn texts() -> impl Strategy<Value = Vec<String>> {
@@ -126,4 +128,12 @@ fn a_bad_field_is_named_and_its_value_is_not() {
 #[test]
 fn an_empty_metadata_list_has_null_for_its_items() {
     assert_eq!(read(Shape::VersionFirst, br#"{"metadata":{"resourceVersion":"1"},"items":null}"#, &[]), Some(vec![]));
+}
+
+#[test]
+fn only_the_managed_fields_of_the_objects_own_metadata_are_found() {
+    let found = |text: &'static str| find_managed_fields(text.as_bytes()).map(|range| &text[range]);
+    assert_eq!(found(r#"{"a":{"b":1,"managedFields":[1]},"metadata":{"c":[],"managedFields":[2,"]"]}}"#), Some(r#"[2,"]"]"#));
+    assert_eq!(found(r#"{"a":1,"metadata":{"c":{"d":1,"managedFields":[1]}},"spec":{"e":1,"managedFields":[2]}}"#), None);
+    assert_eq!(found(r#"{"spec":{"a":1,"metadata":{"b":1,"managedFields":[1]}}}"#), None);
 }
