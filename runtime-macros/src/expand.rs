@@ -1,22 +1,19 @@
 //! Writes the implementation. Each call keeps the span of its attribute, so the compiler's errors point there.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::{DeriveInput, Type, parse_quote, spanned::Spanned};
 
 use crate::parse::{Cache, Declared, Related, Role};
 
 pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenStream {
     let Declared { kind, name, parts } = declared;
-    let mut caches = vec![(kind, &parts.cache)];
-    for related in parts.related.iter().filter(|related| !matches!(related.role, Role::Writes(_))) {
-        caches.extend(related.types.iter().map(|ty| (ty, &related.cache)));
-    }
-    // A type can be listed twice. If one mention gives its source, another must not ask for a watch.
-    let text = |ty: &Type| ty.to_token_stream().to_string();
-    let sourced: Vec<_> = caches.iter().filter(|(_, cache)| cache.source.is_some()).map(|(ty, _)| text(ty)).collect();
-    caches.retain(|(ty, cache)| cache.source.is_some() || !cache.calls.is_empty() || !sourced.contains(&text(ty)));
-    let caches = caches.into_iter().map(|(ty, options)| cache(ty, options));
+    // If one mention of a type gives its source, another must not ask for a watch.
+    let caches = declared.caches();
+    let sourced = |text| caches.iter().any(|(_, other, cache)| other == text && cache.source.is_some());
+    let needed =
+        caches.iter().filter(|(_, text, cache)| cache.source.is_some() || !cache.calls.is_empty() || !sourced(text));
+    let caches = needed.map(|(ty, _, options)| cache(ty, options));
 
     let (relations, calls) = (parts.related.iter().map(relation), &parts.calls);
     let predicate = parts.cache.predicate.iter();

@@ -3,8 +3,10 @@
 //! A list mixes types with options, and a type such as `PartialObjectMeta<Pod>` is no `syn::Meta`. So this parses
 //! the tokens itself.
 
+use std::collections::BTreeSet;
+
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     DeriveInput, Error, Expr, Ident, LitInt, LitStr, Result, Token, Type, parenthesized,
     parse::{Parse, ParseStream},
@@ -23,6 +25,8 @@ pub(crate) struct Cache {
     pub(crate) source: Option<Expr>,
     /// Calls on its `Watch`.
     pub(crate) calls: Vec<TokenStream>,
+    /// The text of those that narrow it.
+    scope: BTreeSet<String>,
 }
 
 pub(crate) enum Role {
@@ -66,11 +70,28 @@ impl Declared {
         let missing = || Error::new(input.ident.span(), "say what it reconciles: `#[reconciler(kind = MyResource)]`");
         let default_name =
             || values::name(LitStr::new(&values::kebab_case(&input.ident.to_string()), input.ident.span()));
-        Ok(Self {
-            kind: parts.kind.take().ok_or_else(missing)?,
-            name: parts.name.take().map_or_else(default_name, Ok)?,
-            parts,
-        })
+        let (kind, name) = (parts.kind.take().ok_or_else(missing)?, parts.name.take().map_or_else(default_name, Ok)?);
+        let declared = Self { kind, name, parts };
+        declared.check_scopes().map(|()| declared)
+    }
+
+    /// Each mention of a cached type, with its text. A type can have several, and they describe one cache.
+    pub(crate) fn caches(&self) -> Vec<(&Type, String, &Cache)> {
+        let cached = self.parts.related.iter().filter(|related| !matches!(related.role, Role::Writes(_)));
+        let related = cached.flat_map(|related| related.types.iter().map(|ty| (ty, &related.cache)));
+        let all = std::iter::once((&self.kind, &self.parts.cache)).chain(related);
+        all.map(|(ty, cache)| (ty, ty.to_token_stream().to_string(), cache)).collect()
+    }
+
+    /// Otherwise a selector meant for the children would silently hide objects from the reads of that type.
+    fn check_scopes(&self) -> Result<()> {
+        let caches = self.caches();
+        let differs = |at: &usize| {
+            caches[..*at].iter().any(|first| first.1 == caches[*at].1 && first.2.scope != caches[*at].2.scope)
+        };
+        let rule = "a type has one cache, so give it the same `labels`, `fields` and `namespaces` each time; \
+                    for a second cache, use another type, such as `PartialObjectMeta<T>`";
+        (0..caches.len()).find(differs).map_or(Ok(()), |at| Err(Error::new_spanned(caches[at].0, rule)))
     }
 }
 
@@ -125,6 +146,9 @@ impl Cache {
                     format!("unknown attribute `{name}`; expected one of: {others}, {CACHE}"),
                 ));
             }
+        }
+        if name == "labels" || name == "fields" || name == "namespaces" {
+            self.scope.extend(self.calls.last().map(ToString::to_string));
         }
         Ok(())
     }

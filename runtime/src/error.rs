@@ -100,6 +100,11 @@ impl Failure {
         Self { error: error.into(), terminal: true }
     }
 
+    /// The error inside.
+    pub fn into_inner(self) -> Box<dyn std::error::Error + Send + Sync> {
+        self.error
+    }
+
     /// Whether this came from [`Failure::terminal`].
     pub fn is_terminal(&self) -> bool {
         self.terminal

@@ -77,7 +77,7 @@ pub use crate::{
     error::{Error, ErrorKind, Failure},
     manager::{Endpoints, LeaderElection, Manager, Shutdown},
     object::Object,
-    store::{Index, Query},
+    store::{Index, Query, Store},
 };
 
 /// What most controllers use.

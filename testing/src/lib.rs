@@ -25,7 +25,3 @@ pub use {
     managers::TestManager,
     simulation::{Scenario, Simulation},
 };
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/fake-api-server.md")]
-struct FakeApiServerManual;

@@ -10,7 +10,7 @@ use trimtab::prelude::*;
 
 use crate::{Placement, TrainingJob, pods};
 
-/// How long a pod may stay unbound, and how long an old one may overstay.
+/// How long pods may stay unbound, be refused, or overstay.
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(crate) enum Verdict {
@@ -32,8 +32,10 @@ pub(crate) fn patience_left(since: Timestamp, now: Timestamp) -> Option<Duration
     Duration::try_from(since.checked_add(PATIENCE).ok()?.duration_since(now)).ok().filter(|left| !left.is_zero())
 }
 
-pub(crate) fn all_bound(placement: &Placement, workers: &BTreeMap<i32, &Pod>) -> bool {
-    placement.unfinished().all(|(rank, _)| workers.get(&rank).is_some_and(|pod| pods::bound_to(pod).is_some()))
+/// When the oldest worker that is not bound was created.
+pub(crate) fn unbound_since(workers: &BTreeMap<i32, &Pod>) -> Option<Timestamp> {
+    let unbound = workers.values().filter(|pod| pods::bound_to(pod).is_none());
+    unbound.filter_map(|pod| Some(pod.metadata.creation_timestamp.as_ref()?.0)).min()
 }
 
 /// Also notes in `placement` which workers have succeeded.
@@ -74,7 +76,7 @@ pub(crate) async fn judge(
     }
     if stranded {
         return Ok(Verdict::Withdrawn("NotBound", "A node went before its worker was bound, so the job queues again"));
-    } else if !all_bound(placement, workers) && patience_left(placement.placed_at.0, cx.now()).is_none() {
+    } else if unbound_since(workers).is_some_and(|since| patience_left(since, cx.now()).is_none()) {
         return Ok(Verdict::Withdrawn("NotBound", "A worker was not bound within 5 minutes, so the job queues again"));
     }
     Ok(Verdict::Going)

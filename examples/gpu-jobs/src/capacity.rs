@@ -13,7 +13,7 @@ use crate::{
     placement::{Demand, Machine, Shortfall, place},
     pods,
     quantity::{GPU, gpus_in},
-    report::PODS_STUCK,
+    report::{PODS_REFUSED, PODS_STUCK},
 };
 
 static HOLDING_GPUS: Index<Pod, ()> = Index::new("holding GPUs", |pod| holding(pod).map(drop).into_iter().collect());
@@ -25,9 +25,9 @@ fn holding(pod: &Pod) -> Option<(&str, i64)> {
     Some((pods::node(pod)?, pods::gpus(pod))).filter(|(_, gpus)| *gpus > 0 && !pods::is_finished(pod))
 }
 
-/// A job whose old pods will not go must not keep GPUs from the others for ever.
+/// A job that cannot use GPUs must not keep them from the others for ever.
 fn is_queued(job: &TrainingJob) -> bool {
-    let stuck = job.status.iter().flat_map(|status| &status.conditions).any(|condition| condition.reason == PODS_STUCK);
+    let stuck = job.unscheduled_since(PODS_STUCK).or(job.unscheduled_since(PODS_REFUSED)).is_some();
     let wants_gpus = !job.phase().is_final() && !job.spec.suspend && !job.is_terminating() && job.spec.is_in_range();
     wants_gpus && job.placement().is_none() && !stuck
 }
@@ -97,8 +97,12 @@ pub(crate) async fn find_nodes(
     }
     let less_used =
         |machine: Machine| Machine { free: machine.free - used.get(&*machine.name).unwrap_or(&0), ..machine };
-    let machines = nodes.iter().filter_map(|node| machine(node)).map(less_used).collect();
+    let machines: Vec<_> = nodes.iter().filter_map(|node| machine(node)).map(less_used).collect();
 
+    // Most waiting jobs would not fit even at the head of the queue, and need not look at it.
+    if let Err(shortfall) = place(machines.clone(), &[], &demand(job)) {
+        return Ok(Err(shortfall));
+    }
     let mut ahead = Vec::new();
     for older in queued_before(cx, &jobs, job).await {
         ahead.push(Demand {

@@ -15,7 +15,7 @@ use crate::{
     capacity,
     placement::Shortfall,
     pods,
-    report::{PODS_STUCK, Report},
+    report::{PODS_REFUSED, PODS_STUCK, Report},
 };
 
 /// The controller.
@@ -56,7 +56,11 @@ impl Reconcile<TrainingJob> for TrainingJobs {
         for pod in pods.iter().filter(|pod| !(is_final && pods::is_finished(pod))) {
             cx.delete(&**pod).await?;
         }
-        if !is_final && job.spec.suspend {
+        if let Some(pause) =
+            job.unscheduled_since(PODS_REFUSED).and_then(|since| attempt::patience_left(since, cx.now()))
+        {
+            return Ok(report.save(&pods).await.map(|()| Action::requeue_after(pause))?);
+        } else if !is_final && job.spec.suspend {
             report.enter(Phase::Suspended, "Suspended", "The job is suspended");
         } else if !is_final && !pods.is_empty() {
             return await_old_pods(cx, report, &pods).await;
@@ -102,7 +106,7 @@ impl TrainingJobs {
             }
             Err(Shortfall { nodes, free_gpus, room_for_workers }) => {
                 let message = format!(
-                    "Needs {} x {} GPUs. After older jobs, {nodes} usable nodes have {free_gpus} free, which is room for {room_for_workers} workers",
+                    "Needs {} x {} GPUs. {nodes} usable nodes have {free_gpus} free for it, which is room for {room_for_workers} workers",
                     job.spec.workers, job.spec.gpus
                 );
                 report.enter(Phase::Pending, "InsufficientGPUs", &message);
@@ -121,15 +125,14 @@ async fn pods_of(cx: &Cx, job: &TrainingJob) -> Result<Vec<Arc<Pod>>, trimtab::E
 async fn keep_going(cx: &Cx, job: &TrainingJob, mut report: Report<'_>, mut pods: Vec<Arc<Pod>>) -> Outcome {
     let number = report.status.attempts;
     let Some(placement) = &mut report.status.placement else { return Ok(Action::done()) };
-    if cx.get::<PartialObjectMeta<Service>>(cx.key().sibling(&pods::service_name(job))).await?.is_none() {
-        create(cx, pods::service(job)?).await?;
-    }
-    for stray in pods.iter().filter(|pod| pods::attempt(pod) != Some(number)) {
-        cx.delete(&**stray).await?;
-    }
-    let present: Vec<_> = pods.iter().filter_map(|pod| pods::rank(pod)).collect();
-    for (rank, node) in placement.unfinished().filter(|(rank, _)| !present.contains(rank)) {
-        pods.push(Arc::new(create(cx, pods::worker(job, number, rank, node)?).await?));
+    if let Err(failure) = launch(cx, job, number, placement, &mut pods).await {
+        // A quota or a bad `env` refuses pods, and the job's owner must be able to see that.
+        cx.warning("FailedCreate", &failure.to_string()).await;
+        if !placement.launched && attempt::patience_left(placement.placed_at.0, cx.now()).is_none() {
+            let message = "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as long";
+            end_attempt(cx, job, &mut report, &pods, Verdict::Withdrawn(PODS_REFUSED, message)).await?;
+        }
+        return Err(failure);
     }
 
     let workers = attempt::workers(&pods, number);
@@ -137,24 +140,37 @@ async fn keep_going(cx: &Cx, job: &TrainingJob, mut report: Report<'_>, mut pods
     placement.launched = launched;
     let running =
         placement.unfinished().all(|(rank, _)| workers.get(&rank).is_some_and(|pod| pods::phase(pod) == "Running"));
-    let patience = attempt::patience_left(placement.placed_at.0, cx.now()).unwrap_or_default();
-    let action = if attempt::all_bound(placement, &workers) { Action::done() } else { Action::requeue_after(patience) };
+    let patience =
+        attempt::unbound_since(&workers).map(|since| attempt::patience_left(since, cx.now()).unwrap_or_default());
     if running {
         report.enter(Phase::Running, "WorkersRunning", "Every worker runs or has succeeded");
     } else {
         report.enter(Phase::Starting, "WorkersStarting", "Some workers have not started");
     }
     report.save(&pods).await?;
-    Ok(action)
+    Ok(patience.map_or(Action::done(), Action::requeue_after))
 }
 
-/// A quota or a bad `env` refuses a child, and the job's owner must be able to see that.
-async fn create<T: trimtab::Kind<DynamicType = ()> + serde::Serialize>(cx: &Cx, child: T) -> Result<T, trimtab::Error> {
-    let created = cx.apply_owned(child).await;
-    if let Err(error) = &created {
-        cx.warning("FailedCreate", &error.to_string()).await;
+async fn launch(
+    cx: &Cx,
+    job: &TrainingJob,
+    number: i64,
+    placement: &Placement,
+    pods: &mut Vec<Arc<Pod>>,
+) -> Result<(), Failure> {
+    // An earlier job of the same name may have left its Service behind.
+    let service = cx.get::<PartialObjectMeta<Service>>(cx.key().sibling(&pods::service_name(job))).await?;
+    if service.is_none_or(|service| service.labels().get(pods::JOB_UID) != job.metadata.uid.as_ref()) {
+        cx.apply_owned(pods::service(job)?).await?;
     }
-    created
+    for stray in pods.iter().filter(|pod| pods::attempt(pod) != Some(number)) {
+        cx.delete(&**stray).await?;
+    }
+    let present: Vec<_> = pods.iter().filter_map(|pod| pods::rank(pod)).collect();
+    for (rank, node) in placement.unfinished().filter(|(rank, _)| !present.contains(rank)) {
+        pods.push(Arc::new(cx.apply_owned(pods::worker(job, number, rank, node)?).await?));
+    }
+    Ok(())
 }
 
 /// Gives up the placement. A restart is counted in the same write, and so before any pod is deleted.

@@ -83,8 +83,13 @@ pub(crate) fn slim(pod: &mut Pod) {
         restart_policy: container.restart_policy,
         ..Default::default()
     };
+    let creation_timestamp = pod.creation_timestamp();
     let ours = pod.labels().contains_key(JOB_UID);
-    pod.metadata = kube::core::ObjectMeta { labels: pod.metadata.labels.take().filter(|_| ours), ..Default::default() };
+    pod.metadata = kube::core::ObjectMeta {
+        labels: pod.metadata.labels.take().filter(|_| ours),
+        creation_timestamp,
+        ..Default::default()
+    };
     pod.status = pod.status.take().map(|status| PodStatus { phase: status.phase, ..Default::default() });
     let wants_gpus = gpus(pod) > 0;
     pod.spec = pod.spec.take().filter(|_| wants_gpus).map(|spec| PodSpec {

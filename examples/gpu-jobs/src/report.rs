@@ -7,6 +7,7 @@ use trimtab::{Context, Error};
 
 use crate::{Phase, TrainingJob, TrainingJobStatus, pods};
 
+pub(crate) const PODS_REFUSED: &str = "PodsRefused";
 pub(crate) const PODS_STUCK: &str = "OldPodsStuck";
 
 pub(crate) struct Report<'a> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{
     api::core::v1::EnvVar,
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
 };
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -152,6 +153,13 @@ impl TrainingJob {
     /// Its phase, which is `Pending` until it has a status.
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map_or(Phase::Pending, |status| status.phase)
+    }
+
+    /// When it last lost its GPUs, if `reason` is why its current spec has none.
+    pub(crate) fn unscheduled_since(&self, reason: &str) -> Option<Timestamp> {
+        let scheduled = self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == "Scheduled")?;
+        let applies = scheduled.reason == reason && scheduled.observed_generation == self.metadata.generation;
+        applies.then_some(scheduled.last_transition_time.0)
     }
 
     /// The GPUs that are promised to it.

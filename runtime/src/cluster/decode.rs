@@ -161,7 +161,9 @@ impl Decoder {
         let text = self.prepare(std::str::from_utf8(object).ok()?, Some(find_managed_fields(object)?), false);
         let object: K = contain(|| serde_json::from_str(text).ok())??;
         let meta = object.meta();
-        let identified = [&meta.name, &meta.uid, &meta.resource_version].iter().all(|field| field.as_ref().is_some_and(|text| !text.is_empty()));
+        let identified = [&meta.name, &meta.uid, &meta.resource_version]
+            .iter()
+            .all(|field| field.as_ref().is_some_and(|text| !text.is_empty()));
         let version = meta.resource_version.clone().filter(|_| identified)?;
         Some(SourceEvent::Changed { object, version })
     }

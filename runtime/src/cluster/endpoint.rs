@@ -14,12 +14,10 @@ use super::{
     frames::{FrameError, Framer, Items},
     redact,
     scope::collection_path,
-    transport::refusal,
+    transport::{REPLY_DEADLINE, refusal},
 };
 use crate::source::SourceError;
 
-/// The server gives up on a request after a minute.
-const REPLY_DEADLINE: Duration = Duration::from_secs(65);
 /// A healthy watch gets a bookmark every minute.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(90);
 /// A server sends a streaming list object by object, and waking for each costs more than decoding it. So when a

@@ -199,8 +199,7 @@ impl Shared {
             let nearby = |key: &&Key| key.namespace() == namespace && !key.name().is_empty();
             candidates = self.open.lock().table.keys().map(|(key, _)| key).filter(nearby).cloned().collect();
             let state = informer.store().read();
-            let cached = state.entries.range(write.key.clone()..).map(|(key, _)| key).take_while(nearby);
-            candidates.extend(cached.cloned());
+            candidates.extend(state.ordered(|key, _| nearby(&key)).into_iter().map(|(key, _)| key.clone()));
         }
         let claims = match probe(&endpoint, &write.key, candidates).await {
             Ok(Some(claims)) => claims,

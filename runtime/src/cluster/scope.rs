@@ -45,7 +45,7 @@ impl Scope {
         self.namespaces.binary_search_by(|known| Some(&**known).cmp(&namespace)).ok()
     }
 
-    pub(super) fn has_selector(&self) -> bool {
+    pub(crate) fn has_selector(&self) -> bool {
         !self.labels.selects_all() || !self.fields.is_empty()
     }
 

@@ -1,6 +1,6 @@
 //! Sends requests and counts them. It bypasses `kube`'s own decoding, which logs a body that it cannot read.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
@@ -17,6 +17,9 @@ use crate::{
 
 /// Several times the largest object that an API server stores, even with every character escaped.
 const LARGEST_REPLY: usize = 32 << 20;
+
+/// The server gives up on a request after a minute, and `kube` never does.
+pub(super) const REPLY_DEADLINE: Duration = Duration::from_secs(65);
 
 #[derive(Clone)]
 pub(crate) struct Transport {
@@ -97,7 +100,7 @@ impl Call {
             read_body(response.into_body(), LARGEST_REPLY).await
         };
         let what = self.what;
-        let body = exchange.await.map_err(|error| {
+        let body = in_time(exchange).await.map_err(|error| {
             let (kind, cause) = match &error {
                 kube::Error::Api(status) if is_stale_write(status) => (ErrorKind::Conflict, redact::status(status)),
                 kube::Error::Api(status) => (ErrorKind::Api, redact::status(status)),
@@ -111,6 +114,11 @@ impl Call {
         decode::typed(&String::from_utf8_lossy(&body))
             .map_err(|reason| Error::new(ErrorKind::Undecodable, format!("cannot {what}: the reply is bad: {reason}")))
     }
+}
+
+pub(super) async fn in_time<T>(exchange: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    let late = |_| Err(kube::Error::Service(Error::new(ErrorKind::Api, "the server did not answer in time").into()));
+    tokio::time::timeout(REPLY_DEADLINE, exchange).await.unwrap_or_else(late)
 }
 
 /// The HTTP code of a call that the server refused.

@@ -93,6 +93,7 @@ impl<K: Kind> Watch<K> {
     ///
     /// The runtime needs an object's name, namespace, uid, version, generation, finalizers, owners and deletion
     /// time, so those are put back afterwards. If the function panics, that object is set aside.
+    /// Leave the `status` of a reconciled kind whole: `set_status` and `condition` compare with it.
     pub fn transform<F: Fn(&mut K) + Send + Sync + 'static>(mut self, transform: F) -> Self {
         let guarded = move |object: &mut K| {
             let mut kept = ObjectMeta::default();

@@ -1,6 +1,12 @@
 //! The layer round the client that tells the caches of every write, before its caller hears the reply.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{
+    cell::RefCell,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -11,7 +17,7 @@ use super::{
     Transport,
     fence::Fence,
     ledger::Cache,
-    transport::read_body,
+    transport::{in_time, read_body},
     write::{Aftermath, Write},
 };
 use crate::object::Stamp;
@@ -27,12 +33,18 @@ tokio::task_local! {
 pub(crate) struct Writer {
     pub(crate) transport: Transport,
     pub(crate) fence: Fence,
+    unanswered: AtomicU64,
     pub(super) caches: RwLock<Vec<Arc<dyn Cache>>>,
 }
 
 impl Writer {
     pub(super) fn new(transport: Transport) -> Arc<Self> {
-        Arc::new(Self { transport, fence: Fence::default(), caches: RwLock::default() })
+        Arc::new(Self { transport, fence: Fence::default(), unanswered: 0.into(), caches: RwLock::default() })
+    }
+
+    /// How many writes have ended without a reply. The server may still be working on the latest.
+    pub(crate) fn unanswered(&self) -> u64 {
+        self.unanswered.load(SeqCst)
     }
 
     /// A client whose requests pass through this layer.
@@ -61,8 +73,11 @@ impl Writer {
             .map(|cache| cache.serves(&write.group, &write.plural).then(|| cache.uid(&write.key))?)
             .collect();
         let mut flight = Flight { writer: self, write, body, uids, answered: false };
-        let (head, reply) = self.transport.send(request).await?.into_parts();
-        let reply = read_body(reply, LARGEST_REPLY).await?;
+        let exchange = async {
+            let (head, reply) = self.transport.send(request).await?.into_parts();
+            Ok((head, read_body(reply, LARGEST_REPLY).await?))
+        };
+        let (head, reply) = in_time(exchange).await?;
         flight.record(|write, body| write.answered(body, head.status, &reply));
         Ok(Response::from_parts(head, reply.into()))
     }
@@ -103,6 +118,7 @@ impl Flight<'_> {
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
         if !self.answered {
+            self.writer.unanswered.fetch_add(1, SeqCst);
             self.record(|write, body| Some(write.lost(body)));
         }
     }

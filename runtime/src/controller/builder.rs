@@ -103,13 +103,18 @@ impl<R: Reconciler> Controller<R> {
     /// Caches the Kubernetes kind `T`. `adjust` gets the [`Watch`] declared so far, or a new one.
     pub fn cache<T: Kind<DynamicType = ()>>(mut self, adjust: impl FnOnce(Watch<T>) -> Watch<T>) -> Self {
         let declared = self.plan.declare::<T>().source.take();
-        let watch = declared
-            .and_then(|source| (source.0 as Box<dyn Any>).downcast().ok())
-            .map_or_else(Watch::new, |watch| *watch);
-        self.source(adjust(watch))
+        match declared.map_or_else(|| Ok(Box::default()), |source| (source.0 as Box<dyn Any>).downcast()) {
+            Ok(watch) => self.source(adjust(*watch)),
+            Err(_) => {
+                let kind = std::any::type_name::<T>();
+                self.plan.mistake.get_or_insert(format!("{kind} comes from an informer, which `cache` cannot adjust"));
+                self
+            }
+        }
     }
 
     /// Takes `T` from an informer over any backend, which the manager then runs, or from a dynamic [`Watch`].
+    /// It replaces the cache that was declared for `T`.
     pub fn source<T: Object>(mut self, source: impl Into<CacheSource<T>>) -> Self {
         self.plan.declare().source = Some(source.into());
         self
@@ -180,6 +185,9 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
 
     /// Adds this finalizer before an object's first reconcile, and removes it when [`Cleanup`] is done.
     /// `name` is a domain, a slash and a name. Clusters store it, so keep it the same from release to release.
+    ///
+    /// An object that stops matching the kind's selector keeps the finalizer, and so cannot be deleted until it
+    /// matches again. That is logged.
     pub fn finalizer(mut self, name: &str) -> Self
     where
         R: Cleanup<R::Kind>,

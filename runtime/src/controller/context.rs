@@ -90,6 +90,8 @@ impl<K: Object> Context<K> {
     }
 
     /// A client whose writes later reads reflect. Its own reads go to the server, and subscribe to nothing.
+    ///
+    /// `kube` itself logs a reply that does not decode, content and all. The helpers on this type do not.
     pub fn client(&self) -> Client {
         self.engine.factory.client()
     }

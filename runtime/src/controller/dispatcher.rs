@@ -2,13 +2,9 @@
 //!
 //! A key has a record only while there is something to remember, and none once its object is gone.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    fmt,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::{brake::Brake, explain::Report, tracker::Read};

@@ -34,6 +34,9 @@ use crate::{
     queue::Work,
 };
 
+/// Conflicts are normal, but not this many in a row.
+const QUIET_CONFLICTS: u32 = 10;
+
 pub(super) struct Engine<K: Object> {
     pub(super) name: String,
     pub(super) workers: usize,
@@ -91,6 +94,7 @@ impl<K: Object> Engine<K> {
         self.metrics.group.register(registry, "a controller of this name", move || {
             let Some(engine) = engine.upgrade() else { return };
             let reads: usize = engine.wirings.iter().map(|wiring| wiring.tracked_reads()).sum();
+            engine.metrics.active.set(engine.dispatcher.queue.taken() as i64);
             let records = engine.dispatcher.records.lock().len();
             engine.metrics.tracked_keys.set((reads + records + engine.dispatcher.queue.tracked()) as i64);
         })?;
@@ -114,15 +118,18 @@ impl<K: Object> Engine<K> {
 
         let cx = Context::new(self.clone(), key.clone());
         let mut object_is_gone = false;
-        self.metrics.active.inc();
         let hooks = AssertUnwindSafe(self.run_hooks(&cx, &mut object_is_gone)).catch_unwind();
         let ending = match tokio::time::timeout(self.timeout, hooks).instrument(span.clone()).await {
             Ok(ending) => ending.unwrap_or(Ending::Panic),
             Err(_) => Ending::Timeout,
         };
-        self.metrics.active.dec();
         self.metrics.time.observe((Instant::now() - started).as_secs_f64());
         span.in_scope(|| self.account(&ending));
+        if let Ending::Conflict(error) = &ending
+            && self.dispatcher.queue.failures(key) >= QUIET_CONFLICTS
+        {
+            tracing::warn!(parent: &span, error, "this key keeps losing to newer writes, perhaps its own through a plain `Api`");
+        }
 
         let (succeeded, next) = match ending {
             Ending::Done => (true, None),

@@ -7,7 +7,12 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Action, Context, Outcome, hooks::Hook};
-use crate::{cluster::Kind, error::Result};
+use crate::{
+    cluster::Kind,
+    error::{ErrorKind, Result},
+};
+
+const REMOVAL_TRIES: usize = 4;
 
 struct Finalizer<K: Kind> {
     name: String,
@@ -34,13 +39,27 @@ impl<K: Kind> Finalizer<K> {
             (true, true) => {
                 let action = (self.cleanup)(object, cx).await?;
                 if action == Action::done() {
-                    self.set(cx, false).await?;
+                    self.remove(cx).await?;
                 }
                 Ok(action)
             }
             (false, true) => Ok(Action::done()),
             (false, false) => Err("something removed the finalizer as soon as it was added".into()),
         }
+    }
+
+    /// The cleanup is over whatever has changed since, so a conflict repeats only the patch. Otherwise a slow cleanup
+    /// of an object that changes often could never end.
+    async fn remove(&self, cx: &Context<K>) -> Result<()> {
+        for _ in 1..REMOVAL_TRIES {
+            match self.set(cx, false).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                result => return result,
+            }
+            let Some(reloaded) = cx.reload().await? else { return Ok(()) };
+            cx.see(reloaded, true);
+        }
+        self.set(cx, false).await
     }
 
     /// The patch replaces the whole list, which is safe because it carries the version that the list is from.

@@ -80,11 +80,10 @@ pub trait Reconciler: Reconcile<Self::Kind> + Sized {
 
 pub(super) type Hook<K> = Arc<dyn for<'a> Fn(Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome> + Send + Sync>;
 
+type Method<R, K> = for<'a> fn(Arc<R>, Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome>;
+
 /// Erases the reconciler's type, so that the engine is compiled once for each kind.
-pub(super) fn hook<R: Send + Sync + 'static, K: Object>(
-    reconciler: &Arc<R>,
-    call: for<'a> fn(Arc<R>, Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome>,
-) -> Hook<K> {
+pub(super) fn hook<R: Send + Sync + 'static, K: Object>(reconciler: &Arc<R>, call: Method<R, K>) -> Hook<K> {
     let reconciler = reconciler.clone();
     Arc::new(move |object, cx| call(reconciler.clone(), object, cx))
 }

@@ -78,6 +78,8 @@ pub(super) struct Plan<K: Object> {
     pub(super) reconcile: Hook<K>,
     pub(super) on_deleted: Option<Hook<K>>,
     pub(super) finalizer: Option<String>,
+    /// The first one that the builder noticed.
+    pub(super) mistake: Option<String>,
     pub(super) streams: Vec<BoxStream<'static, K::Key>>,
     /// Each with whether its kind is namespaced.
     pub(super) writes: Vec<(Grant, bool)>,
@@ -97,6 +99,7 @@ impl<K: Object> Plan<K> {
             reconcile,
             on_deleted: None,
             finalizer: None,
+            mistake: None,
             streams: Vec::new(),
             writes: Vec::new(),
             declarations: vec![Box::new(Declaration::<K, K>::new())],
@@ -117,6 +120,9 @@ impl<K: Object> Plan<K> {
     }
 
     fn check(&self) -> Result<()> {
+        if let Some(mistake) = &self.mistake {
+            return Err(Error::config(mistake));
+        }
         let problem = match &self.finalizer {
             _ if self.name.contains('/') || !is_qualified_name(&self.name) => {
                 "its name must be 1 to 63 letters, digits, `-`, `_` or `.`, with a letter or digit at each end"
@@ -167,8 +173,14 @@ impl<K: Object> Plan<K> {
         let wirings =
             self.declarations.into_iter().map(|declaration| declaration.connect(&site)).collect::<Result<_>>()?;
         let keep_deleted = self.on_deleted.is_some();
+        let can_strand = self.finalizer.is_some() && scope.is_some_and(|scope| scope.has_selector());
         let engine = Arc::new(Engine {
-            primary: Arc::new(Primary { dispatcher: dispatcher.clone(), predicate: self.predicate, keep_deleted }),
+            primary: Arc::new(Primary {
+                dispatcher: dispatcher.clone(),
+                predicate: self.predicate,
+                keep_deleted,
+                can_strand,
+            }),
             name: self.name,
             workers: self.workers,
             timeout: self.timeout,

@@ -16,6 +16,7 @@ const LONGEST_MESSAGE: usize = 32_768;
 
 impl<K: Kind + Serialize> Context<K> {
     /// Makes `status` the reconciled object's status. If it is that already, no request is sent.
+    /// A field that `status` lacks is removed, so start from the object's own if others write to it too.
     ///
     /// Fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the object has changed since this run saw
     /// it, so a decision made on an old state is never stored.

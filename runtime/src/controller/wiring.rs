@@ -35,12 +35,17 @@ pub(super) struct Primary<K: Object> {
     pub(super) dispatcher: Arc<Dispatcher<K>>,
     pub(super) predicate: Option<Predicate<K>>,
     pub(super) keep_deleted: bool,
+    /// Set if an object can leave a selector with our finalizer on it.
+    pub(super) can_strand: bool,
 }
 
 impl<K: Object> Primary<K> {
     pub(super) fn attach(self: &Arc<Self>, informer: &Informer<K>) {
         informer.listen(Arc::downgrade(self) as _, |state| {
-            state.entries.keys().for_each(|key| self.dispatcher.queue.add(key.clone(), Priority::Low));
+            state
+                .ordered(|_, _| true)
+                .into_iter()
+                .for_each(|(key, _)| self.dispatcher.queue.add(key.clone(), Priority::Low));
         });
     }
 }
@@ -49,7 +54,12 @@ impl<K: Object> Listener<K> for Primary<K> {
     fn notify(&self, notice: &Notice<'_, K>) {
         let (key, stamp) = (notice.change.key.clone(), Some(notice.change.stamp));
         match &notice.change.effect {
-            Effect::Deleted { last, .. } => self.dispatcher.deleted(key, self.keep_deleted.then(|| last.clone())),
+            Effect::Deleted { last, missed, .. } => {
+                if self.can_strand && !missed && notice.before().is_some_and(|last| !last.is_terminating()) {
+                    tracing::warn!(%key, "the object left the selector with our finalizer; it cannot be deleted until it matches again");
+                }
+                self.dispatcher.deleted(key, self.keep_deleted.then(|| last.clone()));
+            }
             Effect::Added(_) => self.dispatcher.wake(key, Trigger::Plain("created"), stamp),
             Effect::Updated(..) if passes(self.predicate.as_ref(), notice) => {
                 self.dispatcher.wake(key, Trigger::Plain("changed"), stamp);

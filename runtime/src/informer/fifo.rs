@@ -67,9 +67,8 @@ impl<K: Object> DeltaFifo<K> {
                 Delta::Bookmark => {}
                 Delta::Replaced(Listing { number, changed, mut unchanged }) => {
                     unchanged.sort_unstable();
-                    let listed = |key| changed.contains_key(key) || unchanged.binary_search(key).is_ok();
-                    let gone: Vec<_> = state.keys_of(part).filter(|key| !listed(key)).cloned().collect();
-                    gone.iter().for_each(|key| state.remove(key, None, true, changes));
+                    let listed = |key: &K::Key| changed.contains_key(key) || unchanged.binary_search(key).is_ok();
+                    state.unlisted(part, listed).iter().for_each(|key| state.remove(key, None, true, changes));
                     changed.into_iter().for_each(|(key, staged)| put(state, key, staged, changes));
                     list = number;
                 }

@@ -58,6 +58,10 @@ impl<K: Object> Informer<K> {
         Ok(self.store().select(candidates, query))
     }
 
+    fn lists_done(&self) -> Vec<u64> {
+        self.store().read().progress.iter().map(|progress| progress.list).collect()
+    }
+
     async fn read_fresh<T>(
         &self,
         target: Target<'_, K>,
@@ -69,7 +73,7 @@ impl<K: Object> Informer<K> {
             None => None,
         };
         let Some(mut pending) = pending else { return Ok(read(&self.store().read())) };
-        let begun = Instant::now();
+        let (begun, lists) = (Instant::now(), self.lists_done());
         let wait = async {
             pending.settle(self).await?;
             let check = || {
@@ -83,8 +87,11 @@ impl<K: Object> Informer<K> {
         let result = Box::pin(tokio::time::timeout(DEADLINE, wait)).await;
         waited.observe(begun.elapsed().as_secs_f64());
         result.unwrap_or_else(|_| {
-            // The watch may be dead without knowing it, and a list meets every expectation.
-            self.request_list();
+            // The watch may be dead without knowing it, and a list meets every expectation. But if a list is what
+            // held the watch up, asking for another could keep it from ever running.
+            if lists.into_iter().enumerate().all(|(part, done)| self.lists_begun(part) == done) {
+                self.request_list();
+            }
             let (name, seconds) = (self.name(), DEADLINE.as_secs());
             Err(Error::new(
                 ErrorKind::NotSynced,

@@ -37,8 +37,13 @@ impl<K: Object> Notice<'_, K> {
         }
     }
 
+    /// Every state that somebody may have seen or be told of.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &K> {
-        self.before().into_iter().chain(self.after())
+        let other = match &self.change.effect {
+            Effect::Deleted { cached: Some(cached), .. } => Some(&**self.new.get_or_init(|| self.codec.decode(cached))),
+            _ => self.after(),
+        };
+        self.before().into_iter().chain(other)
     }
 }
 

@@ -38,13 +38,13 @@ pub(crate) use self::{
     set::{AnyInformer, InformerSet},
 };
 use self::{fifo::DeltaFifo, listener::Listeners, metrics::Metrics, part::Part, reflector::Reflector};
-pub use crate::store::Store;
 use crate::{
     clock::Clock,
     error::{Error, ErrorKind},
     object::Object,
     signal::Signal,
     source::{ListerWatcher, Remedy},
+    store::Store,
 };
 
 /// Keeps a [`Store`] equal to a source. Clones are handles to the same informer.

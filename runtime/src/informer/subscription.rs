@@ -77,7 +77,7 @@ struct Inbox<K: Object> {
 impl<K: Object> Inbox<K> {
     fn push_all(&self, state: &State<K>, item: fn(Value<K>) -> Item<Value<K>>) {
         let mut backlog = self.backlog.lock();
-        state.entries.iter().for_each(|(key, entry)| backlog.push(key, item(entry.value.clone())));
+        state.ordered(|_, _| true).into_iter().for_each(|(key, entry)| backlog.push(key, item(entry.value.clone())));
     }
 }
 
@@ -86,7 +86,7 @@ impl<K: Object> Listener<K> for Inbox<K> {
         let item = match &notice.change.effect {
             Effect::Added(new) => Item::Added(new.clone()),
             Effect::Updated(old, new) => Item::Updated(old.clone(), new.clone()),
-            Effect::Deleted { last, missed } => Item::Deleted(last.clone(), *missed),
+            Effect::Deleted { last, missed, .. } => Item::Deleted(last.clone(), *missed),
         };
         self.backlog.lock().push(&notice.change.key, item);
         self.waker.wake();

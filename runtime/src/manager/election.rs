@@ -11,7 +11,7 @@ use kube::core::ApiResource;
 use parking_lot::Mutex;
 use prometheus::IntGauge;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
     health::Health,
@@ -88,6 +88,8 @@ pub(super) struct Elector {
     options: LeaderElection,
     key: Key,
     contender: Mutex<Contender>,
+    /// The reply to the last renewal, which saves the next one its read.
+    held: Mutex<Option<Lease>>,
     writer: Arc<Writer>,
     clock: Clock,
     health: Arc<Health>,
@@ -116,7 +118,16 @@ impl Elector {
         let mut group = Group::new(&[("name", &options.name)]);
         let leading = group.gauge("leader_election_master_status", "1 on the leader and 0 on a standby.");
         group.register(factory.registry(), "the election", || {})?;
-        Ok(Self { options, key, contender, writer, clock: clock.clone(), health: health.clone(), leading })
+        Ok(Self {
+            options,
+            key,
+            contender,
+            held: None.into(),
+            writer,
+            clock: clock.clone(),
+            health: health.clone(),
+            leading,
+        })
     }
 
     /// Waits until this replica leads, and returns until when.
@@ -134,9 +145,12 @@ impl Elector {
 
     /// Renews the lease until it is lost.
     pub(super) async fn hold(&self, mut end: Instant) -> Error {
+        let mut last_try = Instant::now();
         let cause = loop {
             let renewal = async {
-                sleep(self.options.retry).await;
+                // Counted from the start of the last try, so that a slow server does not use up the deadline twice.
+                sleep_until(after(last_try, self.options.retry)).await;
+                last_try = Instant::now();
                 self.attempt().await
             };
             match timeout_at(end, renewal).await {
@@ -154,14 +168,17 @@ impl Elector {
     async fn attempt(&self) -> Result<Option<Instant>> {
         let end = after(Instant::now(), self.options.renew);
         let exchange = async {
-            let found = self.read().await?;
+            let held = self.held.lock().take();
+            let found = if held.is_some() { held } else { self.read().await? };
             let record = found.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
             let claim = self.contender.lock().claim(record.as_ref(), Instant::now(), self.clock.now());
             let Some(claim) = claim else { return Ok(None) };
             let method = if found.is_some() { Method::PUT } else { Method::POST };
             let mut lease = found.unwrap_or_default();
             (lease.metadata.name, lease.spec) = (Some(self.key.name().to_owned()), Some(claim));
-            self.call(method, Some(&lease)).await.map(|_| Some(end))
+            let stored = self.call(method, Some(&lease)).await?;
+            *self.held.lock() = Some(stored);
+            Ok(Some(end))
         };
         // Half the deadline, so that one request that hangs leaves time for another.
         let late =

@@ -46,7 +46,10 @@ pub(super) async fn run(manager: Manager, stop: BoxFuture<'_, ()>) -> Result<()>
             Ok(())
         });
     }
-    let quiet = timeout(CANCEL_DEADLINE, run.parts.cancel()).await.is_ok();
+    let unanswered = factory.writer().unanswered();
+    // A write that is cancelled on its way can still land, so then the next leader must wait for the lease to expire.
+    let quiet =
+        timeout(CANCEL_DEADLINE, run.parts.cancel()).await.is_ok() && factory.writer().unanswered() == unanswered;
     if let Some(elector) = run.elector {
         factory.writer().fence.close();
         let lost = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::LeaseLost);

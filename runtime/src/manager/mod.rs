@@ -221,7 +221,7 @@ impl Manager {
     }
 
     /// The roles and bindings that give a ServiceAccount what the controllers and the election declare, and no more.
-    /// They are named after the account. A Lease without a namespace of its own is taken to be in the account's.
+    /// They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its own is taken to be in the account's.
     pub fn rbac(&self, namespace: &str, account: &str) -> Result<Vec<DynamicObject>, Error> {
         let grants = self.controllers.iter().map(|controller| controller.grants()).collect::<Result<Vec<_>, _>>()?;
         let lease = self.election.as_ref().map(|election| election.key(namespace));

@@ -38,15 +38,17 @@ pub(super) fn objects(namespace: &str, account: &str, grants: Vec<Grant>, lease:
         }
     }
 
+    // Another installation may have an account of the same name.
+    let name = format!("{namespace}:{account}");
     let pair = |(place, rules): (Option<String>, Rules)| {
         let role = if place.is_some() { "Role" } else { "ClusterRole" };
         let object = |kind: String, data| DynamicObject {
             types: Some(TypeMeta { api_version: format!("{GROUP}/v1"), kind }),
-            metadata: ObjectMeta { name: Some(account.to_owned()), namespace: place.clone(), ..Default::default() },
+            metadata: ObjectMeta { name: Some(name.clone()), namespace: place.clone(), ..Default::default() },
             data,
         };
         let binding = json!({
-            "roleRef": {"apiGroup": GROUP, "kind": role, "name": account},
+            "roleRef": {"apiGroup": GROUP, "kind": role, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
         });
         let rules: Vec<_> = rules.into_iter().map(rule).collect();

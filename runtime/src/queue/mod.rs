@@ -12,7 +12,7 @@ mod state;
 use std::{fmt, hash::Hash, pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use prometheus::Registry;
+use prometheus::{Registry, local::LocalHistogram};
 use tokio::{sync::Notify, time::Instant};
 
 pub use self::retry::Retry;
@@ -64,6 +64,9 @@ struct Inner<K> {
     state: State<K>,
     limiter: Limiter<K>,
     phase: Phase,
+    /// Kept under the lock that is held anyway, and flushed at a scrape. Atomics would cost more than the queue.
+    waited: LocalHistogram,
+    worked: LocalHistogram,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -76,13 +79,15 @@ enum Phase {
 impl<K: Clone + Eq + Hash> WorkQueue<K> {
     /// An empty queue. `name` labels its metrics.
     pub fn new(name: &str, retry: Retry) -> Self {
-        let inner = Inner { state: State::new(), limiter: Limiter::new(retry, Instant::now()), phase: Phase::Open };
+        let (metrics, limiter) = (Metrics::new(name), Limiter::new(retry, Instant::now()));
+        let (waited, worked) = (metrics.waited.local(), metrics.worked.local());
+        let inner = Inner { state: State::new(), limiter, phase: Phase::Open, waited, worked };
         Self(Arc::new(Shared {
             name: name.to_owned(),
             inner: Mutex::new(inner),
             workers: Notify::new(),
             released: Signal::default(),
-            metrics: Metrics::new(name),
+            metrics,
         }))
     }
 
@@ -120,8 +125,8 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
                     && let Some((key, since)) = inner.state.take(now)
                 {
                     relay.armed &= inner.state.ready() > 0 || inner.state.next_due().is_some();
+                    inner.waited.observe((now - since).as_secs_f64());
                     drop(inner);
-                    self.0.metrics.waited.observe((now - since).as_secs_f64());
                     return Some(Work { queue: self.clone(), key, taken: now, succeeded: false });
                 }
                 if inner.phase != Phase::Open {
@@ -174,7 +179,10 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         let queue = Arc::downgrade(&self.0);
         self.0.metrics.group.register(registry, &format!("the queue {:?}", self.0.name), move || {
             if let Some(queue) = queue.upgrade() {
-                queue.metrics.refresh(&mut queue.inner.lock().state, Instant::now());
+                let mut inner = queue.inner.lock();
+                inner.waited.flush();
+                inner.worked.flush();
+                queue.metrics.refresh(&mut inner.state, Instant::now());
             }
         })
     }
@@ -205,6 +213,11 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
 
     pub(crate) fn position(&self, key: &K) -> Position {
         self.0.inner.lock().state.position(key)
+    }
+
+    /// How many keys are with workers.
+    pub(crate) fn taken(&self) -> usize {
+        self.0.inner.lock().state.taken_at().len()
     }
 
     /// How many entries the queue keeps for keys, to show that none leak.
@@ -286,8 +299,8 @@ impl<K: Clone + Eq + Hash> Drop for Work<K> {
             inner.state.cancel_timers();
         }
         let idle = inner.state.ready() == 0;
+        inner.worked.observe((now - self.taken).as_secs_f64());
         drop(inner);
-        queue.metrics.worked.observe((now - self.taken).as_secs_f64());
         if more {
             queue.workers.notify_one();
         }

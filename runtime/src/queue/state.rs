@@ -1,10 +1,11 @@
 //! The queue's decisions, without a runtime: every method that needs the time is given it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     hash::Hash,
 };
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::Priority;
@@ -54,7 +55,7 @@ pub(super) struct State<K> {
 impl<K: Clone + Eq + Hash> State<K> {
     pub(super) fn new() -> Self {
         Self {
-            slots: HashMap::new(),
+            slots: HashMap::default(),
             high: VecDeque::new(),
             low: BTreeMap::new(),
             timers: BTreeMap::new(),

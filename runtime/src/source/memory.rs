@@ -17,7 +17,7 @@ const HISTORY: usize = 4096;
 
 /// A collection in memory. Clones are handles to the same collection: give one to an informer, and write to another.
 ///
-/// See [`Store`](crate::informer::Store) for an example.
+/// See [`Store`](crate::Store) for an example.
 pub struct Memory<K: Object>(Arc<Shared<K>>);
 
 struct Shared<K: Object> {

@@ -15,6 +15,7 @@ type List<K> = Box<dyn Fn() -> BoxFuture<'static, Result<Vec<K>, Failure>> + Sen
 /// Calls a function again and again, and turns the differences between its answers into events.
 ///
 /// A call that fails, or takes longer than both the interval and a minute, changes nothing and is retried.
+/// Its error is logged as it is.
 ///
 /// ```
 /// use std::time::Duration;

@@ -85,7 +85,7 @@ impl<K: Object> Store<K> {
 
     /// Every key, in order. This decodes nothing.
     pub fn keys(&self) -> Vec<K::Key> {
-        self.read().entries.keys().cloned().collect()
+        self.read().ordered(|_, _| true).into_iter().map(|(key, _)| key.clone()).collect()
     }
 
     /// How many objects there are.

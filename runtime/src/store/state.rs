@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
+
 use super::{
     Query,
     index::{AnyIndex, Term},
@@ -46,14 +48,20 @@ pub(crate) struct Change<K: Object> {
 pub(crate) enum Effect<K> {
     Added(Value<K>),
     Updated(Value<K>, Value<K>),
-    Deleted { last: Value<K>, missed: bool },
+    /// `cached` is what the store held, if the source told a later state.
+    Deleted {
+        last: Value<K>,
+        cached: Option<Value<K>>,
+        missed: bool,
+    },
 }
 
 /// Receives each change as it is made.
 pub(crate) type Changes<'a, K> = dyn FnMut(Change<K>) + 'a;
 
 pub(crate) struct State<K: Object> {
-    pub(crate) entries: BTreeMap<K::Key, Entry<K>>,
+    /// Hashed, because each reconcile looks its object up. Walk it only through `ordered`.
+    pub(crate) entries: HashMap<K::Key, Entry<K>>,
     pub(crate) set_aside: BTreeMap<K::Key, SetAside>,
     pub(crate) progress: Vec<Progress>,
     pub(super) indexes: Vec<AnyIndex<K>>,
@@ -64,7 +72,7 @@ pub(crate) struct State<K: Object> {
 impl<K: Object> State<K> {
     pub(super) fn new(parts: usize) -> Self {
         Self {
-            entries: BTreeMap::new(),
+            entries: HashMap::default(),
             set_aside: BTreeMap::new(),
             progress: vec![Progress::default(); parts],
             indexes: Vec::new(),
@@ -113,14 +121,27 @@ impl<K: Object> State<K> {
         for &term in &old.terms {
             self.postings.remove(&(term, Some(key.clone())));
         }
-        let effect = Effect::Deleted { last: last.unwrap_or(old.value), missed };
+        if self.entries.capacity() > 4096 && self.entries.len() < self.entries.capacity() / 8 {
+            self.entries.shrink_to_fit();
+        }
+        let cached = last.is_some().then(|| old.value.clone());
+        let effect = Effect::Deleted { last: last.unwrap_or(old.value), cached, missed };
         changes(Change { key, stamp: old.stamp.of_deletion(), effect });
     }
 
-    /// The keys that came from source `part`, in order except that those set aside come last.
-    pub(crate) fn keys_of(&self, part: u32) -> impl Iterator<Item = &K::Key> {
-        let stored = self.entries.iter().filter(move |(_, entry)| entry.part == part).map(|(key, _)| key);
-        stored.chain(self.set_aside.iter().filter(move |(_, aside)| aside.part == part).map(|(key, _)| key))
+    /// The entries whose key and entry `keep` accepts, in key order.
+    pub(crate) fn ordered(&self, keep: impl Fn(&K::Key, &Entry<K>) -> bool) -> Vec<(&K::Key, &Entry<K>)> {
+        #[expect(clippy::disallowed_methods, reason = "it is sorted next")]
+        let mut entries: Vec<_> = self.entries.iter().filter(|(key, entry)| keep(key, entry)).collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        entries
+    }
+
+    /// The keys from source `part` that are not `listed`.
+    pub(crate) fn unlisted(&self, part: u32, listed: impl Fn(&K::Key) -> bool) -> Vec<K::Key> {
+        let stored = self.ordered(|key, entry| entry.part == part && !listed(key)).into_iter().map(|(key, _)| key);
+        let aside = self.set_aside.iter().filter(|(key, aside)| aside.part == part && !listed(key));
+        stored.chain(aside.map(|(key, _)| key)).cloned().collect()
     }
 
     /// The latest stamp under `key`, whether the object decoded or not.
@@ -134,6 +155,7 @@ impl<K: Object> State<K> {
 
     pub(super) fn add_index(&mut self, index: AnyIndex<K>, codec: &Codec<K>) {
         self.indexes.push(index);
+        #[expect(clippy::iter_over_hash_type, reason = "the postings come out the same in any order")]
         for (key, entry) in &mut self.entries {
             let known = entry.terms.len();
             catch_up(&self.indexes, key, entry, codec);
@@ -144,7 +166,7 @@ impl<K: Object> State<K> {
     /// Every match of `query` and perhaps more, not decoded. Its index must exist.
     pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
         let Some((_, term)) = query.lookup() else {
-            return self.entries.values().map(|entry| entry.value.clone()).collect();
+            return self.ordered(|_, _| true).iter().map(|(_, entry)| entry.value.clone()).collect();
         };
         let postings = self.postings.range((term, None)..).take_while(|posting| posting.0 == term);
         postings.filter_map(|(_, key)| Some(self.entries.get(key.as_ref()?)?.value.clone())).collect()

@@ -5,7 +5,7 @@ use std::{marker::PhantomData, sync::Arc};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
 use serde_json::json;
-use trimtab::{Kind, Watch, informer::Store, prelude::*, queue::Retry};
+use trimtab::{Kind, Store, Watch, prelude::*, queue::Retry};
 use trimtab_testing::TestManager;
 
 use crate::{probe::Runs, world::*};

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-fn sources(path: &Path) -> Vec<(String, String)> {
+pub(crate) fn sources(path: &Path) -> Vec<(String, String)> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
         Err(_) => fs::read_to_string(path).ok().map(|text| (path.display().to_string(), text)).into_iter().collect(),

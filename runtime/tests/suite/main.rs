@@ -24,5 +24,6 @@ mod informer;
 mod layout;
 mod manager;
 mod probe;
+mod public_api;
 mod queue;
 mod world;

@@ -39,4 +39,8 @@ struct NoMapper;
 #[reconciler(kind = Pod, reads(Node, source = nodes(), packed))]
 struct SourceAndOptions;
 
+#[derive(Reconciler)]
+#[reconciler(kind = Pod, owns(ConfigMap, labels = "ours"), reads(ConfigMap))]
+struct TwoScopes;
+
 fn main() {}

@@ -18,6 +18,7 @@ pub(super) struct Chaos(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     crash: Notify,
+    started: Notify,
     journal: Journal,
 }
 
@@ -41,7 +42,7 @@ impl Chaos {
         let mut random = Rng::with_seed(seed ^ 0x6368_616f_7321);
         let [failing, lost, crashing] = [[0, 5, 20], [0, 5, 20], [0, 2, 10]].map(|shares| shares[random.usize(..3)]);
         let state = State { random, active: true, failing, lost, crashing, watched: BTreeSet::new(), requests: 0 };
-        Self(Arc::new(Shared { state: Mutex::new(state), crash: Notify::new(), journal }))
+        Self(Arc::new(Shared { state: Mutex::new(state), crash: Notify::new(), started: Notify::new(), journal }))
     }
 
     pub(super) fn intercept(&self, link: &Link) {
@@ -129,8 +130,14 @@ impl Chaos {
         self.intercept(link);
     }
 
-    pub(super) fn crash(&self) {
+    /// Crashes the manager, and waits until the controllers of the next one have started.
+    pub(super) async fn restart(&self) {
         self.0.crash.notify_one();
+        self.0.started.notified().await;
+    }
+
+    pub(super) fn note_start(&self) {
+        self.0.started.notify_waiters();
     }
 
     pub(super) async fn crashed(&self) {

@@ -25,7 +25,7 @@ const AFTERMATH: Duration = Duration::from_secs(5);
 const CONVERGENCE: Duration = Duration::from_secs(1800);
 /// At least long enough for a silent watch to be noticed, and at most a little over the longest default backoff.
 const REST: (Duration, Duration) = (Duration::from_secs(150), Duration::from_secs(1100));
-/// Long enough for a restarted manager to wait out its own lease.
+/// How long a restarted manager is watched, from when its controllers start.
 const RESTART: Duration = Duration::from_secs(30);
 
 pub(super) async fn one(seed: u64, describe: &Describe) -> (Result<(), String>, Journal) {
@@ -115,7 +115,12 @@ async fn keep_running(
     slot: &mut Option<TestManager>,
 ) -> String {
     loop {
-        let manager = slot.insert(TestManager::spawn(build(link.manager()), |_| {}));
+        let started = chaos.clone();
+        let manager = build(link.manager()).leader_task("simulation", async move |_| {
+            started.note_start();
+            Ok(())
+        });
+        let manager = slot.insert(TestManager::spawn(manager, |_| {}));
         tokio::select! {
             biased;
             () = chaos.crashed() => journal.note("fault: the manager crashes".to_owned()),
@@ -158,7 +163,7 @@ async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> R
 async fn restart_changes_nothing(cluster: &FakeCluster, chaos: &Chaos, journal: &Journal) -> Result<(), String> {
     journal.note("the cluster is at rest; everything is reconciled once more".to_owned());
     let before = cluster.request_count();
-    chaos.crash();
+    timeout(CONVERGENCE, chaos.restart()).await.map_err(|_| "the manager did not start again")?;
     sleep(RESTART).await;
     let mut requests = cluster.requests().into_iter().skip(before);
     match requests.find(|request| request.changed && !matches!(&*request.resource, "leases" | "events")) {

@@ -190,6 +190,36 @@ async fn a_worker_that_stays_unbound_queues_the_job_again_without_a_restart() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_job_whose_pods_are_refused_lets_others_have_its_gpus() {
+    let lab = Lab::new(&[("a", 8)]);
+    let link = lab.cluster.link("controller");
+    link.intercept(|request| {
+        (request.resource == "pods" && request.name.starts_with("refused")).then_some(Fault::Status(403))
+    });
+    lab.submit("refused", 1, 8).await;
+    lab.submit("young", 1, 8).await;
+    wait(340).await;
+    assert_eq!([lab.state("refused"), lab.state("young")], [(Pending, 0, 0), (Running, 8, 0)]);
+    assert!(lab.cluster.list::<Event>().iter().any(|event| event.reason.as_deref() == Some("FailedCreate")));
+    link.clear_faults();
+    lab.finish("young", true).await;
+    wait(300).await;
+    assert_eq!(lab.state("refused"), (Running, 8, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_service_that_an_earlier_job_left_is_taken_over() {
+    let lab = Lab::new(&[("a", 8)]);
+    lab.submit("job", 1, 1).await;
+    let jobs = kube::Api::<TrainingJob>::default_namespaced(lab.cluster.client());
+    jobs.delete("job", &kube::api::DeleteParams::orphan()).await.unwrap();
+    wait(5).await;
+    lab.submit("job", 1, 1).await;
+    let selector = lab.cluster.list::<Service>()[0].spec.clone().unwrap().selector.unwrap();
+    assert_eq!(selector["training.example.com/job-uid"], common::job_uid(&lab.pods("job")[0]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn suspending_and_deleting_free_the_gpus_once_the_pods_are_gone() {
     let mut lab = Lab::new(&[("a", 8)]);
     lab.submit("first", 1, 8).await;

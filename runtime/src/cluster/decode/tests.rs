@@ -133,7 +133,13 @@ fn an_empty_metadata_list_has_null_for_its_items() {
 #[test]
 fn only_the_managed_fields_of_the_objects_own_metadata_are_found() {
     let found = |text: &'static str| find_managed_fields(text.as_bytes()).map(|range| &text[range]);
-    assert_eq!(found(r#"{"a":{"b":1,"managedFields":[1]},"metadata":{"c":[],"managedFields":[2,"]"]}}"#), Some(r#"[2,"]"]"#));
-    assert_eq!(found(r#"{"a":1,"metadata":{"c":{"d":1,"managedFields":[1]}},"spec":{"e":1,"managedFields":[2]}}"#), None);
+    assert_eq!(
+        found(r#"{"a":{"b":1,"managedFields":[1]},"metadata":{"c":[],"managedFields":[2,"]"]}}"#),
+        Some(r#"[2,"]"]"#)
+    );
+    assert_eq!(
+        found(r#"{"a":1,"metadata":{"c":{"d":1,"managedFields":[1]}},"spec":{"e":1,"managedFields":[2]}}"#),
+        None
+    );
     assert_eq!(found(r#"{"spec":{"a":1,"metadata":{"b":1,"managedFields":[1]}}}"#), None);
 }

@@ -8,6 +8,8 @@ use trimtab_testing::{Fault, TestManager};
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    leaving_the_selector_with_the_finalizer_is_logged,
+    a_cleanup_that_writes_its_object_through_a_plain_api_ends,
     the_finalizer_is_stored_before_the_first_reconcile,
     a_cleanup_that_says_not_yet_keeps_the_finalizer_and_is_no_error,
     two_controllers_change_only_their_own_finalizers,
@@ -103,4 +105,23 @@ async fn no_helper_brings_back_an_object_that_is_deleted_during_its_reconcile(wo
         assert_eq!(runs.count("Conflict"), 2);
         assert_eq!(world.widget("a").map(|widget| widget.metadata.resource_version), replacement);
     }
+}
+
+async fn a_cleanup_that_writes_its_object_through_a_plain_api_ends(world: World) {
+    world.put("a", 1);
+    let cleanup: Hook = hook!(|_, cx, runs| {
+        let patch = kube::api::Patch::Merge(json!({"status": noted(runs.count("cleanup a"))}));
+        cx.api::<Widget>().patch_status("a", &Default::default(), &patch).await?
+    });
+    let (_manager, runs) = world.start_with_ending(IDLE, cleanup, |c| c.finalizer(OURS)).await;
+    assert_eq!(world.caused_by(&runs, || world.delete("a")).await, ["cleanup a"]);
+    assert!(world.widget("a").is_none());
+}
+
+async fn leaving_the_selector_with_the_finalizer_is_logged(world: World) {
+    world.put("a", 1);
+    let _running = world.start(IDLE, |c| c.finalizer(OURS).cache::<Widget>(|watch| watch.labels("!skip"))).await;
+    world.cluster.patch::<Widget>("default", "a", json!({"metadata": {"labels": {"skip": ""}}})).unwrap();
+    world.settle().await;
+    assert_mentions(logs(), &["left the selector with our finalizer", "default/a"]);
 }

@@ -9,6 +9,7 @@ use trimtab_testing::Fault;
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    a_write_that_gets_no_answer_fails_after_a_minute,
     a_failure_after_a_success_waits_the_base_delay_again,
     a_terminal_error_waits_for_a_change_and_a_requeue_for_its_delay,
     a_panic_and_a_hang_fail_only_their_own_keys,
@@ -172,4 +173,13 @@ async fn workers_run_side_by_side_and_the_span_says_why(world: World) {
     wait(10).await;
     let span = r#"reconcile{controller="probe" key=default/w4 trigger="#;
     assert_mentions(logs(), &[&format!("{span}start}}"), &format!("{span}read configmaps default/settings}}")]);
+}
+
+async fn a_write_that_gets_no_answer_fails_after_a_minute(world: World) {
+    world.put("a", 1);
+    world.fail(1, Fault::Hang, |request| request.is_write());
+    let reconcile: Hook = hook!(|_, cx, _| { cx.api().create(&Default::default(), &map("m")).await? });
+    let (_manager, runs) = world.start(reconcile, |c| c).await;
+    wait(100).await;
+    assert_eq!(runs.gaps("a"), [65_005]);
 }

@@ -24,6 +24,7 @@ use trimtab_testing::{ControlPlane, Fault, TestManager};
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    reads_that_time_out_behind_a_slow_list_ask_for_no_other,
     every_case_holds_on_the_fake,
     a_write_whose_reply_is_lost_is_settled_by_asking,
     a_read_waits_only_for_its_own_key_and_fails_rather_than_be_stale,
@@ -275,4 +276,19 @@ async fn a_write_is_seen_across_controllers_and_in_the_object_handed_over(world:
     let _manager = TestManager::start(world.link.manager().controller(reader.name("reader")).controller(writer));
     wait(20).await;
     assert_eq!(runs.take()[..3], ["a", "a", "true"]);
+}
+
+async fn reads_that_time_out_behind_a_slow_list_ask_for_no_other(world: World) {
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        cx.apply(map(&format!("m{}", runs.count("a")))).await?;
+        cx.scan(Query::<ConfigMap>::all()).await?;
+        return Ok(Action::requeue_after(seconds(5)));
+    });
+    let (manager, _) = world.start(reconcile, |c| c).await;
+    world.fail(usize::MAX, Fault::Delay(seconds(60)), |request| request.path.contains("sendInitialEvents"));
+    world.link.expire_watches();
+    wait(300).await;
+    assert!(errors(&manager) >= 1.0);
+    assert_eq!(manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]), 0.0);
 }

@@ -1,12 +1,18 @@
 //! Tracked reads.
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
 use serde_json::json;
-use trimtab::prelude::*;
+use trimtab::{
+    informer::Informer,
+    prelude::*,
+    source::{ListerWatcher, SourceError, SourceEvent, SourceStream, async_trait},
+};
 
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    a_deletion_wakes_who_read_the_cached_state_even_if_the_final_one_differs,
     a_get_wakes_its_reader_also_if_it_found_nothing,
     a_list_wakes_its_reader_when_the_old_or_the_new_object_matches,
     a_change_during_the_reconcile_is_not_lost,
@@ -107,4 +113,28 @@ async fn a_read_that_the_cache_cannot_answer_is_an_error_that_says_what_to_do(wo
     let notes = runs.take();
     assert_eq!(notes.len(), expected.len());
     notes.into_iter().zip(expected).for_each(|(note, words)| assert_mentions(note, &[words]));
+}
+
+async fn a_deletion_wakes_who_read_the_cached_state_even_if_the_final_one_differs(world: World) {
+    struct Vanishing;
+    #[async_trait]
+    impl ListerWatcher<Disk> for Vanishing {
+        async fn list(&self) -> Result<SourceStream<Disk>, SourceError> {
+            let disk = SourceEvent::Changed { object: Disk { id: 1, size: 5 }, version: "1".into() };
+            Ok(stream::iter([disk, SourceEvent::Listed { version: "1".into() }]).map(Ok).boxed())
+        }
+
+        async fn watch(&self, _: &str) -> Result<SourceStream<Disk>, SourceError> {
+            wait(10).await;
+            let gone = SourceEvent::Deleted { key: 1, last: Some(Disk { id: 1, size: 0 }), version: "2".into() };
+            Ok(stream::iter([Ok(gone)]).chain(stream::pending()).boxed())
+        }
+    }
+    static BY_SIZE: Index<Disk, u64> = Index::new("size", |disk| vec![disk.size]);
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|_, cx, runs| { runs.note(cx.list(Query::all().index(&BY_SIZE, 5u64)).await?.len()) });
+    let (_manager, runs) =
+        world.start(reconcile, |c| c.source(world.build(Informer::builder("disks", Vanishing)))).await;
+    wait(20).await;
+    assert_eq!(runs.take(), ["a", "1", "a", "0"]);
 }

@@ -12,6 +12,8 @@ use super::get;
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    the_lease_is_left_to_expire_if_a_write_was_cancelled_on_its_way,
+    a_slow_server_does_not_cost_the_lease,
     a_leader_whose_lease_calls_hang_stops_before_another_takes_over,
     a_shutdown_keeps_renewing_drains_and_then_releases,
     a_valid_lease_is_not_taken_whatever_its_length_and_clock,
@@ -176,4 +178,21 @@ async fn it_contends_with_kube_scheduler_in_both_directions() {
     until("we take over", ours).await;
     assert_eq!(record().await.lease_transitions, Some(2));
     manager.stop().await.unwrap();
+}
+
+async fn a_slow_server_does_not_cost_the_lease(world: World) {
+    let (manager, _, link) = replica(&world, "us", IDLE);
+    let manager = TestManager::start(manager);
+    wait(5).await;
+    link.intercept(|request| (request.resource == "leases").then_some(Fault::Delay(seconds(4))));
+    wait(300).await;
+    assert_eq!(leading(&manager), 1.0);
+}
+
+async fn the_lease_is_left_to_expire_if_a_write_was_cancelled_on_its_way(world: World) {
+    world.put("a", 1);
+    let (manager, _, link) = replica(&world, "us", hook!(|_, cx, _| { cx.set_status(noted("x")).await? }));
+    link.intercept(|request| (request.subresource == "status").then_some(Fault::Hang));
+    manager.run_until(wait(5)).await.unwrap();
+    assert_eq!(holder(&world), "us");
 }

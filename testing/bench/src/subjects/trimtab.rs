@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 use anyhow::{Result, anyhow};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Config;
-use trimtab::{Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Watch, informer::Store};
+use trimtab::{Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Store, Watch};
 
 use super::{Cache, Reader, WORKERS};
 use crate::probe::Probe;
