@@ -3,8 +3,6 @@
 //! Deltas keep their order. A drain applies all of them under one lock, and a list is one delta, so no reader sees
 //! half of either.
 
-use std::collections::BTreeMap;
-
 use crate::{
     object::Object,
     store::{Changes, Codec, Entry, Progress, SetAside, State, Value},
@@ -22,7 +20,7 @@ pub(super) enum Staged<K> {
 /// A complete list of one source. Only what differs from the store is held.
 pub(super) struct Listing<K: Object> {
     pub(super) number: u64,
-    pub(super) changed: BTreeMap<K::Key, Staged<K>>,
+    pub(super) changed: Vec<(K::Key, Staged<K>)>,
     pub(super) unchanged: Vec<K::Key>,
 }
 
@@ -65,10 +63,15 @@ impl<K: Object> DeltaFifo<K> {
                 Delta::Put(key, staged) => put(state, key, staged, changes),
                 Delta::Deleted(key, last) => state.remove(&key, last, false, changes),
                 Delta::Bookmark => {}
-                Delta::Replaced(Listing { number, changed, mut unchanged }) => {
+                Delta::Replaced(Listing { number, mut changed, mut unchanged }) => {
                     unchanged.sort_unstable();
-                    let listed = |key: &K::Key| changed.contains_key(key) || unchanged.binary_search(key).is_ok();
+                    changed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+                    let listed = |key: &K::Key| {
+                        unchanged.binary_search(key).is_ok() || changed.binary_search_by(|new| new.0.cmp(key)).is_ok()
+                    };
                     state.unlisted(part, listed).iter().for_each(|key| state.remove(key, None, true, changes));
+                    // Growing step by step would keep two tables alive at the peak.
+                    state.entries.reserve(changed.len().saturating_sub(state.entries.len()));
                     changed.into_iter().for_each(|(key, staged)| put(state, key, staged, changes));
                     list = number;
                 }
@@ -103,7 +106,7 @@ mod tests {
         let mut fifo = DeltaFifo::new();
         fifo.push(0, "1".into(), put(0, 1));
         fifo.push(1, "1".into(), put(1, 2));
-        fifo.push(0, "2".into(), Delta::Replaced(Listing { number: 1, changed: BTreeMap::new(), unchanged: vec![] }));
+        fifo.push(0, "2".into(), Delta::Replaced(Listing { number: 1, changed: vec![], unchanged: vec![] }));
 
         let mut changes = Vec::new();
         fifo.apply(&mut store.write(), store.codec(), &mut |change| changes.push(change));

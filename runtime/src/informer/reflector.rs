@@ -1,8 +1,6 @@
 //! Follows one source: lists it, watches it, resumes, and lists again only when it must.
 
-use std::{
-    cmp::Ordering, collections::BTreeMap, panic::AssertUnwindSafe, sync::atomic::Ordering::SeqCst, time::Duration,
-};
+use std::{cmp::Ordering, panic::AssertUnwindSafe, sync::atomic::Ordering::SeqCst, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use tokio::time::Instant;
@@ -145,7 +143,7 @@ impl<'a, K: Object> Reflector<'a, K> {
         self.informer.drained().await;
         self.informer.metrics.listed(cause);
         let number = self.part.lists_begun.fetch_add(1, SeqCst) + 1;
-        let mut listing = Listing { number, changed: BTreeMap::new(), unchanged: Vec::new() };
+        let mut listing = Listing { number, changed: Vec::new(), unchanged: Vec::new() };
         let mut stream = self.part.source.list().await?;
         loop {
             tokio::task::coop::consume_budget().await;
@@ -158,12 +156,12 @@ impl<'a, K: Object> Reflector<'a, K> {
                     let stamp = Stamp::new(object.incarnation(), &version);
                     match self.known(&key, stamp) {
                         Some(key) => listing.unchanged.push(key),
-                        None => drop(listing.changed.insert(key.clone(), self.stage(&key, stamp, object))),
+                        None => listing.changed.push((key.clone(), self.stage(&key, stamp, object))),
                     }
                 }
                 SourceEvent::Undecodable { key, incarnation, version, reason } => {
                     let staged = self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
-                    listing.changed.insert(key, staged);
+                    listing.changed.push((key, staged));
                 }
                 SourceEvent::Deleted { .. } => return Err(SourceError::retry("the list held a deletion")),
                 SourceEvent::Bookmark { .. } => {}

@@ -42,7 +42,7 @@ pub type SourceStream<K> = BoxStream<'static, Result<SourceEvent<K>, SourceError
 /// ```
 #[async_trait]
 pub trait ListerWatcher<K: Object>: Send + Sync + 'static {
-    /// Yields every object as of now or later, and then [`SourceEvent::Listed`]. It may go on as a watch from there.
+    /// Yields every object once, as of now or later, and then [`SourceEvent::Listed`]. It may go on as a watch from there.
     async fn list(&self) -> Result<SourceStream<K>, SourceError>;
 
     /// Yields every change after this version, in order. When the stream ends, the informer resumes it.

@@ -50,8 +50,12 @@ impl Zstd {
             Some(compressor) => compressor,
             none => none.insert(Compressor::with_dictionary(LEVEL, dictionary.map_or(&[], Vec::as_slice))?),
         };
-        let frame = compressor.compress(json)?;
-        Ok(std::iter::once(u8::from(dictionary.is_some())).chain(frame).collect())
+        let mut value = Vec::with_capacity(1 + zstd::zstd_safe::compress_bound(json.len()));
+        value.push(u8::from(dictionary.is_some()));
+        let mut after_tag = io::Cursor::new(value);
+        after_tag.set_position(1);
+        compressor.compress_to_buffer(json, &mut after_tag)?;
+        Ok(after_tag.into_inner().into())
     }
 
     fn learn(&self, writer: &mut Writer, json: &[u8]) {
@@ -82,7 +86,7 @@ impl Zstd {
 impl<K: Serialize + DeserializeOwned> Packer<K> for Zstd {
     fn pack(&self, object: &K) -> Option<Arc<[u8]>> {
         let checked = || {
-            let mut json = Vec::with_capacity(4096);
+            let mut json = Vec::with_capacity(8192);
             serde_json::to_writer(&mut json, object).ok()?;
             // Serde attributes can make a type unable to read what it wrote, and a read has no way to fail. The
             // built-in kinds have generated code that can, and the check would be a quarter of their cost.
