@@ -139,7 +139,7 @@ impl Cache {
             "source" => self.source = Some(value(stream)?),
             "labels" | "fields" | "transform" => self.calls.push(call_with_value(name, stream)?),
             "namespaces" => self.calls.push(call_with_list(name, stream)?),
-            "packed" | "keep_managed_fields" => self.calls.push(quote!(.#name())),
+            "packed" | "keep_managed_fields" => self.calls.push(quote_spanned!(name.span()=> .#name())),
             _ => {
                 return Err(Error::new(
                     name.span(),

@@ -172,7 +172,7 @@ async fn it_contends_with_kube_scheduler_in_both_directions() {
     until("client-go takes over", async || !ours().await).await;
     let manager = contend();
     holds().await;
-    assert_eq!(leading(&manager), 0.0);
+    assert_eq!(manager.metric("leader_election_master_status", &[("name", "kube-scheduler")]), 0.0);
 
     drop(scheduler);
     until("we take over", ours).await;
