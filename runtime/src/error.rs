@@ -135,6 +135,12 @@ pub(crate) fn contain<T>(function: impl FnOnce() -> T) -> Option<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(function)).ok()
 }
 
+/// A type as a user writes it, without the paths.
+pub(crate) fn short_name<T>() -> String {
+    let pieces = std::any::type_name::<T>().split_inclusive(['<', '>', ',', ' ', '&']);
+    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
+}
+
 /// Cuts `text` to at most `limit` bytes, on a character boundary.
 pub(crate) fn truncated(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]

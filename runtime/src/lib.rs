@@ -71,8 +71,8 @@ pub use crate::{
     clock::Clock,
     cluster::{InformerFactory, Key, Kind, Watch},
     controller::{
-        Action, CacheSource, Cleanup, Context, Controller, OnDeleted, Outcome, Predicate, Reconcile, Reconciler,
-        child_name,
+        Action, CacheSource, Cleanup, Context, Controller, IntoController, OnDeleted, Outcome, Predicate, Reconcile,
+        Reconciler, child_name,
     },
     error::{Error, ErrorKind, Failure},
     manager::{Endpoints, LeaderElection, Manager, Shutdown},

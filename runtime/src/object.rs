@@ -23,7 +23,7 @@ use std::{
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be cached or reconciled",
-    note = "derive `CustomResource` on its spec, or implement `trimtab::Object` if it is no Kubernetes type"
+    note = "for a custom resource, name the type that its derive generates; for anything else, implement `trimtab::Object`"
 )]
 pub trait Object: Send + Sync + 'static {
     /// What tells objects apart. It appears in logs, and is cloned often.

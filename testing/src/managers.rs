@@ -2,8 +2,10 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use futures::FutureExt;
 use tokio::{sync::oneshot, task::JoinHandle};
-use trimtab::{Clock, Manager, prometheus::Registry};
+use tower::Service;
+use trimtab::{Clock, Endpoints, Manager, prometheus::Registry};
 
 use crate::{FakeCluster, Link};
 
@@ -58,15 +60,19 @@ pub struct TestManager {
     pub(crate) task: JoinHandle<Result<(), trimtab::Error>>,
     stop: Option<oneshot::Sender<()>>,
     registry: Registry,
+    endpoints: Endpoints,
 }
 
 impl TestManager {
-    /// Spawns the manager. If it fails, the error is printed, so that a test which then fails shows why.
+    /// Spawns the manager. Its own error is printed, and so are the errors of its failing keys if the test panics.
+    /// For that, [`Manager::explain`] is turned on.
     pub fn start(manager: Manager) -> Self {
         Self::spawn(manager, |error| eprintln!("the manager stopped: {error}"))
     }
 
     pub(crate) fn spawn(manager: Manager, on_error: fn(&trimtab::Error)) -> Self {
+        let manager = manager.explain();
+        let endpoints = manager.endpoints();
         let (registry, (stop, stopped)) = (manager.registry().clone(), oneshot::channel());
         let stopped = async move {
             if stopped.await.is_err() {
@@ -74,7 +80,16 @@ impl TestManager {
             }
         };
         let task = tokio::spawn(async move { manager.run_until(stopped).await.inspect_err(on_error) });
-        Self { task, stop: Some(stop), registry }
+        Self { task, stop: Some(stop), registry, endpoints }
+    }
+
+    /// A line for each key whose last run failed, each after a line break.
+    pub(crate) fn failing_keys(&self) -> String {
+        let request = http::Request::get("/explain").body(()).unwrap_or_default();
+        let Some(Ok(reply)) = self.endpoints.clone().call(request).now_or_never() else { return String::new() };
+        let reply: serde_json::Value = serde_json::from_str(reply.body()).unwrap_or_default();
+        let lines = reply["failing"].as_array().into_iter().flatten().filter_map(|line| line.as_str());
+        lines.map(|line| format!("\nstill failing: {line}")).collect()
     }
 
     /// The sum of the series of a metric that have these labels. For a histogram it is the number of observations.
@@ -115,6 +130,9 @@ impl TestManager {
 
 impl Drop for TestManager {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.failing_keys());
+        }
         self.task.abort();
     }
 }

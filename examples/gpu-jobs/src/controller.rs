@@ -106,7 +106,8 @@ impl TrainingJobs {
             }
             Err(Shortfall { nodes, free_gpus, room_for_workers }) => {
                 let message = format!(
-                    "Needs {} x {} GPUs. {nodes} usable nodes have {free_gpus} free for it, which is room for {room_for_workers} workers",
+                    "Needs {} x {} GPUs. {nodes} usable nodes have {free_gpus} free for it, \
+                     which is room for {room_for_workers} workers",
                     job.spec.workers, job.spec.gpus
                 );
                 report.enter(Phase::Pending, "InsufficientGPUs", &message);
@@ -127,7 +128,7 @@ async fn keep_going(cx: &Cx, job: &TrainingJob, mut report: Report<'_>, mut pods
     let Some(placement) = &mut report.status.placement else { return Ok(Action::done()) };
     if let Err(failure) = launch(cx, job, number, placement, &mut pods).await {
         // A quota or a bad `env` refuses pods, and the job's owner must be able to see that.
-        cx.warning("FailedCreate", &failure.to_string()).await;
+        cx.warning("FailedCreate", failure.to_string()).await;
         if !placement.launched && attempt::patience_left(placement.placed_at.0, cx.now()).is_none() {
             let message = "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as long";
             end_attempt(cx, job, &mut report, &pods, Verdict::Withdrawn(PODS_REFUSED, message)).await?;

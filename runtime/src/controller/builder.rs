@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Kind, Watch, is_namespaced},
+    error::short_name,
     object::Object,
     queue::Retry,
     store::Store,
@@ -106,7 +107,7 @@ impl<R: Reconciler> Controller<R> {
         match declared.map_or_else(|| Ok(Box::default()), |source| (source.0 as Box<dyn Any>).downcast()) {
             Ok(watch) => self.source(adjust(*watch)),
             Err(_) => {
-                let kind = std::any::type_name::<T>();
+                let kind = short_name::<T>();
                 self.plan.mistake.get_or_insert(format!("{kind} comes from an informer, which `cache` cannot adjust"));
                 self
             }
@@ -201,9 +202,33 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
     }
 }
 
-impl<R: Reconciler> From<R> for Controller<R> {
-    fn from(reconciler: R) -> Self {
-        Self::new(reconciler)
+/// What [`Manager::controller`](crate::Manager::controller) takes: a [`Reconciler`], or a [`Controller`] made from one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a controller",
+    note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ..)]` on it"
+)]
+pub trait IntoController {
+    /// The reconciler inside.
+    type Reconciler: Reconciler;
+
+    /// Wires the reconciler, unless that is done.
+    fn into_controller(self) -> Controller<Self::Reconciler>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Reconciler> IntoController for R {
+    type Reconciler = R;
+
+    fn into_controller(self) -> Controller<R> {
+        Controller::new(self)
+    }
+}
+
+impl<R: Reconciler> IntoController for Controller<R> {
+    type Reconciler = R;
+
+    fn into_controller(self) -> Self {
+        self
     }
 }
 

@@ -1,10 +1,6 @@
 //! What a hook is handed, and its reads.
 
-use std::{
-    any::{Any, type_name},
-    fmt,
-    sync::Arc,
-};
+use std::{any::Any, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use kube::{Api, Client, Resource, core::NamespaceResourceScope};
@@ -13,7 +9,7 @@ use parking_lot::Mutex;
 use super::{engine::Engine, tracker::Read, wiring::Wiring};
 use crate::{
     cluster::Kind,
-    error::{Error, Result},
+    error::{Error, Result, short_name},
     object::Object,
     store::Query,
 };
@@ -98,7 +94,7 @@ impl<K: Object> Context<K> {
 
     fn wiring<T: Object>(&self) -> Result<&Wiring<K, T>> {
         self.engine.wirings.iter().find_map(|wiring| (&**wiring as &dyn Any).downcast_ref()).ok_or_else(|| {
-            let (controller, kind) = (&self.engine.name, type_name::<T>());
+            let (controller, kind) = (&self.engine.name, short_name::<T>());
             Error::config(format!("controller {controller:?} cannot read {kind}; add it to `reads(..)`"))
         })
     }

@@ -1,9 +1,6 @@
 //! What a controller has declared about one type, before it runs.
 
-use std::{
-    any::{Any, type_name},
-    sync::Arc,
-};
+use std::{any::Any, sync::Arc};
 
 use kube::core::ObjectMeta;
 
@@ -16,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{InformerFactory, Scope},
-    error::{Error, Result},
+    error::{Error, Result, short_name},
     object::Object,
     store::Store,
 };
@@ -40,7 +37,7 @@ impl<K: Object, T: Object> Declaration<K, T> {
 
     pub(super) fn recipe(&self) -> Result<&dyn Recipe<T>> {
         let missing =
-            || Error::config(format!("{} has no cache; give it one with `cache` or `source`", type_name::<T>()));
+            || Error::config(format!("{} has no cache; give it one with `cache` or `source`", short_name::<T>()));
         self.source.as_ref().map(|source| &*source.0).ok_or_else(missing)
     }
 }

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    Action, Context, Running,
+    Action, Context, Grant, Running,
     dispatcher::{Dispatcher, Finished, Trigger},
     events::EventCounts,
     explain::Report,
@@ -45,6 +45,7 @@ pub(super) struct Engine<K: Object> {
     pub(super) reconcile: Hook<K>,
     pub(super) on_deleted: Option<Hook<K>>,
     pub(super) streams: Mutex<Vec<BoxStream<'static, K::Key>>>,
+    pub(super) grants: Vec<Grant>,
     pub(super) informer: Informer<K>,
     pub(super) primary: Arc<Primary<K>>,
     pub(super) wirings: Vec<Arc<dyn AnyWiring<K>>>,
@@ -248,5 +249,9 @@ impl<K: Object> Running for Engine<K> {
 
     fn explain(&self, key: &str) -> serde_json::Value {
         self.explanation(key)
+    }
+
+    fn failing(&self) -> Vec<String> {
+        self.failing_keys()
     }
 }

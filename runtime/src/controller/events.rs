@@ -27,13 +27,13 @@ impl<K: Kind> Context<K> {
     /// Records a `Normal` Event, or counts it again if it has been recorded before. `reason` is one CamelCase word.
     ///
     /// Events are best effort: a failure is logged, and does not fail the reconcile.
-    pub async fn event(&self, reason: &str, message: &str) {
-        self.record("Normal", reason, message).await;
+    pub async fn event(&self, reason: &str, message: impl AsRef<str>) {
+        self.record("Normal", reason, message.as_ref()).await;
     }
 
     /// Like [`event`](Self::event), for a `Warning`.
-    pub async fn warning(&self, reason: &str, message: &str) {
-        self.record("Warning", reason, message).await;
+    pub async fn warning(&self, reason: &str, message: impl AsRef<str>) {
+        self.record("Warning", reason, message.as_ref()).await;
     }
 
     async fn record(&self, kind: &str, reason: &str, message: &str) {

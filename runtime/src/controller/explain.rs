@@ -15,6 +15,7 @@ use crate::{error::truncated, object::Object, queue::Position};
 
 const LONGEST_ERROR: usize = 512;
 const MOST_READS: usize = 64;
+const MOST_FAILING: usize = 20;
 
 /// The last run of a key whose object exists. Nothing older is kept.
 pub(super) struct Report {
@@ -40,6 +41,19 @@ impl Report {
 }
 
 impl<K: Object> Engine<K> {
+    /// The first keys whose last run failed, each with its error.
+    pub(super) fn failing_keys(&self) -> Vec<String> {
+        let records = self.dispatcher.records.lock();
+        #[expect(clippy::disallowed_methods, reason = "it is sorted next")]
+        let reports = records.iter().filter_map(|(key, record)| Some((key, record.report.as_deref()?)));
+        let mut failing: Vec<_> = reports.filter(|(_, report)| !matches!(report.outcome, "done" | "requeue")).collect();
+        failing.sort_unstable_by_key(|(key, _)| *key);
+        let line = |(key, report): (_, &Report)| {
+            format!("{} {key}: {}", self.name, report.error.as_deref().unwrap_or(report.outcome))
+        };
+        failing.into_iter().take(MOST_FAILING).map(line).collect()
+    }
+
     pub(super) fn explanation(&self, text: &str) -> Value {
         // Keys can be printed but not parsed, so this searches, on a copy and outside every lock.
         let store = self.informer.store();

@@ -27,7 +27,7 @@ mod writes;
 
 pub(crate) use self::plan::{Blueprint, Environment, Grant, Running};
 pub use self::{
-    builder::Controller,
+    builder::{Controller, IntoController},
     context::Context,
     hooks::{Action, Cleanup, OnDeleted, Outcome, Reconcile, Reconciler},
     names::child_name,

@@ -65,6 +65,8 @@ pub(crate) trait Running: Send + Sync {
     fn halt(&self);
 
     fn explain(&self, key: &str) -> serde_json::Value;
+
+    fn failing(&self) -> Vec<String>;
 }
 
 pub(super) struct Plan<K: Object> {
@@ -165,6 +167,7 @@ impl<K: Object> Plan<K> {
 
     fn build(self, environment: &Environment<'_>) -> Result<Arc<Engine<K>>> {
         self.check()?;
+        let grants = self.collect_grants()?;
         let (factory, metrics) = (environment.factory, Metrics::new(&self.name, self.workers));
         let informer = self.own().recipe()?.informer(&self.namespaces, factory)?;
         let dispatcher = Arc::new(Dispatcher::new(WorkQueue::new(&self.name, self.retry)));
@@ -193,6 +196,7 @@ impl<K: Object> Plan<K> {
             explain: environment.explain,
             started: false.into(),
             events: EventCounts::default(),
+            grants,
             informer,
             dispatcher,
             wirings,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{Context, writes::to_json};
 use crate::{
     cluster::Kind,
-    error::{Error, Result, truncated},
+    error::{Error, Result, short_name, truncated},
 };
 
 /// The limit of a condition's message.
@@ -19,10 +19,13 @@ impl<K: Kind + Serialize> Context<K> {
     /// A field that `status` lacks is removed, so start from the object's own if others write to it too.
     ///
     /// Fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the object has changed since this run saw
-    /// it, so a decision made on an old state is never stored.
-    pub async fn set_status(&self, status: impl Serialize) -> Result<(), Error> {
+    /// it, so a decision made on an old state is never stored. A field that the kind's schema lacks is an error too.
+    pub async fn set_status<S: Serialize>(&self, status: S) -> Result<(), Error> {
         let Value::Object(wanted) = to_json("the status", &status)? else {
-            return Err(Error::config("a status must serialize as an object"));
+            return Err(Error::config(format!(
+                "{} is no status, which must serialize as an object",
+                short_name::<S>()
+            )));
         };
         let patch = difference(self.status()?.as_object().unwrap_or(&Map::new()), wanted);
         if patch.is_empty() {
@@ -34,7 +37,13 @@ impl<K: Kind + Serialize> Context<K> {
 
     /// A condition for `status.conditions`, about the object's current generation. Its `lastTransitionTime` stays as
     /// it is stored for as long as `status` does. A `status` of `None` is `Unknown`.
-    pub fn condition(&self, kind: &str, status: impl Into<Option<bool>>, reason: &str, message: &str) -> Condition {
+    pub fn condition(
+        &self,
+        kind: &str,
+        status: impl Into<Option<bool>>,
+        reason: &str,
+        message: impl AsRef<str>,
+    ) -> Condition {
         let status = status.into().map_or("Unknown", |status| if status { "True" } else { "False" });
         let stored = self.status().unwrap_or_default();
         let mut conditions = stored["conditions"].as_array().into_iter().flatten();
@@ -44,7 +53,7 @@ impl<K: Kind + Serialize> Context<K> {
             type_: kind.to_owned(),
             status: status.to_owned(),
             reason: reason.to_owned(),
-            message: truncated(message, LONGEST_MESSAGE).to_owned(),
+            message: truncated(message.as_ref(), LONGEST_MESSAGE).to_owned(),
             observed_generation: self.subject().ok().and_then(|object| object.meta().generation),
             last_transition_time: since
                 .unwrap_or_else(|| Time(Timestamp::from_second(self.now().as_second()).unwrap_or_default())),

@@ -33,8 +33,10 @@ impl<K: Kind> Context<K> {
     ///
     /// The controller's name is the field manager. It takes over the fields that `object` sets, and removes those
     /// that it set before and no longer does. Without a namespace, the object goes into the reconciled object's.
+    /// Its kind must be in `writes` or `owns`.
     pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(&self, object: T) -> Result<T, Error> {
         let (resource, key, mut body) = self.manifest(&object)?;
+        self.check_declared(&resource, "patch")?;
         let is_own = |own: &ApiResource| (&own.group, &own.plural) == (&resource.group, &resource.plural);
         let reply = if key == *self.key() && self.resource().is_ok_and(is_own) {
             self.pin(&mut body)?;
@@ -46,18 +48,35 @@ impl<K: Kind> Context<K> {
     }
 
     /// Deletes `object`, and leaves its children to the garbage collector. If it is gone, is going, or has been
-    /// replaced by another of the same name, there is nothing to do.
+    /// replaced by another of the same name, there is nothing to do. Its kind must be in `writes` or `owns`.
     pub async fn delete<T: Kind<DynamicType = ()>>(&self, object: &T) -> Result<(), Error> {
         if object.is_terminating() {
             return Ok(());
         }
         let (resource, key) = (ApiResource::erase::<T>(&()), self.place(object)?);
+        self.check_declared(&resource, "delete")?;
         let options = json!({"preconditions": {"uid": object.meta().uid}, "propagationPolicy": "Background"});
         let call = Call::new(format!("delete {} {key}", resource.kind), Method::DELETE, object_path(&resource, &key)?);
         match self.send::<IgnoredAny>(call.json(&options)).await {
             Err(error) if !matches!(code(&error), Some(404 | 409)) => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// Otherwise the write would work in every test, and be refused under the generated RBAC.
+    fn check_declared(&self, resource: &ApiResource, verb: &str) -> Result<()> {
+        let grants = self
+            .engine
+            .grants
+            .iter()
+            .filter(|grant| (&grant.group, &grant.plural) == (&resource.group, &resource.plural));
+        if grants.flat_map(|grant| &grant.verbs).any(|granted| granted == verb) {
+            return Ok(());
+        }
+        Err(Error::config(format!(
+            "controller {:?} cannot {verb} a {}; add it to `writes(..)`",
+            self.engine.name, resource.kind
+        )))
     }
 
     /// Where `object` goes.
@@ -132,7 +151,12 @@ impl<K: Kind> Context<K> {
     pub(super) async fn patch_own(&self, what: &str, subresource: &str, mut patch: Value) -> Result<()> {
         self.pin(&mut patch)?;
         let (resource, key) = (self.resource()?, self.key());
-        let url = format!("{}{subresource}?fieldManager={}", object_path(resource, key)?, self.engine.name);
+        // Strict, or a field that the schema lacks would be dropped without a word.
+        let url = format!(
+            "{}{subresource}?fieldManager={}&fieldValidation=Strict",
+            object_path(resource, key)?,
+            self.engine.name
+        );
         let call = Call::new(format!("{what} of {} {key}", resource.kind), Method::PATCH, url);
         self.write_own(call.merge_patch(&patch)).await.map(drop)
     }

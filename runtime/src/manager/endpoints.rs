@@ -23,6 +23,7 @@ const TEXT: &str = "text/plain; charset=utf-8";
 /// | `/healthz` | 200, or 503 and what is wrong, if the manager has stopped or a health check fails |
 /// | `/readyz` | 200, or 503 and what is wrong, while a cache is not synced, the Lease is refused or a ready check fails |
 /// | `/explain?controller=NAME&key=NAMESPACE/NAME` | The state of one key as JSON, after [`Manager::explain`](super::Manager::explain) |
+/// | `/explain` | Up to 20 keys of each controller whose last run failed, with their errors |
 ///
 /// ```
 /// let manager = trimtab::Manager::without_cluster();
@@ -54,6 +55,10 @@ impl Endpoints {
     fn explain(&self, query: &str) -> (StatusCode, &'static str, String) {
         let parameter = |name| form_urlencoded::parse(query.as_bytes()).find(|pair| pair.0 == name).map(|pair| pair.1);
         let controllers = self.0.controllers.lock().clone();
+        if query.is_empty() {
+            let failing: Vec<_> = controllers.iter().flat_map(|controller| controller.failing()).collect();
+            return (StatusCode::OK, "application/json", format!("{:#}\n", serde_json::json!({"failing": failing})));
+        }
         let controller = match parameter("controller") {
             Some(name) => controllers.iter().find(|controller| controller.name() == name),
             None => controllers.first().filter(|_| controllers.len() == 1),

@@ -26,7 +26,7 @@ pub use self::{election::LeaderElection, endpoints::Endpoints, shutdown::Shutdow
 use crate::{
     clock::Clock,
     cluster::{InformerFactory, redact},
-    controller::{Blueprint, Controller, Reconciler},
+    controller::{Blueprint, IntoController},
     error::{Error, Failure},
 };
 
@@ -119,9 +119,9 @@ impl Manager {
         }
     }
 
-    /// Adds a reconciler, or a [`Controller`] that adjusts one.
-    pub fn controller<R: Reconciler>(mut self, controller: impl Into<Controller<R>>) -> Self {
-        self.controllers.push(controller.into().into_blueprint());
+    /// Adds a reconciler, or a [`Controller`](crate::Controller) that adjusts one.
+    pub fn controller(mut self, controller: impl IntoController) -> Self {
+        self.controllers.push(controller.into_controller().into_blueprint());
         self
     }
 

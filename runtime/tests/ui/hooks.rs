@@ -18,4 +18,6 @@ impl Reconcile<Pod> for NoHooks {
     }
 }
 
-fn main() {}
+fn main() {
+    let _ = Manager::without_cluster().controller(Disk);
+}

@@ -80,7 +80,8 @@ async fn play(seed: u64, scenario: &mut Scenario, link: &Link, journal: &Journal
         problem = keep_running(build, link, &chaos, journal, &mut manager) => Err(problem),
         result = phases => result,
     };
-    manager.as_ref().map_or(Ok(()), no_panics).and(result)
+    let Some(manager) = manager else { return result };
+    no_panics(&manager).and(result).map_err(|problem| problem + &manager.failing_keys())
 }
 
 fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) {

@@ -28,6 +28,7 @@ enum Style {
     AlwaysWrites,
     WritesOnce,
     Panics,
+    Undeclared,
 }
 
 #[derive(Reconciler)]
@@ -49,6 +50,7 @@ impl Reconcile<ConfigMap> for Subject {
             Style::AlwaysWrites => drop(note(cx, &cx.now().to_string()).await?),
             Style::Outside => drop(self.1.lock().unwrap().insert(map.name_any())),
             Style::Panics => panic!("on purpose"),
+            Style::Undeclared => drop(cx.get::<k8s_openapi::api::core::v1::Pod>(cx.key().clone()).await?),
             _ if map.annotations().contains_key(NOTE) => {}
             Style::WritesOnce => drop(note(cx, &cx.now().to_string()).await?),
             Style::GeneratedName => {
@@ -165,4 +167,13 @@ fn writing_on_every_reconcile_is_found_at_rest() {
 fn a_panic_and_a_manager_that_cannot_run_fail_too() {
     assert_caught(simulate(Style::Panics, |c| c, |_, _| {}), &["a reconcile panicked"]);
     assert_caught(simulate(Style::WritesOnce, |c| c.workers(0), |_, _| {}), &["cannot run", "workers"]);
+}
+
+#[test]
+fn the_report_shows_why_a_key_keeps_failing() {
+    let expect = |scenario: &mut Scenario, _| scenario.eventually("a child", |cluster| children(cluster) > 0);
+    assert_caught(
+        simulate(Style::Undeclared, |c| c, expect),
+        &["still failing: subject default/a", "cannot read Pod;"],
+    );
 }

@@ -85,7 +85,7 @@ impl Reconcile<Bucket> for Buckets {
         }
         let ready = match &written {
             Ok(()) => cx.condition("Ready", true, "InStep", "The folder matches the spec"),
-            Err(error) => cx.condition("Ready", false, "CannotWrite", &error.to_string()),
+            Err(error) => cx.condition("Ready", false, "CannotWrite", error.to_string()),
         };
         cx.set_status(BucketStatus { conditions: vec![ready] }).await?;
         written?;

@@ -143,6 +143,8 @@ async fn an_owned_child_is_created_updated_and_never_stolen(cx: &Cx) {
     )
     .await;
     assert_eq!(cx.apply_owned(map("theirs")).await.unwrap_err().kind(), ErrorKind::NotOwner);
+    let refused = cx.set_status(json!({"misspelt": "hunter2"})).await.unwrap_err().to_string();
+    assert!(refused.contains("unknown field") && !refused.contains("hunter2"), "{refused}");
     cx.set_status(noted("done")).await.unwrap();
     assert!(cx.get::<Widget>(cx.key().clone()).await.unwrap().unwrap().status.is_some());
 }

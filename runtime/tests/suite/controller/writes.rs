@@ -91,7 +91,9 @@ async fn a_child_that_cannot_be_right_is_refused_before_any_request(world: World
         let (mut elsewhere, mut secret) = (map("x"), Secret::default());
         (elsewhere.metadata.namespace, secret.metadata.name) = (Some("kube-system".into()), Some("x".into()));
         runs.note(cx.apply_owned(elsewhere).await.unwrap_err());
-        runs.note(cx.apply_owned(secret).await.unwrap_err());
+        runs.note(cx.apply_owned(secret.clone()).await.unwrap_err());
+        runs.note(cx.delete(&secret).await.unwrap_err());
+        runs.note(cx.apply(secret).await.unwrap_err());
         runs.note(cx.apply(ConfigMap::default()).await.unwrap_err());
         runs.note(cx.apply(map("../secrets/x")).await.unwrap_err());
         cx.apply(map("x?dryRun=All")).await.unwrap_err()
@@ -99,7 +101,14 @@ async fn a_child_that_cannot_be_right_is_refused_before_any_request(world: World
     let (_manager, runs) = world.start(reconcile, |c| c.owns::<ConfigMap>(None)).await;
     assert_mentions(
         runs.take().join("\n"),
-        &["outside its namespace", "`owns(..)`", "needs a name", "not a valid name"],
+        &[
+            "outside its namespace",
+            "`owns(..)`",
+            "cannot delete a Secret",
+            "cannot patch a Secret; add it to `writes(..)`",
+            "needs a name",
+            "not a valid name",
+        ],
     );
     let writes = world.requests(|request| request.is_write());
     assert_eq!(writes.iter().map(|write| &*write.name).collect::<Vec<_>>(), ["x?dryRun=All"]);

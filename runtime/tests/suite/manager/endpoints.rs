@@ -30,6 +30,7 @@ async fn readiness_names_each_problem_until_it_is_mended(world: World) {
         .ready_check("database", move || Ok(cluster.get::<Widget>("default", "a").map(drop).ok_or("it is down")?));
     let endpoints = manager.endpoints();
     assert_mentions(get(&endpoints, "/readyz").await.1, &["has not started"]);
+    assert_eq!(get(&endpoints, "/explain?key=a").await.0, 404, "it is off unless asked for");
     let _running = TestManager::start(manager);
     wait(1).await;
     let (code, text) = get(&endpoints, "/readyz").await;
@@ -37,7 +38,7 @@ async fn readiness_names_each_problem_until_it_is_mended(world: World) {
         format!("{code} {text}"),
         &["503", "\"database\" failed: it is down", "widgets.example.com", "CRD"],
     );
-    assert_eq!((get(&endpoints, "/healthz").await.0, get(&endpoints, "/explain?key=a").await.0), (200, 404));
+    assert_eq!(get(&endpoints, "/healthz").await.0, 200);
 
     world.link.clear_faults();
     world.put("a", 1);
