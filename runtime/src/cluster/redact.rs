@@ -21,7 +21,10 @@ pub(crate) fn serde_error(error: &serde_json::Error) -> String {
 
 pub(crate) fn status(status: &Status) -> String {
     let causes = status.details.as_ref().map_or(&[][..], |details| &details.causes);
-    let detail = if status.code == 422 && !causes.is_empty() {
+    let detail = if let Some((_, fields)) = status.message.rsplit_once("strict decoding error: unknown field ") {
+        // What comes before this quotes the whole object.
+        format!("unknown field {fields}")
+    } else if status.code == 422 && !causes.is_empty() {
         causes.iter().map(cause).collect::<Vec<_>>().join("; ")
     } else {
         let line = status.message.lines().next().unwrap_or_default();
