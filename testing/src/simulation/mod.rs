@@ -5,7 +5,9 @@ mod journal;
 mod run;
 mod scenario;
 
-use std::{fmt, ops::RangeInclusive};
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive, thread};
+
+use parking_lot::Mutex;
 
 pub use self::scenario::Scenario;
 use crate::{Error, Result};
@@ -62,11 +64,12 @@ pub struct Simulation {
     seeds: u64,
 }
 
-type Describe = dyn Fn(&mut Scenario) -> Result<(), trimtab::Failure>;
+type Describe = dyn Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync;
 
 impl Simulation {
-    /// `describe` is called for each seed, with a new cluster. State that it makes is new for each seed too.
-    pub fn new(describe: impl Fn(&mut Scenario) -> Result<(), trimtab::Failure> + 'static) -> Self {
+    /// `describe` is called for each seed, with a new cluster. Seeds run side by side, one on each core, so make
+    /// any state inside it.
+    pub fn new(describe: impl Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync + 'static) -> Self {
         Self { describe: Box::new(describe), seeds: 100 }
     }
 
@@ -75,11 +78,11 @@ impl Simulation {
         Self { seeds, ..self }
     }
 
-    /// Runs the seeds in order. Call it from a plain `#[test]`: it makes its own runtimes.
+    /// Runs the seeds. Call it from a plain `#[test]`: it makes its own runtimes.
     ///
     /// # Panics
     ///
-    /// At the first seed that fails, with what went wrong and the end of the timeline.
+    /// For the lowest seed that fails, with what went wrong and the end of the timeline.
     #[track_caller]
     pub fn run(self) {
         if let Err(error) = self.check() {
@@ -90,20 +93,39 @@ impl Simulation {
     /// Like [`run`](Self::run), but returns the failure as an [`Error::Simulation`].
     pub fn check(self) -> Result<()> {
         let replay = variable("TRIMTAB_SEED")?;
-        for seed in self.chosen_seeds(replay)? {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-            let runtime = runtime.map_err(|source| Error::Io { action: "start a runtime".into(), source })?;
-            let (result, journal) = runtime.block_on(run::one(seed, &self.describe));
-            if replay.is_some() {
-                eprintln!("{}", journal.timeline(usize::MAX, true));
+        let (seeds, failures) = (Mutex::new(self.chosen_seeds(replay)?), Mutex::new(BTreeMap::new()));
+        // Seeds are handed out in order and each is finished, so the lowest that fails is always among those run.
+        let next = || {
+            let go_on = failures.lock().is_empty();
+            go_on.then(|| seeds.lock().next())?
+        };
+        let work = || {
+            while let Some(seed) = next() {
+                if let Err(error) = self.check_one(seed, replay.is_some()) {
+                    failures.lock().insert(seed, error);
+                }
             }
-            if let Err(problem) = result {
-                let timeline = journal.timeline(LINES_SHOWN, false);
-                let report = format!("seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}");
-                return Err(Error::Simulation { seed: Some(seed), report });
+        };
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+                scope.spawn(work);
             }
+        });
+        failures.into_inner().into_values().next().map_or(Ok(()), Err)
+    }
+
+    fn check_one(&self, seed: u64, is_replay: bool) -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        let runtime = runtime.map_err(|source| Error::Io { action: "start a runtime".into(), source })?;
+        let (result, journal) = runtime.block_on(run::one(seed, &self.describe));
+        if is_replay {
+            eprintln!("{}", journal.timeline(usize::MAX, true));
         }
-        Ok(())
+        result.map_err(|problem| {
+            let timeline = journal.timeline(LINES_SHOWN, false);
+            let report = format!("seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}");
+            Error::Simulation { seed: Some(seed), report }
+        })
     }
 
     fn chosen_seeds(&self, replay: Option<u64>) -> Result<RangeInclusive<u64>> {
