@@ -29,6 +29,8 @@ pub(super) fn answer(server: &Server, call: &Call) -> Result<Reply, Failure> {
         ["apis", name] => group(server, name),
         ["api", version] => resources(&served(server, "", version)),
         ["apis", group, version] => resources(&served(server, group, version)),
+        // kubectl asks for this before it applies a `List`. No bytes are a protobuf document without schemas.
+        ["openapi", "v2"] => return Ok(Reply::text(200, "")),
         ["openapi", "v3"] => {
             let entry = |root: String| (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}")}));
             Some(json!({"paths": server.kinds.iter().map(|kind| entry(root(kind))).collect::<Map<_, _>>()}))
