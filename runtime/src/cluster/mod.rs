@@ -25,7 +25,7 @@ pub use self::{
 };
 pub(crate) use self::{
     ledger::scope_of,
-    scope::{Scope, is_namespaced, object_path},
+    scope::{Scope, is_namespaced, object_path, same_resource},
     selector::is_qualified_name,
     transport::{Call, Transport, code, is_stale_write},
     writer::{OWN_WRITES, Writer},

@@ -61,6 +61,11 @@ impl Scope {
     }
 }
 
+/// Whether both are the same stored objects, in whichever version.
+pub(crate) fn same_resource(a: &ApiResource, b: &ApiResource) -> bool {
+    (&a.group, &a.plural) == (&b.group, &b.plural)
+}
+
 pub(crate) fn is_namespaced<K: Resource + 'static>() -> Option<bool> {
     let is = |scope| TypeId::of::<K::Scope>() == scope;
     if is(TypeId::of::<ClusterResourceScope>()) {

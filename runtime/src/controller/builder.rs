@@ -6,8 +6,10 @@ use futures::{FutureExt, Stream, StreamExt};
 use kube::core::ApiResource;
 
 use super::{
-    Blueprint, CacheSource, Cleanup, Grant, OnDeleted, Predicate, Reconciler, children, finalizer, hooks::hook,
-    plan::Plan, wiring::Route,
+    Blueprint, CacheSource, Cleanup, Grant, OnDeleted, Predicate, Reconciler, children, finalizer,
+    hooks::{Hook, hook},
+    plan::Plan,
+    wiring::Route,
 };
 use crate::{
     cluster::{Kind, Watch, is_namespaced},
@@ -55,7 +57,7 @@ impl<R: Reconciler> Controller<R> {
     /// Starts from what [`Reconciler::wire`] declares.
     pub fn new(reconciler: R) -> Self {
         let reconciler = Arc::new(reconciler);
-        let reconcile = hook(&reconciler, |this, object, cx| async move { this.reconcile(object, cx).await }.boxed());
+        let reconcile = reconcile_hook(&reconciler);
         reconciler.wire(Self { reconciler: reconciler.clone(), plan: Plan::new(R::NAME, reconcile) })
     }
 
@@ -146,7 +148,7 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
-    /// Declares, for [`Manager::rbac`](crate::Manager::rbac), that reconciles write `T`.
+    /// Declares that reconciles write `T`, for `apply`, `delete` and [`Manager::rbac`](crate::Manager::rbac).
     ///
     /// A verb can name a subresource, as in `"create eviction"`. No verbs at all means get, create, update, patch
     /// and delete.
@@ -193,13 +195,16 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
     where
         R: Cleanup<R::Kind>,
     {
-        let reconcile =
-            hook(&self.reconciler, |this, object, cx| async move { this.reconcile(object, cx).await }.boxed());
+        let reconcile = reconcile_hook(&self.reconciler);
         let cleanup = hook(&self.reconciler, |this, object, cx| async move { this.cleanup(object, cx).await }.boxed());
         self.plan.reconcile = finalizer::guard(name, reconcile, cleanup);
         self.plan.finalizer = Some(name.to_owned());
         self
     }
+}
+
+fn reconcile_hook<R: Reconciler>(reconciler: &Arc<R>) -> Hook<R::Kind> {
+    hook(reconciler, |this, object, cx| async move { this.reconcile(object, cx).await }.boxed())
 }
 
 /// What [`Manager::controller`](crate::Manager::controller) takes: a [`Reconciler`], or a [`Controller`] made from one.

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    cluster::{InformerFactory, is_qualified_name, scope_of},
+    cluster::{InformerFactory, is_qualified_name, same_resource, scope_of},
     error::{Error, Result},
     object::Object,
     queue::{Retry, WorkQueue},
@@ -29,8 +29,7 @@ const MOST_WORKERS: usize = 65_536;
 /// Verbs on one resource. A verb may be followed by a space and a subresource.
 #[derive(Clone)]
 pub(crate) struct Grant {
-    pub(crate) group: String,
-    pub(crate) plural: String,
+    pub(crate) resource: ApiResource,
     /// Empty means the whole cluster.
     pub(crate) namespaces: Vec<String>,
     pub(crate) verbs: Vec<String>,
@@ -39,7 +38,7 @@ pub(crate) struct Grant {
 impl Grant {
     pub(super) fn new(resource: &ApiResource, namespaces: &[String], verbs: &[&str]) -> Self {
         let verbs = verbs.iter().map(|&verb| verb.to_owned()).collect();
-        Self { group: resource.group.clone(), plural: resource.plural.clone(), namespaces: namespaces.to_vec(), verbs }
+        Self { resource: resource.clone(), namespaces: namespaces.to_vec(), verbs }
     }
 }
 
@@ -144,7 +143,7 @@ impl<K: Object> Plan<K> {
         let cached = self.declarations.iter().filter_map(|declaration| declaration.grant(&self.namespaces).transpose());
         let mut grants = cached.collect::<Result<Vec<_>>>()?;
         for (write, namespaced) in &self.writes {
-            let cache = grants.iter().find(|grant| (&grant.group, &grant.plural) == (&write.group, &write.plural));
+            let cache = grants.iter().find(|grant| same_resource(&grant.resource, &write.resource));
             let namespaces =
                 cache.map_or(if *namespaced { &self.namespaces[..] } else { &[] }, |cache| &cache.namespaces);
             grants.push(Grant { namespaces: namespaces.to_vec(), ..write.clone() });

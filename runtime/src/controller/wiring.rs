@@ -13,7 +13,7 @@ use super::{
     tracker::{Read, Tracker},
 };
 use crate::{
-    cluster::{Key, scope_of},
+    cluster::{Key, same_resource, scope_of},
     error::{Result, contain},
     informer::{Informer, Listener, Notice},
     object::Object,
@@ -145,8 +145,8 @@ impl<K: Object, T: Object> AnyWiring<K> for Wiring<K, T> {
     }
 
     fn owns(&self, resource: &ApiResource) -> bool {
-        let same = |ours: &ApiResource| (&ours.group, &ours.plural) == (&resource.group, &resource.plural);
-        self.child_meta.is_some() && scope_of(&self.informer).is_some_and(|scope| same(&scope.resource))
+        self.child_meta.is_some()
+            && scope_of(&self.informer).is_some_and(|scope| same_resource(&scope.resource, resource))
     }
 
     fn track_child(&self, reader: K::Key, key: &Key) -> Option<Read> {

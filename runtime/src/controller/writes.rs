@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::{
-    cluster::{Call, Key, Kind, code, is_namespaced, object_path, redact, scope_of},
+    cluster::{Call, Key, Kind, code, is_namespaced, object_path, redact, same_resource, scope_of},
     error::{Error, ErrorKind, Result},
 };
 
@@ -37,7 +37,7 @@ impl<K: Kind> Context<K> {
     pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(&self, object: T) -> Result<T, Error> {
         let (resource, key, mut body) = self.manifest(&object)?;
         self.check_declared(&resource, "patch")?;
-        let is_own = |own: &ApiResource| (&own.group, &own.plural) == (&resource.group, &resource.plural);
+        let is_own = |own| same_resource(own, &resource);
         let reply = if key == *self.key() && self.resource().is_ok_and(is_own) {
             self.pin(&mut body)?;
             self.write_own(self.apply_call(&resource, &key, &body)?).await?
@@ -65,11 +65,7 @@ impl<K: Kind> Context<K> {
 
     /// Otherwise the write would work in every test, and be refused under the generated RBAC.
     fn check_declared(&self, resource: &ApiResource, verb: &str) -> Result<()> {
-        let grants = self
-            .engine
-            .grants
-            .iter()
-            .filter(|grant| (&grant.group, &grant.plural) == (&resource.group, &resource.plural));
+        let grants = self.engine.grants.iter().filter(|grant| same_resource(&grant.resource, resource));
         if grants.flat_map(|grant| &grant.verbs).any(|granted| granted == verb) {
             return Ok(());
         }

@@ -25,9 +25,9 @@ pub(super) fn objects(namespace: &str, account: &str, grants: Vec<Grant>, lease:
         for (place, verb) in places.flat_map(|place| grant.verbs.iter().map(move |verb| (place, verb))) {
             match verb.split_once(' ') {
                 Some((verb, subresource)) => {
-                    allow(place, &grant.group, format!("{}/{subresource}", grant.plural), "", verb)
+                    allow(place, &grant.resource.group, format!("{}/{subresource}", grant.resource.plural), "", verb)
                 }
-                None => allow(place, &grant.group, grant.plural.clone(), "", verb),
+                None => allow(place, &grant.resource.group, grant.resource.plural.clone(), "", verb),
             }
         }
     }
