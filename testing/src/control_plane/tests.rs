@@ -5,7 +5,7 @@ use std::process::Command;
 
 use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
-use kube::api::{PostParams, WatchParams};
+use kube::api::{PostParams, WatchEvent, WatchParams};
 use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -138,9 +138,11 @@ async fn the_proxy_delays_watches_records_writes_and_wants_its_secret() {
     let plane = ControlPlane::start().await.unwrap();
     let proxy = plane.proxy(lag).await.unwrap();
     let maps = Api::<ConfigMap>::default_namespaced(proxy.client());
-    let mut events = pin!(maps.watch(&WatchParams::default(), "0").await.unwrap());
+    // With bookmarks, a watch from 0 is a streaming list, whose end or refusal would come first.
+    let mut events = pin!(maps.watch(&WatchParams::default().disable_bookmarks(), "0").await.unwrap());
     maps.create(&PostParams::default(), &config_map("a")).await.unwrap();
-    events.try_next().await.unwrap().unwrap();
+    let event = events.try_next().await.unwrap().unwrap();
+    assert!(matches!(&event, WatchEvent::Added(map) if map.name_any() == "a"), "{event:?}");
     let [write] = &proxy.writes()[..] else { panic!("{:?}", proxy.writes()) };
     assert_eq!((write.method.as_str(), write.path.as_str()), ("POST", "/api/v1/namespaces/default/configmaps"));
     assert!(Instant::now() >= write.at + lag);

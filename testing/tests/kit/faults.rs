@@ -82,7 +82,7 @@ async fn silenced_watch_outlasts_its_timeout_and_every_other_verb() {
 async fn held_events_arrive_in_order_on_release_and_no_bookmark_passes_them() {
     let f = fixture();
     f.link.hold("configmaps");
-    let mut watch = f.faulty.watch("allowWatchBookmarks=true").await;
+    let mut watch = f.faulty.watch("allowWatchBookmarks=true&resourceVersion=1").await;
     let mut pods = Scope::new(f.link.client(), "default").pods().watch("").await;
     f.sound.add("b", json!({})).await;
     f.sound.add("a", json!({})).await;
@@ -261,7 +261,7 @@ async fn restore_turns_versions_back_and_leaves_a_resumed_watch_silent() {
 #[tokio::test(start_paused = true)]
 async fn bookmarks_and_the_timeout_follow_the_paused_clock() {
     let (f, start) = (fixture(), Instant::now());
-    let mut watch = f.sound.watch("allowWatchBookmarks=true&timeoutSeconds=130").await;
+    let mut watch = f.sound.watch("allowWatchBookmarks=true&resourceVersion=1&timeoutSeconds=130").await;
     for seconds in [60, 120, 128] {
         watch.expect("BOOKMARK").await;
         assert_eq!(start.elapsed(), Duration::from_secs(seconds));

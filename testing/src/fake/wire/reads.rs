@@ -133,8 +133,9 @@ pub(super) fn watch(state: &mut State, link: usize, kind: &Arc<Kind>, call: &Cal
     let version: u64 = call.number("resourceVersion").map_err(|bad| Failure::unclassified(bad.message))?.unwrap_or(0);
     let seconds = call.number("timeoutSeconds")?.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
     let bookmarks = call.flag("allowWatchBookmarks");
-    let streaming = send_initial == Some(true);
-    if streaming && state.streaming_lists == StreamingLists::RefusedInStream {
+    // A server that has streaming lists takes every watch without a version for one.
+    let streaming = send_initial.unwrap_or(version == 0 && state.streaming_lists != StreamingLists::Refused);
+    if streaming && bookmarks && state.streaming_lists == StreamingLists::RefusedInStream {
         let why = "a watch stream was requested by the client \
                    but the required storage feature RequestWatchProgress is disabled";
         return Ok(Reply::in_stream(&Failure::new(500, why)));

@@ -14,6 +14,7 @@ cases! {
     bad_options_are_refused,
     bookmark_precedes_the_timeout,
     streaming_list_is_served_or_refused_in_stream,
+    watch_with_bookmarks_and_no_version_is_a_streaming_list,
 }
 
 const STREAMING: &str = "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
@@ -110,6 +111,16 @@ async fn streaming_list_is_served_or_refused_in_stream(c: &Scope) {
     assert_eq!(causes(&early.expect("ERROR").await), ["ResourceVersionTooLarge"]);
 }
 
+async fn watch_with_bookmarks_and_no_version_is_a_streaming_list(c: &Scope) {
+    let first = async |query| {
+        let event = c.config_maps().watch(query).await.next().await.unwrap().unwrap();
+        (event["type"].clone(), event["object"]["code"].clone(), event["object"]["metadata"]["annotations"].clone())
+    };
+    let asked_for = first(STREAMING).await;
+    assert_eq!(first("allowWatchBookmarks=true").await, asked_for);
+    assert_eq!(first("allowWatchBookmarks=true&resourceVersion=0").await, asked_for);
+}
+
 #[tokio::test(start_paused = true)]
 async fn fake_serves_or_refuses_streaming_lists_as_told() {
     let scope = |mode| Scope::new(FakeCluster::builder().streaming_lists(mode).build().client(), "default");
@@ -117,6 +128,7 @@ async fn fake_serves_or_refuses_streaming_lists_as_told() {
 
     let old_etcd = scope(StreamingLists::RefusedInStream);
     old_etcd.pods().watch(STREAMING).await.expect("ERROR").await;
+    watch_with_bookmarks_and_no_version_is_a_streaming_list(&old_etcd).await;
     streaming_list_is_served_or_refused_in_stream(&old_etcd).await;
 
     let refused = scope(StreamingLists::Refused).pods().get(&format!("?watch=true&{STREAMING}")).await;
