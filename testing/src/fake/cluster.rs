@@ -60,7 +60,8 @@ pub enum StreamingLists {
     Served,
     /// It answers 422, as with the `WatchList` feature gate off.
     Refused,
-    /// It answers 200 and then sends an `ERROR` event with code 500, as on an old etcd 3.4.
+    /// It answers 200 and then sends an `ERROR` event with code 500, as on an old etcd 3.4. As there, a quiet kind
+    /// also gets no bookmarks, and a read of it at a version that only other kinds have reached times out.
     RefusedInStream,
 }
 
@@ -152,6 +153,17 @@ impl FakeCluster {
     /// write. Open watches go on.
     pub fn compact(&self) {
         self.lock().server.storage.compact();
+    }
+
+    /// Kills the API server and starts it again, with all that is stored.
+    ///
+    /// Open watches break, and one that resumes from before the latest write gets 410. For a second, custom resources
+    /// get 503. For two, watches and lists without a limit get 429. Continue tokens stay valid.
+    pub fn restart(&self) {
+        let mut state = self.lock();
+        state.server.storage.restart();
+        state.caches.restart_all();
+        state.watches.interrupt(None, Ending::Broken);
     }
 
     /// Saves what is stored, as a backup of etcd does.

@@ -43,11 +43,21 @@ use super::{
 pub struct Link {
     pub(crate) cluster: FakeCluster,
     pub(crate) index: usize,
+    user: Option<Arc<str>>,
 }
 
 impl Link {
     pub(super) fn new(cluster: FakeCluster, index: usize) -> Self {
-        Self { cluster, index }
+        Self { cluster, index, user: None }
+    }
+
+    /// The same link and faults, but its requests are `user`'s, such as `system:serviceaccount:NAMESPACE:NAME`.
+    ///
+    /// What the cluster's roles and bindings do not allow that user gets 403. A cluster starts with none. The header
+    /// `Impersonate-User`, which `kubectl --as` sends, has the same effect.
+    #[must_use]
+    pub fn impersonating(&self, user: &str) -> Self {
+        Self { user: Some(user.into()), ..self.clone() }
     }
 
     /// A client on this link, whose default namespace is `default`. It retries nothing.
@@ -152,8 +162,14 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        let Self { cluster, index } = self.clone();
-        Box::pin(async move { exchange(cluster, index, Call::read(request).await).await })
+        let Self { cluster, index, user } = self.clone();
+        Box::pin(async move {
+            let mut call = Call::read(request).await;
+            if let Some(user) = user {
+                call.user = user.to_string();
+            }
+            exchange(cluster, index, call).await
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::{
     FakeCluster, Fault, Request, StreamingLists,
     server::{Change, NODES, PODS, Server},
-    wire::{Delivery, Step, Watches},
+    wire::{Caches, Delivery, Step, Watches},
 };
 
 const LOGGED_REQUESTS: usize = 100_000;
@@ -40,7 +40,7 @@ impl Faults {
 
 pub(crate) struct State {
     pub(crate) server: Server,
-    pub(crate) streaming_lists: StreamingLists,
+    pub(crate) caches: Caches,
     pub(crate) watches: Watches,
     /// Names and faults. The first is that of [`FakeCluster::client`], which no name leads to.
     pub(crate) links: Vec<(String, Faults)>,
@@ -62,7 +62,7 @@ impl State {
     pub(crate) fn new(server: Server, streaming_lists: StreamingLists) -> Self {
         Self {
             server,
-            streaming_lists,
+            caches: Caches::new(streaming_lists),
             watches: Watches::default(),
             links: vec![("client".into(), Faults::default())],
             log: VecDeque::new(),
@@ -104,6 +104,10 @@ impl State {
         }
         for collection in self.server.redefined.drain(..) {
             self.watches.retire(&collection);
+            // After a helper, the test expects the kind at once.
+            if self.request_changed {
+                self.caches.restart(collection);
+            }
         }
         if changes.iter().any(|change| change.collection == PODS.collection || change.collection == NODES.collection) {
             self.wake_nodes();
@@ -118,8 +122,9 @@ impl State {
     }
 
     pub(crate) fn step_watch(&mut self, id: u64) -> Step {
-        let links = &self.links;
-        let step = self.watches.step(id, self.server.storage.revision, |link, plural| links[link].1.delivery(plural));
+        let step = self.watches.step(id, |link, kind| {
+            (self.links[link].1.delivery(&kind.plural), self.caches.version(&self.server.storage, &kind.collection))
+        });
         if !matches!(step, Step::Wait(..)) {
             self.note_activity(self.watches.resource_of(id) == "leases");
         }

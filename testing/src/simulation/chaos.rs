@@ -87,7 +87,7 @@ impl Chaos {
             sleep(millis(&mut random, pace)).await;
             let kind = random.choice(&self.0.state.lock().watched).cloned().unwrap_or_else(|| "*".to_owned());
             let length = millis(&mut random, 3000);
-            match random.u8(..20) {
+            match random.u8(..21) {
                 0..5 => {
                     note(&format!("events of {kind} lag by {length:?}"));
                     link.lag(&kind, length);
@@ -110,6 +110,10 @@ impl Chaos {
                     link.heal();
                 }
                 13..15 => self.0.crash.notify_one(),
+                20 => {
+                    note("the API server restarts");
+                    cluster.restart();
+                }
                 which => {
                     let (text, end): (_, fn(&Link)) = match which {
                         15 => ("watches are dropped", Link::drop_watches),

@@ -25,6 +25,20 @@ async fn history_keeps_a_thousand_changes_of_each_kind() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn old_change_is_dropped_once_its_kind_has_more_than_a_hundred() {
+    let api = scope().config_maps();
+    let (first, second) = (api.add("first", json!({})).await, api.add("second", json!({})).await);
+    tokio::time::sleep(std::time::Duration::from_secs(80)).await;
+    for index in 0..99 {
+        api.add(&format!("m{index}"), json!({})).await;
+    }
+    api.watch_after(&first).await.expect("ADDED second").await;
+    api.add("last", json!({})).await;
+    assert_eq!(api.watch_after(&first).await.expect("ERROR").await["code"], 410);
+    api.watch_after(&second).await.expect("ADDED m0").await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn unread_watch_is_ended_cleanly_and_resumes_without_loss() {
     let api = scope().config_maps();
     let mut watch = api.watch("").await;

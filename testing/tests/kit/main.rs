@@ -7,6 +7,7 @@ mod kubectl;
 mod limits;
 mod nodes;
 mod rest;
+mod restarts;
 mod served;
 #[cfg(feature = "trimtab")]
 mod simulation;

@@ -27,7 +27,8 @@ impl Scope {
 
     pub(crate) fn of(&self, api_version: &str, kind: &str) -> Rest {
         let root = if api_version.contains('/') { "apis" } else { "api" };
-        let cluster_wide = matches!(kind, "Namespace" | "Node" | "CustomResourceDefinition");
+        let cluster_wide =
+            matches!(kind, "Namespace" | "Node" | "CustomResourceDefinition") || kind.starts_with("Cluster");
         let scope = if cluster_wide { String::new() } else { format!("/namespaces/{}", self.namespace) };
         let mut base = match kind {
             "Widget" => json!({"spec": {"size": 1}}),

@@ -16,8 +16,10 @@ struct Lab {
     manager: TestManager,
 }
 
+/// The controller has only the permissions of its manifests.
 fn start(cluster: &FakeCluster) -> TestManager {
-    TestManager::start(cluster.manager().controller(TrainingJobs::default()))
+    let link = cluster.link("controller").impersonating("system:serviceaccount:gpu-jobs:gpu-jobs");
+    TestManager::start(link.manager().controller(TrainingJobs::default()))
 }
 
 async fn wait(seconds: u64) {
@@ -27,7 +29,7 @@ async fn wait(seconds: u64) {
 impl Lab {
     fn new(nodes: &[(&str, i64)]) -> Self {
         let cluster = FakeCluster::new();
-        cluster.install::<TrainingJob>().unwrap();
+        cluster.load_yaml(&gpu_jobs::manifests("gpu-jobs").unwrap()).unwrap();
         nodes.iter().for_each(|(name, gpus)| drop(cluster.create(&gpu_node(name, *gpus).unwrap()).unwrap()));
         Self { nodes: Some(cluster.run_nodes()), manager: start(&cluster), cluster }
     }

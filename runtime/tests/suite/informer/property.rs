@@ -47,7 +47,7 @@ async fn once_quiet_the_store_its_index_and_every_subscriber_agree_with_the_serv
 
         for _ in 0..120 {
             let (name, bytes) = (format!("w{}", random.u8(..6)), random.usize(..1500));
-            match random.u8(..24) {
+            match random.u8(..25) {
                 0..8 => drop(world.put(&name, random.i64(..1000).rem_euclid(1000))),
                 8..11 => drop(world.cluster.delete::<Widget>("default", &name)),
                 11 => world.corrupt(&name),
@@ -65,6 +65,7 @@ async fn once_quiet_the_store_its_index_and_every_subscriber_agree_with_the_serv
                 }
                 20 => subscribers.push((informer.subscribe().resync(seconds(random.u64(..9))), State::new())),
                 21 => drop(by_digit('1')),
+                22 => world.cluster.restart(),
                 _ => world.link.heal(),
             }
             tokio::time::sleep(Duration::from_millis(random.choice([0, 0, 100, 5000]).unwrap())).await;

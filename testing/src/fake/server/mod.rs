@@ -119,8 +119,9 @@ impl Server {
     }
 
     fn withdraw(&mut self, collection: &str) {
-        self.kinds.retain(|kind| !kind.is_custom() || &*kind.collection != collection);
-        self.redefined.push(collection.into());
+        if self.kinds.extract_if(.., |kind| kind.is_custom() && &*kind.collection == collection).count() > 0 {
+            self.redefined.push(collection.into());
+        }
     }
 
     fn new_uid(&mut self) -> String {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::time::Instant;
@@ -12,6 +13,8 @@ use crate::fake::{failure::Failure, json::Json};
 
 const HISTORY_CHANGES: usize = 1000;
 const HISTORY_BYTES: usize = 16 << 20;
+/// A watch cache keeps at least this many changes, and more only while they are younger than this.
+const CACHE_KEEPS: (usize, Duration) = (100, Duration::from_secs(75));
 
 /// One step of the history.
 pub(crate) struct Change {
@@ -43,6 +46,9 @@ struct Collection {
     history_bytes: usize,
     /// The history holds every change after this version.
     oldest: u64,
+    /// A watch can resume from this version on. Pages come from etcd, which remembers longer.
+    cached_from: u64,
+    latest: u64,
 }
 
 #[derive(Clone)]
@@ -51,6 +57,8 @@ pub(crate) struct Storage {
     /// Counts the compactions, each of which voids the continue tokens from before it.
     pub(crate) epoch: u64,
     compacted: u64,
+    /// The revision at which the server, and with it every watch cache, last started.
+    started: u64,
     collections: BTreeMap<Arc<str>, Collection>,
     by_uid: BTreeMap<String, Place>,
     by_owner: BTreeMap<String, BTreeSet<Place>>,
@@ -68,6 +76,7 @@ impl Storage {
             revision: 0,
             epoch: 0,
             compacted: 0,
+            started: 0,
             collections: BTreeMap::new(),
             by_uid: BTreeMap::new(),
             by_owner: BTreeMap::new(),
@@ -79,6 +88,7 @@ impl Storage {
     pub(crate) fn restored(backup: &Self, current: &Self) -> Self {
         let mut restored = Self { epoch: current.epoch, ..backup.clone() };
         restored.compact();
+        restored.restart();
         restored
     }
 
@@ -133,7 +143,19 @@ impl Storage {
         Ok(all.into_iter().map(|(_, object)| object).collect())
     }
 
-    pub(crate) fn changes_since(
+    /// The changes for a watch that starts after `version`.
+    pub(crate) fn replay(&self, collection: &str, version: u64) -> Result<impl Iterator<Item = &Arc<Change>>, Failure> {
+        let oldest = self.collections.get(collection).map_or(0, |found| found.cached_from).max(self.started);
+        if version < oldest { Err(Failure::expired(version, oldest)) } else { self.changes_since(collection, version) }
+    }
+
+    /// The version of the collection's latest change, or at which its cache started if that was later.
+    pub(crate) fn latest_change(&self, collection: &str) -> u64 {
+        // Version 0 has a meaning of its own.
+        self.collections.get(collection).map_or(0, |found| found.latest).max(self.started).max(1)
+    }
+
+    fn changes_since(
         &self,
         collection: &str,
         version: u64,
@@ -197,13 +219,23 @@ impl Storage {
             found.history_bytes -= dropped.after.size;
             found.oldest = dropped.after.version;
         }
+        let stale = found.history.partition_point(|old| change.at - old.at > CACHE_KEEPS.1);
+        if let Some(last) = stale.min(found.history.len().saturating_sub(CACHE_KEEPS.0)).checked_sub(1) {
+            found.cached_from = found.history[last].after.version;
+        }
+        found.latest = self.revision;
         self.fresh.push(change);
     }
 
     /// Forgets the history of one collection, as a watch cache that starts does.
     pub(super) fn begin_history(&mut self, collection: &str) {
         let found = self.collections.entry(collection.into()).or_default();
-        *found = Collection { objects: std::mem::take(&mut found.objects), oldest: self.revision, ..<_>::default() };
+        let objects = std::mem::take(&mut found.objects);
+        *found = Collection { objects, oldest: self.revision, latest: self.revision, ..<_>::default() };
+    }
+
+    pub(crate) fn restart(&mut self) {
+        self.started = self.revision;
     }
 
     pub(crate) fn compact(&mut self) {

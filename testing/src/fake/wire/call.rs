@@ -3,7 +3,7 @@
 use std::{fmt::Display, pin::pin, str::FromStr};
 
 use bytes::Buf;
-use http::{Method, header};
+use http::{HeaderValue, Method, header};
 use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -24,6 +24,8 @@ pub(crate) struct Call {
     pub(crate) namespace: String,
     pub(crate) name: String,
     pub(crate) subresource: String,
+    /// Whom it impersonates, if anyone.
+    pub(crate) user: String,
     pub(super) accept: String,
     pub(super) content_type: String,
     pub(super) user_agent: String,
@@ -57,10 +59,12 @@ impl Call {
 
     fn from_head(head: &http::request::Parts) -> Self {
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let lossy = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty());
         let mut call = Self {
             uri: head.uri.path_and_query().map_or("/", |uri| uri.as_str()).into(),
             segments: segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into()).collect(),
+            user: head.headers.get("impersonate-user").map(lossy).unwrap_or_default(),
             accept: header(header::ACCEPT).into(),
             content_type: header(header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim().into(),
             user_agent: header(header::USER_AGENT).into(),
@@ -115,6 +119,10 @@ impl Call {
             "" => Ok(None),
             text => text.parse().map(Some).map_err(|_| Failure::new(400, format!("invalid {name}: {text:?}"))),
         }
+    }
+
+    pub(super) fn is_apply(&self) -> bool {
+        self.verb == "patch" && self.content_type == "application/apply-patch+yaml"
     }
 
     pub(super) fn has_body(&self) -> bool {

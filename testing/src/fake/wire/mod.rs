@@ -1,7 +1,9 @@
 //! The REST protocol: reads a request, calls the server, and renders the reply.
 
+mod caches;
 mod call;
 mod discovery;
+mod rbac;
 mod reads;
 mod reply;
 mod table;
@@ -11,6 +13,7 @@ mod writes;
 
 pub use self::reply::ReplyBody;
 pub(crate) use self::{
+    caches::Caches,
     call::Call,
     reply::{Content, Reply},
     watches::{Delivery, Ending, Step, Watches},
@@ -22,6 +25,7 @@ pub(crate) fn answer(state: &mut State, link: usize, call: &Call) -> Reply {
 }
 
 fn route(state: &mut State, link: usize, call: &Call) -> Result<Reply, Failure> {
+    rbac::authorize(&state.server, call)?;
     if call.plural.is_empty() {
         return discovery::answer(&state.server, call);
     }
@@ -33,14 +37,15 @@ fn route(state: &mut State, link: usize, call: &Call) -> Result<Reply, Failure> 
     if kind.namespaced != has_namespace && !spans_namespaces {
         return Err(Failure::no_such_path());
     }
+    state.caches.check_ready(&kind, call)?;
     let server = &mut state.server;
     let on_object = call.subresource.is_empty() || (call.subresource == "status" && kind.has_status);
     match (call.verb, call.subresource.as_str()) {
         ("create", "binding") if kind.builtin() == "Pod" => writes::bind(server, call),
         ("create", "eviction") if kind.builtin() == "Pod" => writes::evict(server, call),
         _ if !on_object => Err(Failure::no_such_path()),
-        ("get", _) => reads::get(server, &kind, call),
-        ("list", _) => reads::list(server, &kind, call),
+        ("get", _) => reads::get(state, &kind, call),
+        ("list", _) => reads::list(state, &kind, call),
         ("watch", _) => reads::watch(state, link, &kind, call),
         ("update" | "patch", _) if !call.name.is_empty() => writes::write(server, &kind, call),
         ("delete", "") => writes::delete(server, &kind, call),

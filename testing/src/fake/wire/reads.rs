@@ -11,7 +11,7 @@ use crate::fake::{
     StreamingLists,
     failure::{Failure, Reason},
     json::Json,
-    server::{Kind, Selector, Server},
+    server::{Kind, Selector},
     state::State,
 };
 
@@ -46,32 +46,36 @@ fn forbidden_option(field: &str, why: &str) -> Failure {
     Failure::bad_option("ListOptions", Reason::Forbidden, field, why)
 }
 
-fn from_the_future(server: &Server, version: u64) -> Option<Failure> {
-    (version > server.storage.revision).then(|| Failure::too_large_version(version, server.storage.revision))
+fn from_the_future(version: u64, reached: u64) -> Option<Failure> {
+    (version > reached).then(|| Failure::too_large_version(version, reached))
 }
 
-pub(super) fn get(server: &Server, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
+pub(super) fn get(state: &State, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
+    let server = &state.server;
     let view = View::negotiate(call, kind, server.clock, false)?;
-    if let Some(failure) = from_the_future(server, call.number("resourceVersion")?.unwrap_or(0)) {
+    let cached = state.caches.version(&server.storage, &kind.collection);
+    if let Some(failure) = from_the_future(call.number("resourceVersion")?.unwrap_or(0), cached) {
         return Ok(Reply::from(failure).after(CATCH_UP));
     }
     Ok(Reply::bytes(200, view.object(&server.get(kind, &call.namespace, &call.name)?)))
 }
 
-pub(super) fn list(server: &Server, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
-    let storage = &server.storage;
+pub(super) fn list(state: &State, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
+    let (server, storage) = (&state.server, &state.server.storage);
     let view = View::negotiate(call, kind, server.clock, true)?;
     let selector = selector(kind, call)?;
     let asked: Option<u64> = call.number("resourceVersion")?;
     let (matching, resumed) = (call.param("resourceVersionMatch"), call.param("continue"));
     check_list_options(call, asked)?;
-    if let Some(failure) = from_the_future(server, asked.unwrap_or(0)) {
-        return Ok(Reply::from(failure).after(CATCH_UP));
-    }
     // Version 0 is answered from the cache, which knows no pages.
     let limit = call.number::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok());
     let limit = limit.filter(|limit| *limit > 0 && (asked != Some(0) || !resumed.is_empty()));
     let exact = matching == "Exact" || (matching.is_empty() && limit.is_some());
+    let from_cache = asked.is_some() && !exact && resumed.is_empty();
+    let reached = if from_cache { state.caches.version(storage, &kind.collection) } else { storage.revision };
+    if let Some(failure) = from_the_future(asked.unwrap_or(0), reached) {
+        return Ok(Reply::from(failure).after(CATCH_UP));
+    }
     let start = match resumed {
         "" => {
             let version = asked.filter(|_| exact).unwrap_or(storage.revision);
@@ -91,7 +95,7 @@ pub(super) fn list(server: &Server, kind: &Arc<Kind>, call: &Call) -> Result<Rep
         }
     };
     objects.retain(|object| selector.matches(object));
-    let mut metadata = json!({"resourceVersion": start.version.to_string()});
+    let mut metadata = json!({"resourceVersion": if from_cache { reached } else { start.version }.to_string()});
     if let Some(limit) = limit.filter(|limit| objects.len() > *limit) {
         if !selector.filters() {
             metadata.set("remainingItemCount", objects.len() - limit);
@@ -129,18 +133,21 @@ pub(super) fn watch(state: &mut State, link: usize, kind: &Arc<Kind>, call: &Cal
     let (server, storage) = (&state.server, &state.server.storage);
     let view = View::negotiate(call, kind, server.clock, false)?;
     let selector = selector(kind, call)?;
-    let send_initial = check_watch_options(call, state.streaming_lists)?;
+    let send_initial = check_watch_options(call, state.caches.streaming_lists)?;
     let version: u64 = call.number("resourceVersion").map_err(|bad| Failure::unclassified(bad.message))?.unwrap_or(0);
     let seconds = call.number("timeoutSeconds")?.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
     let bookmarks = call.flag("allowWatchBookmarks");
     // A server that has streaming lists takes every watch without a version for one.
-    let streaming = send_initial.unwrap_or(version == 0 && state.streaming_lists != StreamingLists::Refused);
-    if streaming && bookmarks && state.streaming_lists == StreamingLists::RefusedInStream {
+    let streaming = send_initial.unwrap_or(version == 0 && state.caches.streaming_lists != StreamingLists::Refused);
+    if streaming && bookmarks && state.caches.streaming_lists == StreamingLists::RefusedInStream {
         let why = "a watch stream was requested by the client \
                    but the required storage feature RequestWatchProgress is disabled";
         return Ok(Reply::in_stream(&Failure::new(500, why)));
     }
-    if let Some(failure) = from_the_future(server, version).filter(|_| streaming) {
+    // Without a version the watch starts from the latest state, which the cache must reach first.
+    let wanted = if call.param("resourceVersion").is_empty() { storage.revision } else { version };
+    let cached = state.caches.version(storage, &kind.collection);
+    if let Some(failure) = from_the_future(wanted, cached).filter(|_| streaming) {
         return Ok(Reply::in_stream(&failure).after(CATCH_UP));
     }
 
@@ -149,7 +156,7 @@ pub(super) fn watch(state: &mut State, link: usize, kind: &Arc<Kind>, call: &Cal
     if send_initial.unwrap_or(version == 0) {
         watch.start_with(storage.list(&kind.collection, &call.namespace), streaming && bookmarks);
     }
-    match storage.changes_since(&kind.collection, after) {
+    match storage.replay(&kind.collection, after) {
         Ok(changes) => changes.for_each(|change| watch.offer(change)),
         Err(expired) => return Ok(Reply::in_stream(&expired)),
     }

@@ -12,7 +12,7 @@ use tokio::{sync::Notify, time::Instant};
 use super::{reply::error_event, view::View};
 use crate::fake::{
     failure::Failure,
-    server::{Change, Object, Selector},
+    server::{Change, Kind, Object, Selector},
 };
 
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
@@ -200,10 +200,11 @@ impl Watches {
         self.open.values_mut().for_each(|watch| watch.offer(change));
     }
 
-    /// `delivery` says how a link receives a resource.
-    pub(crate) fn step(&mut self, id: u64, revision: u64, delivery: impl Fn(usize, &str) -> Delivery) -> Step {
+    /// `look_up` says how a link receives a kind, and which version that kind's cache has reached.
+    pub(crate) fn step(&mut self, id: u64, look_up: impl Fn(usize, &Kind) -> (Delivery, u64)) -> Step {
         let Some(watch) = self.open.get_mut(&id) else { return Step::End };
-        watch.step(delivery(watch.link, &watch.view.kind.plural), revision, Instant::now())
+        let (delivery, revision) = look_up(watch.link, &watch.view.kind);
+        watch.step(delivery, revision, Instant::now())
     }
 
     /// Ends the watches of one link, or of all, at once: what they have not sent is lost. A silent one stays silent.

@@ -12,8 +12,6 @@ use crate::fake::{
     server::{DeleteOptions, Kind, PODS, Part, Patch, Propagation, Server, Validation, Write},
 };
 
-const APPLY: &str = "application/apply-patch+yaml";
-
 /// Create, update and patch.
 pub(super) fn write(server: &mut Server, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
     let view = View::negotiate(call, kind, server.clock, false)?;
@@ -35,7 +33,7 @@ fn write_options(kind: &Arc<Kind>, call: &Call) -> Result<Write, Failure> {
         _ => "PatchOptions",
     };
     let bad = |reason, field, detail: &str| Err(Failure::bad_option(options, reason, field, detail));
-    let applies = call.content_type == APPLY;
+    let applies = call.is_apply();
     if !applies && call.verb == "patch" && !call.param("force").is_empty() {
         return bad(Reason::Forbidden, "force", "may not be specified for non-apply patch");
     }
@@ -71,7 +69,7 @@ fn patch(kind: &Kind, call: &Call) -> Result<Patch, Failure> {
         "application/merge-patch+json" => Patch::Merge(call.json()?),
         "application/json-patch+json" => Patch::Json(call.json()?),
         "application/strategic-merge-patch+json" if !kind.is_custom() => Patch::Strategic(call.json()?),
-        APPLY => Patch::Apply { config: call.yaml()?, force: call.flag("force") },
+        _ if call.is_apply() => Patch::Apply { config: call.yaml()?, force: call.flag("force") },
         other => return Err(Failure::new(415, format!("{} cannot be patched with {other:?}", kind.qualified()))),
     })
 }

@@ -116,6 +116,9 @@ async fn changing_the_schema_ends_watches_and_spares_old_values(c: &Scope) {
     let stricter = json!([version_with("v1", json!({"type": "integer", "maximum": 5}))]);
     definitions(c).merge(&format!("/gadgets.{group}"), gadgets_in(&group, stricter)).await.is(200);
     watch.expect_end().await;
+    // How soon the new cache is up is a matter of timing on a real server.
+    let early = gadgets.get("").await;
+    assert!(early.code == 200 || early.code == 429 && early.headers["retry-after"] == "1", "{early:?}");
     eventually("the kind is served again", async || gadgets.get("").await.code == 200).await;
     assert_eq!(gadgets.watch_after(&made).await.expect("ERROR").await["code"], 410);
     gadgets.merge("/a", json!({"note": "n"})).await.is(200);

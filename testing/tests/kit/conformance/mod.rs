@@ -22,6 +22,7 @@ mod apply;
 mod builtins;
 mod custom;
 mod deletion;
+mod rbac;
 mod reads;
 mod watches;
 mod writes;

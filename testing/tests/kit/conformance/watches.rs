@@ -15,6 +15,7 @@ cases! {
     bookmark_precedes_the_timeout,
     streaming_list_is_served_or_refused_in_stream,
     watch_with_bookmarks_and_no_version_is_a_streaming_list,
+    cache_of_a_quiet_kind_trails_only_on_an_old_etcd,
 }
 
 const STREAMING: &str = "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
@@ -121,6 +122,25 @@ async fn watch_with_bookmarks_and_no_version_is_a_streaming_list(c: &Scope) {
     assert_eq!(first("allowWatchBookmarks=true&resourceVersion=0").await, asked_for);
 }
 
+async fn cache_of_a_quiet_kind_trails_only_on_an_old_etcd(c: &Scope) {
+    // No other case writes this kind.
+    let quiet = c.of("apps/v1", "DaemonSet");
+    let old_etcd = quiet.watch(STREAMING).await.next().await.unwrap().unwrap()["type"] == "ERROR";
+    c.config_maps().add("other", json!({})).await;
+    let latest = version(&quiet.get("").await.is(200));
+    let mut unversioned = quiet.watch("timeoutSeconds=5").await;
+    if !old_etcd {
+        return unversioned.expect_end().await;
+    }
+    assert_eq!(causes(&unversioned.expect("ERROR").await), ["ResourceVersionTooLarge"]);
+    assert!(version(&quiet.get("?resourceVersion=0").await.is(200)) < latest);
+    for tail in ["", "/a"] {
+        quiet.get(&format!("{tail}?resourceVersion={latest}")).await.fails(504, "Timeout");
+    }
+    let resumed = format!("resourceVersion={latest}&allowWatchBookmarks=true&timeoutSeconds=4");
+    quiet.watch(&resumed).await.expect_end().await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn fake_serves_or_refuses_streaming_lists_as_told() {
     let scope = |mode| Scope::new(FakeCluster::builder().streaming_lists(mode).build().client(), "default");
@@ -130,6 +150,7 @@ async fn fake_serves_or_refuses_streaming_lists_as_told() {
     old_etcd.pods().watch(STREAMING).await.expect("ERROR").await;
     watch_with_bookmarks_and_no_version_is_a_streaming_list(&old_etcd).await;
     streaming_list_is_served_or_refused_in_stream(&old_etcd).await;
+    cache_of_a_quiet_kind_trails_only_on_an_old_etcd(&old_etcd).await;
 
     let refused = scope(StreamingLists::Refused).pods().get(&format!("?watch=true&{STREAMING}")).await;
     assert_eq!(refused.invalid(), ["sendInitialEvents Forbidden"]);
