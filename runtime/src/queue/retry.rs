@@ -104,6 +104,7 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
     pub(super) fn new(retry: Retry, now: Instant) -> Self {
         let bucket = retry.quota.map(|quota| Bucket {
             limiter: RateLimiter::direct_with_clock(quota, FakeRelativeClock::default()),
+            period: quota.replenish_interval(),
             origin: now,
         });
         Self { retry, failing: HashMap::new(), bucket }
@@ -114,7 +115,8 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
         let failing = self.failing.entry(key.clone()).or_insert_with(start);
         failing.last = failing.delays.next().unwrap_or(failing.last);
         failing.count = failing.count.saturating_add(1);
-        failing.last.max(self.bucket.as_ref().map_or(Duration::ZERO, |bucket| bucket.reserve(now)))
+        let own = failing.last;
+        own.max(self.bucket.as_ref().map_or(Duration::ZERO, |bucket| bucket.reserve(now, self.failing.len())))
     }
 
     pub(super) fn forget(&mut self, key: &K) {
@@ -136,13 +138,20 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
 /// time, or at the latest reservation if that is later.
 struct Bucket {
     limiter: RateLimiter<NotKeyed, InMemoryState, FakeRelativeClock, NoOpMiddleware<Nanos>>,
+    period: Duration,
     origin: Instant,
 }
 
 impl Bucket {
-    fn reserve(&self, now: Instant) -> Duration {
+    /// A change makes a key run before its turn, which then goes unused. Those turns must not pile up, and one for
+    /// each of the `failing` keys is enough to keep the rate.
+    fn reserve(&self, now: Instant, failing: usize) -> Duration {
         let (clock, elapsed) = (self.limiter.clock(), now - self.origin);
         clock.advance(elapsed.saturating_sub(clock.now().into()));
+        let longest = self.period.saturating_mul(u32::try_from(failing).unwrap_or(u32::MAX));
+        if Duration::from(clock.now()).saturating_sub(elapsed) >= longest {
+            return longest;
+        }
         while let Err(refusal) = self.limiter.check() {
             clock.advance(refusal.wait_time_from(clock.now()));
         }
@@ -180,6 +189,17 @@ mod tests {
         let delays: Vec<_> = (0..103).map(|key| limiter.next_delay(&key, now).as_millis()).collect();
         assert_eq!(delays[99..], [5, 100, 200, 300]);
         assert_eq!(limiter.next_delay(&999, now + Duration::from_secs(60)), BASE);
+    }
+
+    #[test]
+    fn retries_that_never_waited_for_their_turn_leave_no_debt() {
+        let now = Instant::now();
+        let mut limiter = Limiter::new(Retry::default(), now);
+        for _ in 0..30_000 {
+            limiter.next_delay(&"busy", now);
+            limiter.forget(&"busy");
+        }
+        assert_eq!(limiter.next_delay(&"other", now), Duration::from_millis(100));
     }
 
     #[test]
