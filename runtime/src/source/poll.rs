@@ -1,6 +1,6 @@
 //! A backend for collections that can only be listed.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{cmp::Ordering, fmt, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 
@@ -78,6 +78,11 @@ impl<K: Object + Clone + PartialEq> ListerWatcher<K> for Poll<K> {
             Ok(Some((super::SourceEvent::Bookmark { version: version.to_string() }, (poll, version))))
         };
         Ok(stream::try_unfold((self.0.clone(), parse(after)?), next).boxed())
+    }
+
+    /// This comes after a failed call. Without one that works, the next watch would pass for a recovery.
+    async fn compare_with(&self, _: &str) -> Result<Option<Ordering>, SourceError> {
+        self.0.refresh().await.map(|()| None)
     }
 }
 

@@ -53,7 +53,8 @@ async fn polling_turns_differences_into_events_and_survives_failures(world: Worl
         }
     });
     let informer = world.build(Informer::builder("disks", poll));
-    let mut events = informer.subscribe();
+    let (mut events, registry) = (informer.subscribe(), trimtab::prometheus::Registry::new());
+    informer.register_metrics(&registry).unwrap();
     tokio::spawn(informer.run());
     wait(100).await;
     assert_eq!(lines(&mut events), ["1=1", "2=1"]);
@@ -62,6 +63,7 @@ async fn polling_turns_differences_into_events_and_survives_failures(world: Worl
         *cloud.lock() = Err(trouble);
         wait(200).await;
         assert_eq!(lines(&mut events), NONE);
+        assert!(metric(&registry, "trimtab_informer_last_heard_seconds", "") >= 200.0, "{trouble}");
     }
     assert_mentions(informer.health().unwrap_err(), &["panicked"]);
     *cloud.lock() = Ok(vec![Disk { id: 2, size: 5 }, Disk { id: 3, size: 1 }]);
