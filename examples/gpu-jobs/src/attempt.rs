@@ -55,7 +55,7 @@ pub(crate) async fn judge(
         return Ok(Verdict::Succeeded);
     } else if job.spec.suspend {
         return Ok(Verdict::Withdrawn("Suspended", "The job is suspended"));
-    } else if !job.spec.has_same_workers_as(&placement.spec) {
+    } else if job.spec.fingerprint() != placement.fingerprint {
         return Ok(Verdict::Withdrawn("Resized", "The spec changed, so the workers are replaced"));
     }
     let mut stranded = false;

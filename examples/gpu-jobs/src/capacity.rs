@@ -81,19 +81,29 @@ pub(crate) async fn find_nodes(
     let holders = cx.list(Query::all().index(&HOLDING_GPUS, ())).await?;
     let nodes = cx.list(Query::<Node>::all()).await?;
 
-    let (mut used, mut promised) = (BTreeMap::<&str, i64>::new(), BTreeMap::new());
-    for (other, status) in jobs.iter().filter_map(|job| Some((job, job.status.as_ref()?))) {
-        let Some(placement) = &status.placement else { continue };
-        placement.unfinished().for_each(|(_, node)| *used.entry(node).or_default() += i64::from(placement.spec.gpus));
-        promised.insert(other.metadata.uid.as_ref(), status.attempts);
-    }
-    let mut leaving = BTreeMap::<_, BTreeMap<String, i64>>::new();
+    let (by_uid, mut used) =
+        (BTreeMap::from_iter(jobs.iter().map(|job| (job.uid(), job))), BTreeMap::<&str, i64>::new());
+    let (mut present, mut leaving) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, BTreeMap<String, i64>>::new());
     for (pod, (node, gpus)) in holders.iter().filter_map(|pod| Some((pod, holding(pod)?))) {
-        let owner = pod.labels().get(pods::JOB_UID);
-        if promised.get(&owner).is_none_or(|attempt| pods::attempt(pod) != Some(*attempt)) {
-            *used.entry(node).or_default() += gpus;
-            *leaving.entry(owner).or_default().entry(node.to_owned()).or_default() += gpus;
+        let owner = by_uid.get(&pod.labels().get(pods::JOB_UID).cloned()).filter(|job| pods::is_named_by(pod, job));
+        match owner {
+            Some(job) if is_current(pod, job) => {
+                present.entry(job.key()).or_default().push((node, gpus));
+                continue;
+            }
+            Some(job) => *leaving.entry(job.key()).or_default().entry(node.to_owned()).or_default() += gpus,
+            None => {}
         }
+        *used.entry(node).or_default() += gpus;
+    }
+    for (other, placement) in jobs.iter().filter_map(|job| Some((job, job.placement()?))) {
+        let mut held: Vec<_> = placement.unfinished().map(|(_, node)| (&**node, i64::from(placement.gpus))).collect();
+        let pods = present.remove(&other.key()).unwrap_or_default();
+        // Nothing would ever end this placement, so what its pods have left is free.
+        if placement.launched && pods.len() < held.len() && !decodes(cx, other).await {
+            held = pods;
+        }
+        held.into_iter().for_each(|(node, gpus)| *used.entry(node).or_default() += gpus);
     }
     let less_used =
         |machine: Machine| Machine { free: machine.free - used.get(&*machine.name).unwrap_or(&0), ..machine };
@@ -105,12 +115,19 @@ pub(crate) async fn find_nodes(
     }
     let mut ahead = Vec::new();
     for older in queued_before(cx, &jobs, job).await {
-        ahead.push(Demand {
-            leaving: leaving.remove(&older.metadata.uid.as_ref()).unwrap_or_default(),
-            ..demand(older)
-        });
+        ahead.push(Demand { leaving: leaving.remove(&older.key()).unwrap_or_default(), ..demand(older) });
     }
     Ok(place(machines, &ahead, &demand(job)))
+}
+
+/// Whether the job's placement covers this worker of it.
+fn is_current(pod: &Pod, job: &TrainingJob) -> bool {
+    job.status.as_ref().is_some_and(|status| status.placement.is_some() && pods::attempt(pod) == Some(status.attempts))
+}
+
+/// A job that no longer decodes is listed as it last was, but is not reconciled.
+async fn decodes(cx: &Context<TrainingJob>, job: &TrainingJob) -> bool {
+    !cx.get::<TrainingJob>(job.key()).await.is_err_and(|error| error.kind() == ErrorKind::Undecodable)
 }
 
 /// Oldest first, and then by namespace and name.
@@ -122,8 +139,7 @@ async fn queued_before<'a>(
     let turn = |job: &TrainingJob| (job.creation_timestamp(), job.key());
     let (own_turn, mut older) = (turn(job), Vec::new());
     for other in jobs.iter().filter(|other| is_queued(other) && turn(other) < own_turn) {
-        // A job that no longer decodes is listed as it last was, but will never take its turn.
-        if !cx.get::<TrainingJob>(other.key()).await.is_err_and(|error| error.kind() == ErrorKind::Undecodable) {
+        if decodes(cx, other).await {
             older.push(&**other);
         }
     }

@@ -96,9 +96,9 @@ impl TrainingJobs {
         let _one_at_a_time = self.placing.lock().await;
         match capacity::find_nodes(cx, job).await? {
             Ok(nodes) => {
-                let (spec, placed_at) = (job.spec.clone(), Time(cx.now()));
+                let (gpus, fingerprint, placed_at) = (job.spec.gpus, job.spec.fingerprint(), Time(cx.now()));
                 report.status.placement =
-                    Some(Placement { nodes, spec, placed_at, launched: false, succeeded: vec![] });
+                    Some(Placement { nodes, gpus, fingerprint, placed_at, launched: false, succeeded: vec![] });
                 report.status.attempts += 1;
                 report.enter(Phase::Starting, "WorkersStarting", "Some workers have not started");
                 report.save(&[]).await?;
@@ -119,7 +119,8 @@ impl TrainingJobs {
 
 async fn pods_of(cx: &Cx, job: &TrainingJob) -> Result<Vec<Arc<Pod>>, trimtab::Error> {
     let namespace = cx.key().namespace().unwrap_or_default();
-    cx.list(Query::namespace(namespace).index(&pods::BY_JOB, job.uid().unwrap_or_default())).await
+    let labelled = cx.list(Query::namespace(namespace).index(&pods::BY_JOB, job.uid().unwrap_or_default())).await?;
+    Ok(labelled.into_iter().filter(|pod| pods::is_named_by(pod, job)).collect())
 }
 
 /// Creates what a placed job lacks, and reports how far its workers are.
@@ -133,6 +134,7 @@ async fn keep_going(cx: &Cx, job: &TrainingJob, mut report: Report<'_>, mut pods
             let message = "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as long";
             end_attempt(cx, job, &mut report, &pods, Verdict::Withdrawn(PODS_REFUSED, message)).await?;
         }
+        report.save(&pods).await?;
         return Err(failure);
     }
 

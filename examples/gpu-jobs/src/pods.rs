@@ -24,6 +24,16 @@ pub(crate) fn service_name(job: &TrainingJob) -> String {
     child_name(&job.name_any(), "workers")
 }
 
+fn worker_name(job: &TrainingJob, rank: i32) -> String {
+    child_name(&job.name_any(), &rank.to_string())
+}
+
+/// A copy of a worker, made to debug it, has its labels but not its name.
+pub(crate) fn is_named_by(pod: &Pod, job: &TrainingJob) -> bool {
+    pod.metadata.namespace == job.metadata.namespace
+        && rank(pod).is_some_and(|rank| pod.name_any() == worker_name(job, rank))
+}
+
 pub(crate) fn service(job: &TrainingJob) -> serde_json::Result<Service> {
     from_value(json!({
         "metadata": {"name": service_name(job), "labels": {JOB_UID: job.uid()}},
@@ -56,7 +66,7 @@ pub(crate) fn worker(job: &TrainingJob, attempt: i64, rank: i32, node: &str) -> 
     let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
     from_value(json!({
         "metadata": {
-            "name": child_name(&job.name_any(), &rank.to_string()),
+            "name": worker_name(job, rank),
             "labels": {JOB_UID: job.uid(), RANK: rank.to_string(), ATTEMPT: attempt.to_string()},
         },
         "spec": {

@@ -10,6 +10,7 @@ use k8s_openapi::{
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 /// A gang of workers that train one model together.
 #[derive(CustomResource, Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -73,8 +74,13 @@ impl TrainingJobSpec {
         (1..=64).contains(&self.gpus) && (1..=1024).contains(&self.workers)
     }
 
-    pub(crate) fn has_same_workers_as(&self, other: &Self) -> bool {
-        *self == Self { backoff_limit: self.backoff_limit, suspend: self.suspend, ..other.clone() }
+    /// A hash (FNV-1a) of the fields that shape the workers. Clusters store it, so it must never change: that would
+    /// replace the pods of every running job.
+    pub(crate) fn fingerprint(&self) -> String {
+        let mut fields = json!([self.image, self.gpus, self.workers, self.command, self.env, self.node_selector]);
+        fields.sort_all_objects();
+        let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        format!("{:016x}", fields.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))
     }
 }
 
@@ -109,8 +115,10 @@ pub struct TrainingJobStatus {
 pub struct Placement {
     /// The node of each rank.
     pub nodes: Vec<String>,
-    /// The spec that was placed.
-    pub spec: TrainingJobSpec,
+    /// The GPUs of each worker.
+    pub gpus: i32,
+    /// A hash of the spec that was placed.
+    pub fingerprint: String,
     /// When that was.
     pub placed_at: Time,
     /// Whether every pod has been created. From then on a missing pod is a failure.

@@ -258,6 +258,50 @@ async fn neither_stuck_pods_nor_an_undecodable_job_hold_up_the_queue() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_running_job_that_stops_decoding_holds_its_gpus_only_while_its_pods_do() {
+    let lab = Lab::new(&[("a", 8)]);
+    lab.submit("bad", 1, 8).await;
+    lab.cluster.insert_raw::<TrainingJob>(json!({"metadata": {"name": "bad"}, "spec": {"gpus": "many"}})).unwrap();
+    lab.submit("young", 1, 8).await;
+    assert_eq!(lab.state("young").0, Pending);
+    lab.finish("bad", true).await;
+    assert_eq!(lab.state("young").0, Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_of_a_worker_holds_its_own_gpus_and_is_no_worker() {
+    let lab = Lab::new(&[("a", 8)]);
+    lab.submit("job", 1, 4).await;
+    let mut copy = Pod::clone(&lab.pods("job")[0]);
+    (copy.metadata.name, copy.metadata.owner_references) = (Some("z-debug".into()), None);
+    lab.cluster.create(&copy).unwrap();
+    lab.submit("young", 1, 4).await;
+    assert_eq!(lab.state("young").0, Pending);
+    lab.cluster.delete::<Pod>("default", "z-debug").unwrap();
+    wait(5).await;
+    assert_eq!([lab.state("job"), lab.state("young")], [(Running, 4, 0); 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_of_more_than_half_the_size_limit_runs() {
+    let lab = Lab::new(&[("a", 8)]);
+    lab.submit("job", 1, 4).await;
+    lab.edit("job", json!({"command": ["x".repeat(800_000)]})).await;
+    assert_eq!((lab.state("job"), lab.status("job").attempts), ((Running, 4, 0), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pods_that_a_quota_let_through_show_in_the_status() {
+    let lab = Lab::new(&[("a", 8)]);
+    let link = lab.cluster.link("controller");
+    link.intercept(|request| {
+        (request.resource == "pods" && request.name.ends_with("-3")).then_some(Fault::Status(403))
+    });
+    lab.submit("job", 4, 2).await;
+    assert_eq!(lab.state("job"), (Starting, 6, 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn at_rest_nothing_is_written_or_listed_and_one_pod_wakes_one_job() {
     let lab = Lab::new(&[("a", 8)]);
     for n in 0..10 {
