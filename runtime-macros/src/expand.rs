@@ -1,7 +1,7 @@
 //! Writes the implementation. Each call keeps the span of its attribute, so the compiler's errors point there.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{DeriveInput, Type, parse_quote, spanned::Spanned};
 
 use crate::parse::{Cache, Declared, Related, Role};
@@ -46,16 +46,20 @@ fn cache(ty: &Type, Cache { source, calls, .. }: &Cache) -> TokenStream {
     }
 }
 
+fn option(value: Option<impl ToTokens>) -> TokenStream {
+    value.map_or_else(|| quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
+}
+
 fn relation(related: &Related) -> TokenStream {
-    let predicate = match &related.cache.predicate {
-        Some(predicate) => quote!(::core::option::Option::Some(#predicate)),
-        None => quote!(::core::option::Option::None),
-    };
+    let predicate = option(related.cache.predicate.as_ref());
     let call = |ty: &Type| match &related.role {
         Role::Owns => quote_spanned!(ty.span()=> .owns::<#ty>(#predicate)),
         Role::Reads => quote_spanned!(ty.span()=> .reads::<#ty>(#predicate)),
         Role::Watches(mapper) => quote_spanned!(ty.span()=> .watches::<#ty>(#predicate, #mapper)),
-        Role::Writes(verbs) => quote_spanned!(ty.span()=> .writes::<#ty>(&[#(#verbs),*])),
+        Role::Writes { verbs, namespaces } => {
+            let namespaces = option(namespaces.as_ref().map(|names| quote!(&[#(#names),*])));
+            quote_spanned!(ty.span()=> .writes::<#ty>(&[#(#verbs),*], #namespaces))
+        }
     };
     related.types.iter().map(call).collect()
 }

@@ -21,7 +21,7 @@ use proc_macro::TokenStream;
 /// | `owns(T, ..)` | Children, which wake their owner |
 /// | `reads(T, ..)` | Kinds that a reconcile may read |
 /// | `watches(T, map = expr)` | A kind whose changes `expr` maps to keys |
-/// | `writes(T, .., verbs("patch"))` | Permissions for other writes |
+/// | `writes(T, .., verbs("patch"), namespaces("a"))` | Permissions for other writes |
 ///
 /// These options go inside `owns`, `reads` and `watches`, for every type listed there, or at the top for the
 /// reconciled kind:

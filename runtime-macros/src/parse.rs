@@ -33,7 +33,7 @@ pub(crate) enum Role {
     Owns,
     Reads,
     Watches(Box<Expr>),
-    Writes(Vec<Expr>),
+    Writes { verbs: Vec<Expr>, namespaces: Option<Vec<Expr>> },
 }
 
 /// One `owns(..)`, `reads(..)`, `watches(..)` or `writes(..)`.
@@ -72,12 +72,22 @@ impl Declared {
             || values::name(LitStr::new(&values::kebab_case(&input.ident.to_string()), input.ident.span()));
         let (kind, name) = (parts.kind.take().ok_or_else(missing)?, parts.name.take().map_or_else(default_name, Ok)?);
         let declared = Self { kind, name, parts };
-        declared.check_scopes().map(|()| declared)
+        declared.check_scopes()?;
+        declared.check_reads().map(|()| declared)
+    }
+
+    /// A second predicate would silently replace the first.
+    fn check_reads(&self) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        let reads = self.parts.related.iter().filter(|related| matches!(related.role, Role::Reads));
+        let again = reads.flat_map(|related| &related.types).find(|ty| !seen.insert(ty.to_token_stream().to_string()));
+        let rule = "this type is in `reads` already; name it once, and join predicates with `Predicate::or`";
+        again.map_or(Ok(()), |ty| Err(Error::new_spanned(ty, rule)))
     }
 
     /// Each mention of a cached type, with its text. A type can have several, and they describe one cache.
     pub(crate) fn caches(&self) -> Vec<(&Type, String, &Cache)> {
-        let cached = self.parts.related.iter().filter(|related| !matches!(related.role, Role::Writes(_)));
+        let cached = self.parts.related.iter().filter(|related| !matches!(related.role, Role::Writes { .. }));
         let related = cached.flat_map(|related| related.types.iter().map(|ty| (ty, &related.cache)));
         let all = std::iter::once((&self.kind, &self.parts.cache)).chain(related);
         all.map(|(ty, cache)| (ty, ty.to_token_stream().to_string(), cache)).collect()
@@ -167,8 +177,8 @@ impl Related {
     fn parse(role: &Ident, stream: ParseStream<'_>) -> Result<Self> {
         let list;
         parenthesized!(list in stream);
-        let (mut types, mut cache, mut seen, mut mapper, mut verbs) =
-            (Vec::new(), Cache::default(), Vec::new(), None, Vec::new());
+        let (mut types, mut cache, mut seen) = (Vec::new(), Cache::default(), Vec::new());
+        let (mut mapper, mut verbs, mut namespaces) = (None, Vec::new(), None);
         each(&list, |item| {
             // A type starts with a capital, or is a path.
             let lowercase =
@@ -183,7 +193,10 @@ impl Related {
                 ("watches", "map") => mapper = Some(value(item)?),
                 ("watches", _) => cache.option(&name, item, "a type, map")?,
                 ("writes", "verbs") => verbs = values_in_parentheses(item)?,
-                ("writes", _) => return Err(Error::new(name.span(), "`writes` takes types and `verbs(..)`")),
+                ("writes", "namespaces") => namespaces = Some(values_in_parentheses(item)?),
+                ("writes", _) => {
+                    return Err(Error::new(name.span(), "`writes` takes types, `verbs(..)` and `namespaces(..)`"));
+                }
                 _ => cache.option(&name, item, "a type")?,
             }
             Ok(())
@@ -198,7 +211,7 @@ impl Related {
             "owns" => Role::Owns,
             "reads" => Role::Reads,
             "watches" => Role::Watches(mapper.ok_or_else(no_mapper)?),
-            _ => Role::Writes(verbs),
+            _ => Role::Writes { verbs, namespaces },
         };
         Ok(Self { role, types, cache })
     }
@@ -231,7 +244,7 @@ fn value<T: Parse>(stream: ParseStream<'_>) -> Result<T> {
 fn values_in_parentheses(stream: ParseStream<'_>) -> Result<Vec<Expr>> {
     let list;
     parenthesized!(list in stream);
-    let values = Punctuated::<Expr, Token![,]>::parse_separated_nonempty(&list)?;
+    let values = Punctuated::<Expr, Token![,]>::parse_terminated(&list)?;
     Ok(values.into_iter().collect())
 }
 
@@ -242,5 +255,7 @@ fn call_with_value(name: &Ident, stream: ParseStream<'_>) -> Result<TokenStream>
 
 fn call_with_list(name: &Ident, stream: ParseStream<'_>) -> Result<TokenStream> {
     let values = values_in_parentheses(stream)?;
-    Ok(quote_spanned!(name.span()=> .#name([#(#values),*])))
+    // The type of an empty list cannot be inferred.
+    let list = if values.is_empty() { quote!([""; 0]) } else { quote!([#(#values),*]) };
+    Ok(quote_spanned!(name.span()=> .#name(#list)))
 }

@@ -44,6 +44,11 @@ pub(super) enum Trouble {
     Frame(FrameError),
 }
 
+/// Whether the same request would be refused again.
+pub(super) fn is_lasting(status: &Status) -> bool {
+    (400..500).contains(&status.code) && !matches!(status.code, 408 | 429)
+}
+
 impl From<Malformed> for Trouble {
     fn from(_: Malformed) -> Self {
         Self::Frame(FrameError::Malformed)
@@ -130,7 +135,7 @@ impl Endpoint {
                     410 => SourceError::relist(say(&cause)),
                     404 => SourceError::refused(say(&format!("{cause}; is its CRD installed?"))),
                     403 => SourceError::refused(say(&format!("{cause}; grant the verbs list and watch"))),
-                    400..500 if !matches!(status.code, 408 | 429) => SourceError::refused(say(&cause)),
+                    _ if is_lasting(&status) => SourceError::refused(say(&cause)),
                     _ => SourceError::retry(say(&cause)),
                 };
                 error.not_before(Duration::from_secs(status.details.map_or(0, |d| d.retry_after_seconds).into()))

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{
     Key, Kind, Scope,
     decode::{self, Head},
-    endpoint::{Endpoint, Listed, Trouble},
+    endpoint::{Endpoint, Listed, Trouble, is_lasting},
     expectation::{Claim, Expectation},
     write::Aftermath,
 };
@@ -201,12 +201,15 @@ impl Shared {
             let state = informer.store().read();
             candidates.extend(state.ordered(|key, _| nearby(&key)).into_iter().map(|(key, _)| key.clone()));
         }
+        let list_instead = || {
+            informer.request_list();
+            vec![(write.key.clone(), Claim::Listed)]
+        };
         let claims = match probe(&endpoint, &write.key, candidates).await {
             Ok(Some(claims)) => claims,
-            Ok(None) => {
-                informer.request_list();
-                vec![(write.key.clone(), Claim::Listed)]
-            }
+            Ok(None) => list_instead(),
+            // It would be refused again, and so fail every read that comes near this key.
+            Err(Trouble::Status(status)) if is_lasting(&status) => list_instead(),
             Err(trouble) => {
                 let error = endpoint.error("list", trouble);
                 return Err(Error::new(

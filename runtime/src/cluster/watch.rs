@@ -31,17 +31,24 @@ use crate::{
 #[must_use]
 pub struct Watch<K> {
     scope: Scope,
+    has_own_namespaces: bool,
     mistake: Option<String>,
     pub(super) form: Form<K>,
 }
 
 /// How objects are kept. All who share an informer must agree on it.
 pub(super) struct Form<K> {
-    /// With the closure's type, if that alone identifies it because it captures nothing.
-    transform: Option<(Option<TypeId>, Transform<K>)>,
+    transforms: Vec<Step<K>>,
     pub(super) codec: Option<fn() -> Codec<K>>,
     pub(super) managed_fields: bool,
     pub(super) size_limit: usize,
+}
+
+/// A transform, with its closure's type if that alone identifies it because it captures nothing.
+type Step<K> = (Option<TypeId>, Transform<K>);
+
+fn is_same<K>(a: &Step<K>, b: &Step<K>) -> bool {
+    a.0.is_some() && a.0 == b.0 || Arc::ptr_eq(&a.1, &b.1)
 }
 
 impl<K: Kind<DynamicType = ()>> Watch<K> {
@@ -53,6 +60,9 @@ impl<K: Kind<DynamicType = ()>> Watch<K> {
 
 impl Watch<DynamicObject> {
     /// Like [`Watch::new`], for a kind that is known only at run time.
+    ///
+    /// In a controller that is limited to some namespaces it is taken to be namespaced. If it is not, give it an empty
+    /// list of [`namespaces`](Self::namespaces).
     pub fn dynamic(resource: ApiResource) -> Self {
         Self::of(resource)
     }
@@ -62,12 +72,14 @@ impl<K: Kind> Watch<K> {
     fn of(resource: ApiResource) -> Self {
         let (labels, fields) = (Selector::default(), String::new());
         let scope = Scope { resource, namespaced: is_namespaced::<K>(), namespaces: Vec::new(), labels, fields };
-        let form = Form { transform: None, codec: None, managed_fields: false, size_limit: 16 << 20 };
-        Self { scope, mistake: None, form }
+        let form = Form { transforms: Vec::new(), codec: None, managed_fields: false, size_limit: 16 << 20 };
+        Self { scope, has_own_namespaces: false, mistake: None, form }
     }
 
-    /// Only these namespaces, each with its own watch, in one store. None at all means every namespace.
+    /// Only these namespaces, each with its own watch, in one store. None at all means every namespace, also in a
+    /// controller that is limited to some.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.has_own_namespaces = true;
         self.scope.namespaces = namespaces.into_iter().map(Into::into).collect();
         self.scope.namespaces.sort();
         self.scope.namespaces.dedup();
@@ -89,7 +101,8 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// Changes each object before it is cached, usually to drop what nobody reads.
+    /// Changes each object before it is cached, usually to drop what nobody reads. Several run in the order given,
+    /// and a named function that is given again runs once.
     ///
     /// The runtime needs an object's name, namespace, uid, version, generation, finalizers, owners and deletion
     /// time, so those are put back afterwards. If the function panics, that object is set aside.
@@ -101,7 +114,10 @@ impl<K: Kind> Watch<K> {
             transform(object);
             copy_identity(&kept, object.meta_mut());
         };
-        self.form.transform = Some(((size_of::<F>() == 0).then(TypeId::of::<F>), Arc::new(guarded)));
+        let step: Step<K> = ((size_of::<F>() == 0).then(TypeId::of::<F>), Arc::new(guarded));
+        if !self.form.transforms.iter().any(|known| is_same(known, &step)) {
+            self.form.transforms.push(step);
+        }
         self
     }
 
@@ -130,7 +146,7 @@ impl<K: Kind> Watch<K> {
 
     /// Uses `namespaces` unless the kind has none or has been given its own.
     pub(crate) fn default_namespaces(self, namespaces: &[String]) -> Self {
-        if self.scope.namespaced == Some(true) && self.scope.namespaces.is_empty() {
+        if self.scope.namespaced != Some(false) && !self.has_own_namespaces {
             self.namespaces(namespaces)
         } else {
             self
@@ -148,7 +164,7 @@ impl<K: Kind> Watch<K> {
         } else {
             return Ok(&self.scope);
         };
-        Err(Error::config(format!("cannot watch {}: {mistake}", self.scope.name())))
+        Err(Error::config(format!("the scope of {} is wrong: {mistake}", self.scope.name())))
     }
 }
 
@@ -163,17 +179,16 @@ fn copy_identity(from: &ObjectMeta, to: &mut ObjectMeta) {
     to.deletion_timestamp.clone_from(&from.deletion_timestamp);
 }
 
-impl<K> Form<K> {
+impl<K: 'static> Form<K> {
     pub(super) fn transform(&self) -> Option<Transform<K>> {
-        self.transform.as_ref().map(|(_, transform)| transform.clone())
+        let steps = Some(self.transforms.clone()).filter(|steps| !steps.is_empty())?;
+        Some(Arc::new(move |object: &mut K| steps.iter().for_each(|(_, step)| step(object))))
     }
 
     /// The first option in which the two differ.
     pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
-        let same_transform = match (&self.transform, &other.transform) {
-            (Some((ours, a)), Some((theirs, b))) => ours.is_some() && ours == theirs || Arc::ptr_eq(a, b),
-            (ours, theirs) => ours.is_none() && theirs.is_none(),
-        };
+        let (ours, theirs) = (&self.transforms, &other.transforms);
+        let same_transform = ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_same(a, b));
         let options = [
             ("transform", same_transform),
             ("packed", self.codec.is_some() == other.codec.is_some()),
@@ -192,8 +207,8 @@ impl<K: Kind<DynamicType = ()>> Default for Watch<K> {
 
 impl<K> Clone for Watch<K> {
     fn clone(&self) -> Self {
-        let form = Form { transform: self.form.transform.clone(), ..self.form };
-        Self { scope: self.scope.clone(), mistake: self.mistake.clone(), form }
+        let form = Form { transforms: self.form.transforms.clone(), ..self.form };
+        Self { scope: self.scope.clone(), mistake: self.mistake.clone(), form, ..*self }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt};
-use kube::core::ApiResource;
 
 use super::{
     Blueprint, CacheSource, Cleanup, Grant, OnDeleted, Predicate, Reconciler, children, finalizer,
@@ -12,7 +11,7 @@ use super::{
     wiring::Route,
 };
 use crate::{
-    cluster::{Kind, Watch, is_namespaced},
+    cluster::{Kind, Watch},
     error::short_name,
     object::Object,
     queue::Retry,
@@ -152,10 +151,18 @@ impl<R: Reconciler> Controller<R> {
     ///
     /// A verb can name a subresource, as in `"create eviction"`. No verbs at all means get, create, update, patch
     /// and delete.
-    pub fn writes<T: Kind<DynamicType = ()>>(mut self, verbs: &[&str]) -> Self {
+    ///
+    /// `namespaces` says where, and an empty list means everywhere. With `None` it is where this controller caches
+    /// the kind, or else in the controller's namespaces.
+    pub fn writes<T: Kind<DynamicType = ()>>(mut self, verbs: &[&str], namespaces: Option<&[&str]>) -> Self {
         let verbs = if verbs.is_empty() { &["get", "create", "update", "patch", "delete"] } else { verbs };
-        let grant = Grant::new(&ApiResource::erase::<T>(&()), &[], verbs);
-        self.plan.writes.push((grant, is_namespaced::<T>() == Some(true)));
+        match Watch::<T>::new().namespaces(namespaces.unwrap_or_default().iter().copied()).scope() {
+            Ok(scope) => {
+                let follows = namespaces.is_none() && scope.namespaced != Some(false);
+                self.plan.writes.push((Grant::new(&scope.resource, &scope.namespaces, verbs), follows));
+            }
+            Err(error) => drop(self.plan.mistake.get_or_insert(format!("in `writes`: {error}"))),
+        }
         self
     }
 

@@ -46,6 +46,8 @@ pub(super) struct Seen<K> {
     pub(super) exists: bool,
     /// The reply to this run's latest write to it.
     pub(super) written: Option<serde_json::Value>,
+    /// Its status as JSON, once that has been asked for since the latest write.
+    pub(super) status: Option<Arc<serde_json::Value>>,
 }
 
 impl<K: Object> Context<K> {
@@ -104,7 +106,7 @@ impl<K: Object> Context<K> {
     }
 
     pub(super) fn see(&self, object: Arc<K>, exists: bool) {
-        *self.seen.lock() = Some(Seen { object, exists, written: None });
+        *self.seen.lock() = Some(Seen { object, exists, written: None, status: None });
     }
 
     pub(super) fn into_reads(self) -> Vec<Read> {

@@ -82,7 +82,7 @@ pub(super) struct Plan<K: Object> {
     /// The first one that the builder noticed.
     pub(super) mistake: Option<String>,
     pub(super) streams: Vec<BoxStream<'static, K::Key>>,
-    /// Each with whether its kind is namespaced.
+    /// Each with whether its namespaces are yet to be taken from its cache or from the controller.
     pub(super) writes: Vec<(Grant, bool)>,
     declarations: Vec<Box<dyn AnyDeclaration<K>>>,
 }
@@ -142,11 +142,15 @@ impl<K: Object> Plan<K> {
     fn collect_grants(&self) -> Result<Vec<Grant>> {
         let cached = self.declarations.iter().filter_map(|declaration| declaration.grant(&self.namespaces).transpose());
         let mut grants = cached.collect::<Result<Vec<_>>>()?;
-        for (write, namespaced) in &self.writes {
-            let cache = grants.iter().find(|grant| same_resource(&grant.resource, &write.resource));
-            let namespaces =
-                cache.map_or(if *namespaced { &self.namespaces[..] } else { &[] }, |cache| &cache.namespaces);
-            grants.push(Grant { namespaces: namespaces.to_vec(), ..write.clone() });
+        let caches = grants.clone();
+        for (write, follows) in &self.writes {
+            let mut cached = caches.iter().filter(|cache| same_resource(&cache.resource, &write.resource)).peekable();
+            let placed = |namespaces: &Vec<String>| Grant { namespaces: namespaces.clone(), ..write.clone() };
+            match (follows, cached.peek()) {
+                (false, _) => grants.push(write.clone()),
+                (true, None) => grants.push(placed(&self.namespaces)),
+                (true, Some(_)) => grants.extend(cached.map(|cache| placed(&cache.namespaces))),
+            }
         }
         if let Some(scope) = self.own().recipe()?.scope(&self.namespaces)? {
             let mut verbs = vec!["patch status"];
@@ -212,7 +216,7 @@ fn named(name: &str, error: &Error) -> Error {
 
 impl<K: Object> Blueprint for Plan<K> {
     fn grants(&self) -> Result<Vec<Grant>> {
-        self.collect_grants().map_err(|error| named(&self.name, &error))
+        self.check().and_then(|()| self.collect_grants()).map_err(|error| named(&self.name, &error))
     }
 
     fn connect(self: Box<Self>, environment: &Environment<'_>) -> Result<Arc<dyn Running>> {

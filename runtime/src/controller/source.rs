@@ -4,12 +4,14 @@ use std::{any::Any, fmt};
 
 use crate::{
     cluster::{InformerFactory, Kind, Scope, Watch, scope_of},
-    error::Result,
+    error::{Error, Result},
     informer::Informer,
     object::Object,
 };
 
 /// What [`Controller::source`](super::Controller::source) takes: a [`Watch`], or an [`Informer`] over any backend.
+///
+/// An informer of a Kubernetes kind must be the manager's own, because no other hears of its writes.
 pub struct CacheSource<T: Object>(pub(super) Box<dyn Recipe<T>>);
 
 /// `namespaces` are the controller's, for a kind that has none of its own.
@@ -36,6 +38,13 @@ impl<T: Object> Recipe<T> for Informer<T> {
     }
 
     fn informer(&self, _: &[String], factory: &InformerFactory) -> Result<Informer<T>> {
+        if scope_of(self).is_some() && !factory.set().contains(self) {
+            return Err(Error::config(format!(
+                "the informer of {} is from another factory, and would not show this manager's writes; \
+                 give a `Watch`, or an informer from `Manager::informers`",
+                self.name()
+            )));
+        }
         factory.set().add(self, factory.registry()).map(|()| self.clone())
     }
 }

@@ -1,5 +1,7 @@
 //! The status of the reconciled object, and its conditions.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::{Deserialize, Serialize};
@@ -61,13 +63,16 @@ impl<K: Kind + Serialize> Context<K> {
     }
 
     /// The stored status as `K` sees it. Fields that `K` does not know are someone else's, and stay out of every patch.
-    fn status(&self) -> Result<Value> {
-        let latest = self.written("").and_then(|reply| K::deserialize(reply).ok());
-        let mut object = match latest {
-            Some(object) => to_json("the object", &object)?,
-            None => to_json("the object", &*self.subject()?)?,
-        };
-        Ok(object.get_mut("status").map(Value::take).unwrap_or_default())
+    fn status(&self) -> Result<Arc<Value>> {
+        let subject = self.subject()?;
+        let mut seen = self.seen.lock();
+        let Some(seen) = &mut *seen else { return Ok(Arc::default()) };
+        if let Some(status) = &seen.status {
+            return Ok(status.clone());
+        }
+        let latest = seen.written.as_ref().and_then(|reply| K::deserialize(reply).ok());
+        let mut object = to_json("the object", latest.as_ref().unwrap_or(&subject))?;
+        Ok(seen.status.insert(Arc::new(object.get_mut("status").map(Value::take).unwrap_or_default())).clone())
     }
 }
 

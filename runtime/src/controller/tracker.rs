@@ -12,6 +12,8 @@ use crate::{
 
 /// The term of the queries that no index serves.
 const EVERYTHING: Term = 0;
+/// Readers of one term are counted no further.
+const CROWD: usize = 32;
 
 enum Interest<T: Object> {
     Key(T::Key),
@@ -28,6 +30,12 @@ struct Table<Reader, T: Object> {
     indexes: Vec<AnyIndex<T>>,
     queries: usize,
     serial: u64,
+}
+
+impl<Reader, T: Object> Table<Reader, T> {
+    fn under(&self, term: Term) -> impl Iterator<Item = &(Reader, Interest<T>)> {
+        self.reads.range((term, 0)..=(term, u64::MAX)).map(|(_, read)| read)
+    }
 }
 
 /// One tracked read. Dropping it ends the subscription.
@@ -48,21 +56,28 @@ impl<Reader: Clone + Send + 'static, T: Object> Tracker<Reader, T> {
     }
 
     pub(super) fn track_key(self: &Arc<Self>, reader: Reader, key: T::Key) -> Read {
-        self.track(digest(&key), reader, Interest::Key(key))
+        self.track(&mut self.table.lock(), digest(&key), reader, Interest::Key(key))
     }
 
+    /// Any term of the query would find it. Many readers under one would all be tested on each change, so it goes
+    /// under the least crowded.
     pub(super) fn track_query(self: &Arc<Self>, reader: Reader, query: Query<T>) -> Read {
-        self.track(query.lookup().map_or(EVERYTHING, |(_, term)| term), reader, Interest::Query(query))
+        let table = &mut *self.table.lock();
+        let lookup = query.lookups().min_by_key(|(_, term)| table.under(*term).take(CROWD).count());
+        let is_new = |index: &&AnyIndex<T>| table.indexes.iter().all(|known| known.id != index.id);
+        let (new, term) = lookup.map_or((None, EVERYTHING), |(index, term)| (Some(index).filter(is_new), term));
+        table.indexes.extend(new.cloned());
+        table.queries += 1;
+        self.track(table, term, reader, Interest::Query(query))
     }
 
-    fn track(self: &Arc<Self>, term: Term, reader: Reader, interest: Interest<T>) -> Read {
-        let mut table = self.table.lock();
-        if let Interest::Query(query) = &interest {
-            table.queries += 1;
-            let is_new = |(index, _): &(&AnyIndex<T>, Term)| table.indexes.iter().all(|known| known.id != index.id);
-            let new = query.lookup().filter(is_new).map(|(index, _)| index.clone());
-            table.indexes.extend(new);
-        }
+    fn track(
+        self: &Arc<Self>,
+        table: &mut Table<Reader, T>,
+        term: Term,
+        reader: Reader,
+        interest: Interest<T>,
+    ) -> Read {
         table.serial += 1;
         let id = (term, table.serial);
         table.reads.insert(id, (reader, interest));
@@ -88,9 +103,7 @@ impl<Reader: Clone + Send + 'static, T: Object> Tracker<Reader, T> {
         terms.dedup();
         let mut verdict = None;
         let mut passes = || *verdict.get_or_insert_with(&passes);
-        for (_, (reader, interest)) in
-            terms.into_iter().flat_map(|term| table.reads.range((term, 0)..=(term, u64::MAX)))
-        {
+        for (reader, interest) in terms.into_iter().flat_map(|term| table.under(term)) {
             let woken = match interest {
                 Interest::Key(read) => read == key && passes(),
                 Interest::Query(query) => match notice.objects().filter(|object| query.matches(object)).count() {
@@ -101,6 +114,13 @@ impl<Reader: Clone + Send + 'static, T: Object> Tracker<Reader, T> {
             };
             readers.extend(woken.then(|| reader.clone()));
         }
+    }
+
+    /// Those who got this object by its key.
+    pub(super) fn readers_of(&self, key: &T::Key) -> Vec<Reader> {
+        let table = self.table.lock();
+        let reads = table.under(digest(key)).filter(|read| matches!(&read.1, Interest::Key(read) if read == key));
+        reads.map(|(reader, _)| reader.clone()).collect()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -134,5 +154,20 @@ impl Read {
 impl Drop for Read {
     fn drop(&mut self) {
         self.tracker.forget(self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Pod;
+
+    use super::*;
+
+    #[test]
+    fn readers_that_share_one_label_are_kept_under_the_other() {
+        let tracker = Tracker::<usize, Pod>::new("pods");
+        let query = |n: usize| Query::namespace("shop").label("component", "db").label("instance", &n.to_string());
+        let reads: Vec<_> = (0..500).map(|n| tracker.track_query(n, query(n))).collect();
+        assert!(reads.iter().all(|read| tracker.table.lock().under(read.id.0).count() == 1));
     }
 }

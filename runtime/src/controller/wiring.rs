@@ -16,7 +16,7 @@ use crate::{
     cluster::{Key, same_resource, scope_of},
     error::{Result, contain},
     informer::{Informer, Listener, Notice},
-    object::Object,
+    object::{Object, Stamp},
     queue::Priority,
     store::{Effect, Store},
 };
@@ -67,6 +67,12 @@ impl<K: Object> Listener<K> for Primary<K> {
             Effect::Updated(..) => {}
         }
     }
+
+    fn turned(&self, key: &K::Key, mended: bool) {
+        if mended {
+            self.dispatcher.wake(key.clone(), Trigger::Plain("mended"), None);
+        }
+    }
 }
 
 /// Everything that a controller does with one type.
@@ -82,18 +88,22 @@ pub(super) struct Wiring<K: Object, T: Object> {
 }
 
 impl<K: Object, T: Object> Wiring<K, T> {
-    fn wake(&self, how: &str, mut keys: Vec<K::Key>, notice: &Notice<'_, T>) {
+    fn wake(&self, how: &str, mut keys: Vec<K::Key>, cause: &T::Key, stamp: Option<Stamp>) {
+        if keys.is_empty() {
+            return;
+        }
         keys.sort_unstable();
         keys.dedup();
-        let trigger = Trigger::Related(format!("{how} {} {}", self.informer.name(), notice.change.key).into());
+        let trigger = Trigger::Related(format!("{how} {} {cause}", self.informer.name()).into());
         for key in keys {
-            self.dispatcher.wake(key, trigger.clone(), Some(notice.change.stamp));
+            self.dispatcher.wake(key, trigger.clone(), stamp);
         }
     }
 }
 
 impl<K: Object, T: Object> Listener<T> for Wiring<K, T> {
     fn notify(&self, notice: &Notice<'_, T>) {
+        let (cause, stamp) = (&notice.change.key, Some(notice.change.stamp));
         for route in self.routes.iter().filter(|route| passes(route.predicate.as_ref(), notice)) {
             let map = |object| {
                 contain(|| (route.mapper)(object, &self.reconciled)).unwrap_or_else(|| {
@@ -104,15 +114,15 @@ impl<K: Object, T: Object> Listener<T> for Wiring<K, T> {
             let mut keys: Vec<_> = notice.objects().flat_map(map).collect();
             // An object that is not cached runs anyway when it arrives.
             keys.retain(|key| self.reconciled.contains(key));
-            if !keys.is_empty() {
-                self.wake(route.how, keys, notice);
-            }
+            self.wake(route.how, keys, cause, stamp);
         }
         let mut readers = Vec::new();
         self.tracker.readers(notice, || passes(self.read_predicate.as_ref(), notice), &mut readers);
-        if !readers.is_empty() {
-            self.wake("read", readers, notice);
-        }
+        self.wake("read", readers, cause, stamp);
+    }
+
+    fn turned(&self, key: &T::Key, _: bool) {
+        self.wake("read", self.tracker.readers_of(key), key, None);
     }
 }
 

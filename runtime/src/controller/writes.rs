@@ -160,7 +160,7 @@ impl<K: Kind> Context<K> {
     async fn write_own(&self, call: Call) -> Result<Value> {
         match self.send::<Value>(call).await {
             Ok(reply) => {
-                self.seen.lock().iter_mut().for_each(|seen| seen.written = Some(reply.clone()));
+                self.seen.lock().iter_mut().for_each(|seen| (seen.written, seen.status) = (Some(reply.clone()), None));
                 Ok(reply)
             }
             // The server says the same of a deleted object and of a kind without the subresource.

@@ -4,13 +4,13 @@ use std::{any::Any, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use prometheus::Histogram;
-use tokio::time::Instant;
+use tokio::{task::yield_now, time::Instant};
 
 use super::Informer;
 use crate::{
     error::{Error, ErrorKind, Result},
     object::Object,
-    store::{Query, State},
+    store::{BATCH, Query, State},
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -52,10 +52,20 @@ impl<K: Object> Informer<K> {
     }
 
     pub(crate) async fn list_fresh(&self, query: &Query<K>, waited: &Histogram) -> Result<Vec<Arc<K>>> {
-        self.store().ensure_index(query);
+        // Decoding a large packed store takes seconds, and the lease must be renewed meanwhile.
+        while !self.store().index_batch(query) {
+            yield_now().await;
+        }
         let target = Target::Region(query.region.as_deref());
         let candidates = self.read_fresh(target, waited, |state| state.candidates(query)).await?;
-        Ok(self.store().select(candidates, query))
+        let mut found = Vec::new();
+        for (number, batch) in candidates.chunks(BATCH).enumerate() {
+            if number > 0 && self.store().codec().0.is_some() {
+                yield_now().await;
+            }
+            found.extend(self.store().select(batch, query));
+        }
+        Ok(found)
     }
 
     fn lists_done(&self) -> Vec<u64> {

@@ -50,6 +50,9 @@ impl<K: Object> Notice<'_, K> {
 pub(crate) trait Listener<K: Object>: Send + Sync {
     /// Runs on the informer's task, so it must be quick.
     fn notify(&self, notice: &Notice<'_, K>);
+
+    /// An object was set aside, or no longer is because it was mended or deleted. That need not be a change.
+    fn turned(&self, _key: &K::Key, _mended: bool) {}
 }
 
 pub(super) type Listeners<K> = Vec<Weak<dyn Listener<K>>>;
@@ -77,12 +80,15 @@ impl<K: Object> Shared<K> {
         let listeners: Vec<_> = registered.iter().filter_map(Weak::upgrade).collect();
         let (codec, mut changes) = (self.store.codec(), Vec::new());
         let fifo = std::mem::replace(&mut *self.fifo.lock(), DeltaFifo::new());
-        fifo.apply(&mut self.store.write(), codec, &mut |change| {
+        let mut state = self.store.write();
+        fifo.apply(&mut state, codec, &mut |change| {
             self.metrics.changed(&change.effect);
             if !listeners.is_empty() {
                 changes.push(change);
             }
         });
+        let turned = std::mem::take(&mut state.turned);
+        drop(state);
         for change in changes {
             let notice = Notice { change: &change, codec, old: OnceCell::new(), new: OnceCell::new() };
             for listener in &listeners {
@@ -90,6 +96,9 @@ impl<K: Object> Shared<K> {
                     tracing::error!(informer = self.name, key = %change.key, "a listener panicked on a change");
                 }
             }
+        }
+        for (key, mended) in turned {
+            listeners.iter().for_each(|listener| listener.turned(&key, mended));
         }
         drop(registered);
         self.applied.raise();

@@ -184,6 +184,10 @@ impl<K: Object> Shared<K> {
         self.applied.wait_until(|| !self.fifo.lock().is_full()).await;
     }
 
+    async fn list_requested(&self, part: &Part<K>) {
+        self.requests.wait_until(|| part.lists_wanted.load(SeqCst) > part.lists_begun.load(SeqCst)).await;
+    }
+
     async fn drained(&self) {
         self.applied.wait_until(|| self.fifo.lock().is_empty()).await;
     }

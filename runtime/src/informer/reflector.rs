@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, panic::AssertUnwindSafe, sync::atomic::Ordering::SeqCst, time::Duration};
 
 use futures::{FutureExt, StreamExt};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Part, Shared,
@@ -73,21 +73,27 @@ impl<'a, K: Object> Reflector<'a, K> {
     pub(super) async fn run(mut self) {
         loop {
             let round = AssertUnwindSafe(self.round()).catch_unwind().await;
-            let delay = self.plan(round.unwrap_or_else(|_| Err(SourceError::refused("the source panicked"))));
+            let (at_least, delay) =
+                self.plan(round.unwrap_or_else(|_| Err(SourceError::refused("the source panicked"))));
             if !delay.is_zero() {
-                tokio::time::sleep(delay).await;
+                // A new leader asks for a list, and must not sit out the backoff of an outage that is over.
+                let hurried = async {
+                    sleep(at_least).await;
+                    self.informer.list_requested(self.part).await;
+                };
+                let _ = timeout(delay, hurried).await;
             }
         }
     }
 
-    /// Decides the next step, and returns how long to wait before it.
-    fn plan(&mut self, round: Result<End, SourceError>) -> Duration {
+    /// Decides the next step. Returns how long to wait before it if a list is asked for, and how long otherwise.
+    fn plan(&mut self, round: Result<End, SourceError>) -> (Duration, Duration) {
         let (informer, watching) = (&self.informer.name, matches!(self.step, Step::Watch { .. }));
         let mut at_least = Duration::ZERO;
         let (step, cause) = match round {
             Ok(End::ListRequested) => {
                 self.step = Step::List(ListCause::Requested);
-                return Duration::ZERO;
+                return Default::default();
             }
             Ok(End::Closed) => (Step::Watch { suspect: false }, RestartCause::Closed),
             Ok(End::Silent) => (Step::Watch { suspect: true }, RestartCause::Silent),
@@ -119,17 +125,15 @@ impl<'a, K: Object> Reflector<'a, K> {
         self.step = step;
         let backoff = self.short_rounds.checked_sub(1).map(|times| doubled(FIRST_DELAY, times, LONGEST_DELAY));
         self.short_rounds = self.short_rounds.saturating_add(1);
-        self.clock.jitter(backoff.unwrap_or_default().max(at_least))
+        (at_least, self.clock.jitter(backoff.unwrap_or_default().max(at_least)))
     }
 
     async fn round(&mut self) -> Result<End, SourceError> {
-        let part = self.part;
         let stream = match self.step {
             Step::List(cause) => Some(self.list(cause).await?),
             Step::Watch { .. } => None,
         };
-        let requested =
-            self.informer.requests.wait_until(|| part.lists_wanted.load(SeqCst) > part.lists_begun.load(SeqCst));
+        let requested = self.informer.list_requested(self.part);
         tokio::select! {
             biased;
             () = requested => Ok(End::ListRequested),

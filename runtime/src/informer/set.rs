@@ -59,17 +59,16 @@ impl InformerSet {
     /// Adds the informer and exports its metrics, unless it is a member already.
     pub(crate) fn add<K: Object>(&self, informer: &Informer<K>, registry: &Registry) -> Result<()> {
         let mut members = self.members.lock();
-        let same = |member: &Arc<dyn AnyInformer>| {
-            (&**member as &dyn Any)
-                .downcast_ref::<Informer<K>>()
-                .is_some_and(|known| Arc::ptr_eq(&known.0, &informer.0))
-        };
-        if !members.iter().any(same) {
+        if !holds(&members, informer) {
             informer.register_metrics(registry)?;
             members.push(Arc::new(informer.clone()));
             self.joined.raise();
         }
         Ok(())
+    }
+
+    pub(crate) fn contains<K: Object>(&self, informer: &Informer<K>) -> bool {
+        holds(&self.members.lock(), informer)
     }
 
     pub(crate) fn members(&self) -> Vec<Arc<dyn AnyInformer>> {
@@ -94,4 +93,9 @@ impl InformerSet {
             }
         }
     }
+}
+
+fn holds<K: Object>(members: &[Arc<dyn AnyInformer>], informer: &Informer<K>) -> bool {
+    let mut of_this_type = members.iter().filter_map(|member| (&**member as &dyn Any).downcast_ref::<Informer<K>>());
+    of_this_type.any(|known| Arc::ptr_eq(&known.0, &informer.0))
 }

@@ -3,7 +3,8 @@
 use std::{
     convert::Infallible,
     fmt,
-    future::{Ready, ready},
+    future::ready,
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -76,7 +77,7 @@ impl Endpoints {
 impl<B> tower::Service<Request<B>> for Endpoints {
     type Response = Response<String>;
     type Error = Infallible;
-    type Future = Ready<Result<Self::Response, Infallible>>;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
@@ -90,7 +91,7 @@ impl<B> tower::Service<Request<B>> for Endpoints {
         let mut response = Response::new(body);
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        ready(Ok(response))
+        Box::pin(ready(Ok(response)))
     }
 }
 

@@ -22,6 +22,9 @@ pub(crate) use self::{
 };
 use crate::object::{Object, Stamp};
 
+/// How many objects are worked on before others get the lock or the thread. Packed, that is a few milliseconds.
+pub(crate) const BATCH: usize = 128;
+
 /// A shared, read-only view of an informer's objects. Clones are handles to the same cache.
 ///
 /// Reads do not wait, so they can trail the source. An object whose latest state does not decode keeps the last one
@@ -75,12 +78,12 @@ impl<K: Object> Store<K> {
 
     /// The objects that `query` selects, in key order.
     ///
-    /// The first query that uses an index builds it, which takes one pass over the store. To avoid that pause on a
-    /// large store, run such a query before the informer starts.
+    /// The first query that uses an index builds it, which takes one pass over the store. Other reads and the
+    /// informer go on meanwhile.
     pub fn list(&self, query: &Query<K>) -> Vec<Arc<K>> {
-        self.ensure_index(query);
+        while !self.index_batch(query) {}
         let candidates = self.read().candidates(query);
-        self.select(candidates, query)
+        self.select(&candidates, query).collect()
     }
 
     /// Every key, in order. This decodes nothing.
@@ -107,20 +110,21 @@ impl<K: Object> Store<K> {
         self.read().entries.contains_key(key)
     }
 
-    pub(crate) fn ensure_index(&self, query: &Query<K>) {
-        if let Some((index, _)) = query.lookup()
-            && !self.read().has_index(index)
-        {
-            let mut state = self.write();
-            if !state.has_index(index) {
-                state.add_index(index.clone(), self.codec());
-            }
+    /// Does a little of the work on the indexes that `query` needs, and says whether they are complete.
+    pub(crate) fn index_batch(&self, query: &Query<K>) -> bool {
+        if self.read().can_serve(query) {
+            return true;
         }
+        let mut state = self.write();
+        state.extend_indexes(query, BATCH, self.codec());
+        let complete = state.can_serve(query);
+        RwLockWriteGuard::unlock_fair(state);
+        complete
     }
 
     /// Decodes and filters, which is done outside the lock.
-    pub(crate) fn select(&self, candidates: Vec<Value<K>>, query: &Query<K>) -> Vec<Arc<K>> {
-        candidates.iter().map(|value| self.codec().decode(value)).filter(|object| query.matches(object)).collect()
+    pub(crate) fn select(&self, candidates: &[Value<K>], query: &Query<K>) -> impl Iterator<Item = Arc<K>> {
+        candidates.iter().map(|value| self.codec().decode(value)).filter(|object| query.matches(object))
     }
 
     /// Brings an object into the form that the store keeps, without storing it.

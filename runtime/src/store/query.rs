@@ -18,7 +18,7 @@ pub struct Query<K> {
     pub(crate) region: Option<String>,
 }
 
-/// How few objects a condition is likely to leave. The narrowest one is looked up, and the others filter.
+/// How few objects a condition is likely to leave. The narrowest ones are looked up, and the others filter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Breadth {
     Owner,
@@ -69,10 +69,11 @@ impl<K: 'static> Query<K> {
         self
     }
 
-    /// The index and term that hold every match, if there are any.
-    pub(crate) fn lookup(&self) -> Option<(&AnyIndex<K>, Term)> {
-        let lookups = self.clauses.iter().filter_map(|clause| clause.lookup.as_ref());
-        lookups.min_by_key(|(breadth, ..)| *breadth).map(|(_, index, term)| (index, *term))
+    /// The indexes and terms of the narrowest conditions. Each of them holds every match.
+    pub(crate) fn lookups(&self) -> impl Iterator<Item = (&AnyIndex<K>, Term)> {
+        let all = || self.clauses.iter().filter_map(|clause| clause.lookup.as_ref());
+        let narrowest = all().map(|(breadth, ..)| *breadth).min();
+        all().filter(move |(breadth, ..)| Some(*breadth) == narrowest).map(|(_, index, term)| (index, *term))
     }
 
     pub(crate) fn matches(&self, object: &K) -> bool {

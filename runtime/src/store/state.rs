@@ -64,7 +64,13 @@ pub(crate) struct State<K: Object> {
     pub(crate) entries: HashMap<K::Key, Entry<K>>,
     pub(crate) set_aside: BTreeMap<K::Key, SetAside>,
     pub(crate) progress: Vec<Progress>,
+    /// The keys that a read now answers differently because they were set aside or no longer are, each with whether it
+    /// was mended. A drain takes them.
+    pub(crate) turned: Vec<(K::Key, bool)>,
     pub(super) indexes: Vec<AnyIndex<K>>,
+    /// How many of `indexes` cover every entry. The others are yet to cover `unindexed`.
+    complete: usize,
+    unindexed: Vec<K::Key>,
     /// Every index in one set, so there are no buckets to leave behind. `None` only bounds a range.
     postings: BTreeSet<(Term, Option<K::Key>)>,
 }
@@ -75,14 +81,17 @@ impl<K: Object> State<K> {
             entries: HashMap::default(),
             set_aside: BTreeMap::new(),
             progress: vec![Progress::default(); parts],
+            turned: Vec::new(),
             indexes: Vec::new(),
+            complete: 0,
+            unindexed: Vec::new(),
             postings: BTreeSet::new(),
         }
     }
 
     pub(crate) fn put(&mut self, key: K::Key, mut entry: Entry<K>, codec: &Codec<K>, changes: &mut Changes<'_, K>) {
         self.evict_other_uid(&key, entry.stamp, changes);
-        self.set_aside.remove(&key);
+        self.turned.extend(self.set_aside.remove_entry(&key).map(|(key, _)| (key, true)));
         catch_up(&self.indexes, &key, &mut entry, codec);
         let (new, stamp) = (entry.value.clone(), entry.stamp);
         // The store's own key is reused, so that postings and queues share its memory.
@@ -105,7 +114,9 @@ impl<K: Object> State<K> {
     /// The last state that did decode stays, because the object is not deleted.
     pub(crate) fn put_aside(&mut self, key: K::Key, aside: SetAside, changes: &mut Changes<'_, K>) {
         self.evict_other_uid(&key, aside.stamp, changes);
-        self.set_aside.insert(key, aside);
+        if self.set_aside.insert(key.clone(), aside).is_none() {
+            self.turned.push((key, false));
+        }
     }
 
     fn evict_other_uid(&mut self, key: &K::Key, stamp: Stamp, changes: &mut Changes<'_, K>) {
@@ -116,7 +127,7 @@ impl<K: Object> State<K> {
 
     /// `last` is the final state, if the source told it.
     pub(crate) fn remove(&mut self, key: &K::Key, last: Option<Value<K>>, missed: bool, changes: &mut Changes<'_, K>) {
-        self.set_aside.remove(key);
+        self.turned.extend(self.set_aside.remove_entry(key).map(|(key, _)| (key, false)));
         let Some((key, old)) = self.entries.remove_entry(key) else { return };
         for &term in &old.terms {
             self.postings.remove(&(term, Some(key.clone())));
@@ -149,27 +160,50 @@ impl<K: Object> State<K> {
         self.set_aside.get(key).map(|aside| aside.stamp).or_else(|| Some(self.entries.get(key)?.stamp))
     }
 
-    pub(super) fn has_index(&self, index: &AnyIndex<K>) -> bool {
-        self.indexes.iter().any(|known| known.id == index.id)
+    /// Whether the indexes that `query` looks up cover every entry.
+    pub(super) fn can_serve(&self, query: &Query<K>) -> bool {
+        query.lookups().all(|(index, _)| self.indexes[..self.complete].iter().any(|known| known.id == index.id))
     }
 
-    pub(super) fn add_index(&mut self, index: AnyIndex<K>, codec: &Codec<K>) {
-        self.indexes.push(index);
-        #[expect(clippy::iter_over_hash_type, reason = "the postings come out the same in any order")]
-        for (key, entry) in &mut self.entries {
+    /// Adds the indexes that `query` needs, and brings `most` entries up to date with them.
+    pub(super) fn extend_indexes(&mut self, query: &Query<K>, most: usize, codec: &Codec<K>) {
+        for (index, _) in query.lookups() {
+            if self.indexes.iter().all(|known| known.id != index.id) {
+                self.indexes.push(index.clone());
+                #[expect(clippy::disallowed_methods, reason = "the postings come out the same in any order")]
+                let keys = self.entries.keys().cloned().collect();
+                self.unindexed = keys;
+            }
+        }
+        for key in self.unindexed.drain(self.unindexed.len().saturating_sub(most)..) {
+            let Some(entry) = self.entries.get_mut(&key) else { continue };
             let known = entry.terms.len();
-            catch_up(&self.indexes, key, entry, codec);
+            catch_up(&self.indexes, &key, entry, codec);
             self.postings.extend(entry.terms[known..].iter().map(|&term| (term, Some(key.clone()))));
+        }
+        if self.unindexed.is_empty() {
+            (self.unindexed, self.complete) = (Vec::new(), self.indexes.len());
         }
     }
 
-    /// Every match of `query` and perhaps more, not decoded. Its index must exist.
+    /// Every match of `query` and perhaps more, not decoded. The state must be able to serve it.
     pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
-        let Some((_, term)) = query.lookup() else {
-            return self.ordered(|_, _| true).iter().map(|(_, entry)| entry.value.clone()).collect();
+        let terms: Vec<_> = query.lookups().map(|(_, term)| term).collect();
+        let postings = |term| self.postings.range((term, None)..).take_while(move |posting| posting.0 == term);
+        // Walking them side by side finds the rarest term in no more steps than it has objects.
+        let mut walks: Vec<_> = terms.iter().map(|&term| postings(term)).collect();
+        let rarest = match terms[..] {
+            [] => return self.ordered(|_, _| true).iter().map(|(_, entry)| entry.value.clone()).collect(),
+            [only] => only,
+            _ => loop {
+                if let Some(at) = walks.iter_mut().position(|walk| walk.next().is_none()) {
+                    break terms[at];
+                }
+            },
         };
-        let postings = self.postings.range((term, None)..).take_while(|posting| posting.0 == term);
-        postings.filter_map(|(_, key)| Some(self.entries.get(key.as_ref()?)?.value.clone())).collect()
+        let entries = postings(rarest).filter_map(|(_, key)| self.entries.get(key.as_ref()?));
+        let found = entries.filter(|entry| terms.iter().all(|term| *term == rarest || entry.terms.contains(term)));
+        found.map(|entry| entry.value.clone()).collect()
     }
 }
 
@@ -185,36 +219,4 @@ fn catch_up<K: Object>(indexes: &[AnyIndex<K>], key: &K::Key, entry: &mut Entry<
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::{Index, Store};
-
-    struct Tagged(u8, Vec<u32>);
-
-    impl Object for Tagged {
-        type Key = u8;
-
-        fn key(&self) -> u8 {
-            self.0
-        }
-    }
-
-    static TAGS: Index<Tagged, u32> = Index::new("tags", |object| object.1.clone());
-
-    #[test]
-    fn churning_index_values_leave_nothing_behind() {
-        let store = Store::new(1, Codec(None), |object| object);
-        let staged_before_the_index = store.prepare(&9, Stamp::new(None, "1"), 0, Tagged(9, vec![7]));
-        assert!(store.list(&Query::all().index(&TAGS, 7u32)).is_empty());
-        store.write().put(9, staged_before_the_index, store.codec(), &mut drop);
-        assert_eq!(store.list(&Query::all().index(&TAGS, 7u32)).len(), 1);
-
-        for round in 0..1000 {
-            let entry = store.prepare(&9, Stamp::new(None, "2"), 0, Tagged(9, (round..round + round % 4).collect()));
-            store.write().put(9, entry, store.codec(), &mut drop);
-            assert_eq!(store.read().postings.len(), round as usize % 4);
-        }
-        store.write().remove(&9, None, false, &mut drop);
-        assert!(store.read().postings.is_empty());
-    }
-}
+mod tests;

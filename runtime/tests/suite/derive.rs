@@ -68,6 +68,17 @@ async fn a_kind_that_is_known_only_at_run_time_is_reconciled() {
     assert_eq!(world.cluster.list::<ConfigMap>().len(), 1);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_kind_that_is_known_only_at_run_time_keeps_to_the_controllers_namespaces() {
+    let world = World::new(false, Default::default());
+    world.put("a", 5);
+    let controller = Controller::new(AnyKind(ApiResource::erase::<Widget>(&()))).namespaces(["kube-public"]);
+    let _manager = TestManager::start(world.link.manager().controller(controller));
+    world.settle().await;
+    assert!(world.widget("a").unwrap().status.is_none());
+    assert_eq!(world.requests(|request| request.namespace == "kube-public").len(), world.cluster.requests().len());
+}
+
 #[test]
 #[ignore = "builds the dependencies again, and the compiler's wording differs between its versions"]
 fn mistakes_are_explained_where_they_stand() {

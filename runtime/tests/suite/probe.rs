@@ -89,8 +89,9 @@ impl OnDeleted<Widget> for Probe {
 /// It can read Widgets and ConfigMaps.
 pub(crate) fn probe(packed: bool, reconcile: Hook, ending: Hook) -> (Controller<Probe>, Runs) {
     let runs = Runs::default();
-    let controller =
-        Controller::new(Probe { reconcile, ending, runs: runs.clone() }).writes::<Widget>(&[]).writes::<ConfigMap>(&[]);
+    let controller = Controller::new(Probe { reconcile, ending, runs: runs.clone() })
+        .writes::<Widget>(&[], None)
+        .writes::<ConfigMap>(&[], None);
     (
         controller.cache::<Widget>(|watch| in_mode(packed, watch)).cache::<ConfigMap>(|watch| in_mode(packed, watch)),
         runs,

@@ -81,10 +81,17 @@ fn lines(item: &Item, types: &BTreeSet<String>) -> Vec<String> {
                 // Traits of this crate that are not public have a name that is in `types` with a `!` before it.
                 let private = named(format!("!{}", text(path)));
                 let blanket = generics.type_params().any(|parameter| parameter.ident == text(self_ty));
-                return Vec::from_iter(
-                    (!private && (blanket || named(text(self_ty))))
-                        .then(|| text(quote!(impl #generics #path for #self_ty))),
-                );
+                if private || !blanket && !named(text(self_ty)) {
+                    return Vec::new();
+                }
+                let header = quote!(impl #generics #path for #self_ty);
+                let associated = items.iter().filter_map(|item| match item {
+                    ImplItem::Type(syn::ImplItemType { ident, ty, .. }) => {
+                        Some(text(quote!(#header has type #ident = #ty)))
+                    }
+                    _ => None,
+                });
+                return associated.chain([text(&header)]).collect();
             }
             let method = |item: &ImplItem| match item {
                 ImplItem::Fn(syn::ImplItemFn { vis, attrs, sig, .. }) if is_public(vis) => {

@@ -43,4 +43,8 @@ struct SourceAndOptions;
 #[reconciler(kind = Pod, owns(ConfigMap, labels = "ours"), reads(ConfigMap))]
 struct TwoScopes;
 
+#[derive(Reconciler)]
+#[reconciler(kind = Pod, reads(Node, predicate = ready()), reads(Node, predicate = tainted()))]
+struct TwoPredicates;
+
 fn main() {}

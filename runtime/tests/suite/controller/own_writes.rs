@@ -24,6 +24,7 @@ use trimtab_testing::{ControlPlane, Fault, TestManager};
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list,
     reads_that_time_out_behind_a_slow_list_ask_for_no_other,
     every_case_holds_on_the_fake,
     a_write_whose_reply_is_lost_is_settled_by_asking,
@@ -293,4 +294,16 @@ async fn reads_that_time_out_behind_a_slow_list_ask_for_no_other(world: World) {
     wait(300).await;
     assert!(errors(&manager) >= 1.0);
     assert_eq!(manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]), 0.0);
+}
+
+async fn a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list(world: World) {
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        // Namespaces are in no namespace, so this gets a 404, and so does a list of that place.
+        let kind = kube::core::ApiResource::erase::<Namespace>(&());
+        let misplaced = Api::<kube::core::DynamicObject>::namespaced_with(cx.client(), "default", &kind);
+        misplaced.patch("x", &Default::default(), &Patch::Merge(json!({}))).await.unwrap_err();
+        runs.note(cx.list(Query::<Namespace>::all()).await?.len())
+    });
+    assert_eq!(world.start(reconcile, |c| c.cache::<Namespace>(|watch| watch)).await.1.take(), ["a", "4"]);
 }

@@ -12,6 +12,9 @@ use trimtab::{
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    other_keys_run_while_a_first_list_builds_its_index,
+    a_mended_object_is_reconciled_whatever_the_predicate_says,
+    an_object_that_stops_or_starts_decoding_wakes_who_got_it,
     a_deletion_wakes_who_read_the_cached_state_even_if_the_final_one_differs,
     a_get_wakes_its_reader_also_if_it_found_nothing,
     a_list_wakes_its_reader_when_the_old_or_the_new_object_matches,
@@ -137,4 +140,41 @@ async fn a_deletion_wakes_who_read_the_cached_state_even_if_the_final_one_differ
         world.start(reconcile, |c| c.source(world.build(Informer::builder("disks", Vanishing)))).await;
     wait(20).await;
     assert_eq!(runs.take(), ["a", "1", "a", "0"]);
+}
+
+async fn an_object_that_stops_or_starts_decoding_wakes_who_got_it(world: World) {
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        runs.note(format!("{:?}", cx.get::<ConfigMap>(key("m")).await.map(|map| map.is_some()).ok()))
+    });
+    let never = Predicate::<ConfigMap>::new(|_, _| false);
+    let (_manager, runs) = world.start(reconcile, |c| c.reads(Some(never))).await;
+    let store = |data| world.cluster.insert_raw::<ConfigMap>(json!({"metadata": {"name": "m"}, "data": data})).unwrap();
+    assert_eq!(world.caused_by(&runs, || store(json!(5))).await, ["a", "None"]);
+    assert_eq!(world.caused_by(&runs, || store(json!(6))).await, NONE);
+    assert_eq!(
+        world.caused_by(&runs, || world.cluster.delete::<ConfigMap>("default", "m")).await,
+        ["a", "Some(false)"]
+    );
+    assert_eq!(world.caused_by(&runs, || store(json!({}))).await, ["a", "Some(true)"]);
+    assert_eq!(world.caused_by(&runs, || store(json!(5))).await, ["a", "None"]);
+    assert_eq!(world.caused_by(&runs, || store(json!({}))).await, ["a", "Some(true)"]);
+}
+
+async fn a_mended_object_is_reconciled_whatever_the_predicate_says(world: World) {
+    world.put("a", 1);
+    let (_manager, runs) = world.start(IDLE, |c| c.predicate(Predicate::new(|_, _| false))).await;
+    assert_eq!(world.caused_by(&runs, || world.corrupt("a")).await, NONE);
+    assert_eq!(world.caused_by(&runs, || world.put("a", 1)).await, ["a"]);
+}
+
+async fn other_keys_run_while_a_first_list_builds_its_index(world: World) {
+    ["a", "b"].into_iter().for_each(|name| drop(world.put(name, 1)));
+    (0..300).for_each(|n| label(&world, &format!("m{n}"), &(n % 3).to_string()));
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        if cx.key().name() == "a" {
+            runs.note(cx.list(Query::<ConfigMap>::all().label("app", "1")).await?.len())
+        }
+    });
+    assert_eq!(world.start(reconcile, |c| c).await.1.take(), ["a", "b", "100"]);
 }

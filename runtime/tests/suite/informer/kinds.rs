@@ -13,6 +13,8 @@ use crate::{
 };
 
 in_both_modes![
+    a_controller_takes_a_kubernetes_informer_only_from_its_own_manager,
+    transforms_run_in_order_and_a_repeated_function_once,
     metadata_dynamic_and_slim_forms_are_cached,
     managed_fields_are_dropped_unless_asked_for,
     a_transform_runs_before_caching_and_cannot_change_identity,
@@ -123,4 +125,24 @@ async fn conflicting_options_and_bad_scopes_are_errors(world: World) {
         assert_mentions(error, &["widgets.example.com", words]);
     }
     assert_mentions(factory.informer(Watch::<Node>::new().namespaces(["a"])).unwrap_err(), &["no namespaces"]);
+}
+
+async fn transforms_run_in_order_and_a_repeated_function_once(world: World) {
+    fn double(widget: &mut Widget) {
+        widget.spec.size *= 2;
+    }
+    world.put("a", 3);
+    let watch = Watch::new().transform(double).transform(|widget| widget.spec.size += 1).transform(double);
+    assert_eq!(world.follow(watch).events().await, ["added a=7"]);
+}
+
+async fn a_controller_takes_a_kubernetes_informer_only_from_its_own_manager(world: World) {
+    let run = async |manager: trimtab::Manager, factory: trimtab::InformerFactory| {
+        let pods = factory.informer(world.mode(Watch::<Pod>::new())).unwrap();
+        manager.controller(probe(world.packed, IDLE, IDLE).0.source(pods)).run_until(wait(1)).await
+    };
+    let manager = world.link.manager();
+    let own = manager.informers().clone();
+    run(manager, own).await.unwrap();
+    assert_mentions(run(world.link.manager(), world.factory()).await.unwrap_err(), &["pods", "another factory"]);
 }

@@ -12,6 +12,7 @@ use super::get;
 use crate::{probe::*, world::*};
 
 in_both_modes![
+    a_new_leader_does_not_sit_out_the_backoff_of_its_informers,
     the_lease_is_left_to_expire_if_a_write_was_cancelled_on_its_way,
     a_slow_server_does_not_cost_the_lease,
     a_leader_whose_lease_calls_hang_stops_before_another_takes_over,
@@ -195,4 +196,22 @@ async fn the_lease_is_left_to_expire_if_a_write_was_cancelled_on_its_way(world: 
     link.intercept(|request| (request.subresource == "status").then_some(Fault::Hang));
     manager.run_until(wait(5)).await.unwrap();
     assert_eq!(holder(&world), "us");
+}
+
+async fn a_new_leader_does_not_sit_out_the_backoff_of_its_informers(world: World) {
+    world.put("a", 1);
+    for outage in [100, 110, 120] {
+        let (manager, runs, link) = replica(&world, &format!("standby-{outage}"), IDLE);
+        let leader = TestManager::start(replica(&world, "leader", IDLE).0);
+        wait(5).await;
+        let standby = TestManager::start(manager);
+        wait(5).await;
+        link.partition();
+        wait(outage).await;
+        leader.stop().await.unwrap();
+        link.heal();
+        wait(4).await;
+        assert_eq!(runs.take(), ["a"]);
+        standby.stop().await.unwrap();
+    }
 }

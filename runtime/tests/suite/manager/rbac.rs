@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret, Service};
 use trimtab::{LeaderElection, prelude::*};
 
-use crate::world::Widget;
+use crate::world::{Widget, assert_mentions};
 
 #[derive(Reconciler)]
 #[reconciler(kind = Widget, namespaces("shop"), owns(ConfigMap), reads(Node))]
 #[reconciler(reads(Secret, namespaces("vault")), writes(Pod, verbs("create eviction")))]
+#[reconciler(writes(Secret, verbs("patch")), writes(Service, verbs("create"), namespaces("copies")))]
+#[reconciler(reads(Service, namespaces()), writes(ConfigMap, verbs("update"), namespaces()))]
 struct Narrow;
 
 impl Reconcile<Widget> for Narrow {
@@ -33,7 +35,10 @@ fn an_account_gets_what_is_declared_where_it_is_declared_and_no_more() {
         }
     }
     let expected = [
+        "cluster: configmaps update",
         "cluster: nodes list,watch",
+        "cluster: services list,watch",
+        "copies: services create",
         "home: leases create",
         "home: leases get,update only lock",
         "shop: configmaps create,delete,get,list,patch,watch",
@@ -42,7 +47,14 @@ fn an_account_gets_what_is_declared_where_it_is_declared_and_no_more() {
         "shop: widgets list,watch",
         "shop: widgets/finalizers update",
         "shop: widgets/status patch",
-        "vault: secrets list,watch",
+        "vault: secrets list,patch,watch",
     ];
     assert_eq!(lines, expected);
+}
+
+#[test]
+fn a_write_in_a_namespace_that_cannot_be_is_refused() {
+    let refusal = |controller| Manager::without_cluster().controller(controller).rbac("home", "narrow").unwrap_err();
+    assert_mentions(refusal(Controller::new(Narrow).writes::<Node>(&[], Some(&["a"]))), &["nodes", "no namespaces"]);
+    assert_mentions(refusal(Controller::new(Narrow).writes::<Pod>(&[], Some(&["*"]))), &["not a valid namespace"]);
 }
