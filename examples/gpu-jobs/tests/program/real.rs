@@ -104,7 +104,7 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
         lab.submit(&format!("job-{n}"), 1 + n % 2, 1 + n % 4).await;
     }
     let failures = |job: &TrainingJob| job.name_any()[4..].parse::<i32>().unwrap() % 3;
-    let work = until("every job is over", async || {
+    let play = async || {
         let jobs = lab.jobs.list(&Default::default()).await.unwrap().items;
         for pod in
             lab.pods.list(&Default::default()).await.unwrap().iter().filter(|pod| common::phase(pod) == "Running")
@@ -115,8 +115,14 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
                 set_phase(&lab.pods, pod, if attempt <= failures(job) { "Failed" } else { "Succeeded" }).await;
             }
         }
-        jobs.iter().all(|job| job.phase().is_final())
-    });
+        jobs.iter().filter(|job| job.phase().is_final()).count()
+    };
+    // Each job has a deadline of its own, so that only a standstill fails this, and not a slow machine.
+    let work = async {
+        for over in 1..=9 {
+            until("one more job is over", async || play().await >= over).await;
+        }
+    };
     let mut kills = 0;
     let killing = async {
         let mut random = fastrand::Rng::with_seed(1);
