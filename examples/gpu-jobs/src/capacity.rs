@@ -81,30 +81,7 @@ pub(crate) async fn find_nodes(
     let holders = cx.list(Query::all().index(&HOLDING_GPUS, ())).await?;
     let nodes = cx.list(Query::<Node>::all()).await?;
 
-    let (by_uid, mut used) =
-        (BTreeMap::from_iter(jobs.iter().map(|job| (job.uid(), job))), BTreeMap::<&str, i64>::new());
-    let (mut present, mut leaving) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, BTreeMap<String, i64>>::new());
-    for (pod, (node, gpus)) in holders.iter().filter_map(|pod| Some((pod, holding(pod)?))) {
-        let owner = by_uid.get(&pod.labels().get(pods::JOB_UID).cloned()).filter(|job| pods::is_named_by(pod, job));
-        match owner {
-            Some(job) if is_current(pod, job) => {
-                present.entry(job.key()).or_default().push((node, gpus));
-                continue;
-            }
-            Some(job) => *leaving.entry(job.key()).or_default().entry(node.to_owned()).or_default() += gpus,
-            None => {}
-        }
-        *used.entry(node).or_default() += gpus;
-    }
-    for (other, placement) in jobs.iter().filter_map(|job| Some((job, job.placement()?))) {
-        let mut held: Vec<_> = placement.unfinished().map(|(_, node)| (&**node, i64::from(placement.gpus))).collect();
-        let pods = present.remove(&other.key()).unwrap_or_default();
-        // Nothing would ever end this placement, so what its pods have left is free.
-        if placement.launched && pods.len() < held.len() && !decodes(cx, other).await {
-            held = pods;
-        }
-        held.into_iter().for_each(|(node, gpus)| *used.entry(node).or_default() += gpus);
-    }
+    let Usage { used, mut leaving } = usage(cx, &jobs, &holders).await;
     let less_used =
         |machine: Machine| Machine { free: machine.free - used.get(&*machine.name).unwrap_or(&0), ..machine };
     let machines: Vec<_> = nodes.iter().filter_map(|node| machine(node)).map(less_used).collect();
@@ -118,6 +95,40 @@ pub(crate) async fn find_nodes(
         ahead.push(Demand { leaving: leaving.remove(&older.key()).unwrap_or_default(), ..demand(older) });
     }
     Ok(place(machines, &ahead, &demand(job)))
+}
+
+/// The GPUs that are not free, for each node.
+#[derive(Default)]
+struct Usage<'a> {
+    used: BTreeMap<&'a str, i64>,
+    /// Those among them that the old pods of each job are about to free.
+    leaving: BTreeMap<Key, BTreeMap<String, i64>>,
+}
+
+async fn usage<'a>(cx: &Context<TrainingJob>, jobs: &'a [Arc<TrainingJob>], holders: &'a [Arc<Pod>]) -> Usage<'a> {
+    let by_uid: BTreeMap<_, _> = jobs.iter().map(|job| (job.metadata.uid.as_ref(), job)).collect();
+    let (mut usage, mut workers) = (Usage::default(), BTreeMap::<_, Vec<_>>::new());
+    for (pod, (node, gpus)) in holders.iter().filter_map(|pod| Some((pod, holding(pod)?))) {
+        match by_uid.get(&pod.labels().get(pods::JOB_UID)).filter(|job| pods::is_named_by(pod, job)) {
+            Some(job) if is_current(pod, job) => {
+                workers.entry(job.key()).or_default().push((node, gpus));
+                continue;
+            }
+            Some(job) => *usage.leaving.entry(job.key()).or_default().entry(node.to_owned()).or_default() += gpus,
+            None => {}
+        }
+        *usage.used.entry(node).or_default() += gpus;
+    }
+    for (job, placement) in jobs.iter().filter_map(|job| Some((job, job.placement()?))) {
+        let promised: Vec<_> = placement.unfinished().map(|(_, node)| (&**node, i64::from(placement.gpus))).collect();
+        let alive = workers.remove(&job.key()).unwrap_or_default();
+        // Nothing would ever end the placement of a job that does not decode, so only its pods count.
+        let abandoned = placement.launched && alive.len() < promised.len() && !decodes(cx, job).await;
+        for (node, gpus) in if abandoned { alive } else { promised } {
+            *usage.used.entry(node).or_default() += gpus;
+        }
+    }
+    usage
 }
 
 /// Whether the job's placement covers this worker of it.
