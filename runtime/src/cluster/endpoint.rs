@@ -20,9 +20,10 @@ use crate::source::SourceError;
 
 /// A healthy watch gets a bookmark every minute.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(90);
-/// A server sends a streaming list object by object, and waking for each costs more than decoding it. So when a
-/// chunk took this long to come, the reader pauses and lets the socket gather more.
-const SERVER_IS_SLOWER: Duration = Duration::from_micros(100);
+/// A server sends a streaming list object by object, and waking for each costs more than decoding it. So when two
+/// chunks in a row took this long to come, the reader pauses and lets the socket gather more. One alone proves
+/// nothing: it may be a large read from a socket that is full.
+const SERVER_IS_SLOWER: Duration = Duration::from_micros(30);
 const GATHERING: Duration = Duration::from_millis(4);
 
 #[derive(Clone)]
@@ -73,7 +74,13 @@ impl Endpoint {
             let response =
                 self.transport.send(request).await.map_err(|error| Trouble::Transport(redact::describe(&error)))?;
             if response.status().is_success() {
-                return Ok(Reader { body: response.into_body(), chunk: Bytes::new(), framer, bulk: false });
+                return Ok(Reader {
+                    body: response.into_body(),
+                    chunk: Bytes::new(),
+                    framer,
+                    bulk: false,
+                    waited: false,
+                });
             }
             let wait = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let mut status = refusal(response).await;
@@ -150,6 +157,8 @@ pub(super) struct Reader<F> {
     pub(super) framer: F,
     /// Set while throughput matters more than latency.
     pub(super) bulk: bool,
+    /// Whether the last chunk was slow to come.
+    waited: bool,
 }
 
 impl<F: Framer> Reader<F> {
@@ -164,7 +173,9 @@ impl<F: Framer> Reader<F> {
                 Some(Err(error)) => return Err(Trouble::Transport(redact::describe(&error))),
                 None => return Ok(None),
             }
-            if self.bulk && asked.elapsed() > SERVER_IS_SLOWER {
+            let waited = self.bulk && asked.elapsed() > SERVER_IS_SLOWER;
+            if std::mem::replace(&mut self.waited, waited) && waited {
+                self.waited = false;
                 sleep(GATHERING).await;
             }
         }
