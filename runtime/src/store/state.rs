@@ -190,16 +190,18 @@ impl<K: Object> State<K> {
     pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
         let terms: Vec<_> = query.lookups().map(|(_, term)| term).collect();
         let postings = |term| self.postings.range((term, None)..).take_while(move |posting| posting.0 == term);
-        // Walking them side by side finds the rarest term in no more steps than it has objects.
-        let mut walks: Vec<_> = terms.iter().map(|&term| postings(term)).collect();
         let rarest = match terms[..] {
             [] => return self.ordered(|_, _| true).iter().map(|(_, entry)| entry.value.clone()).collect(),
             [only] => only,
-            _ => loop {
-                if let Some(at) = walks.iter_mut().position(|walk| walk.next().is_none()) {
-                    break terms[at];
+            _ => {
+                // Walking them side by side finds the rarest term in no more steps than it has objects.
+                let mut walks: Vec<_> = terms.iter().map(|&term| postings(term)).collect();
+                loop {
+                    if let Some(at) = walks.iter_mut().position(|walk| walk.next().is_none()) {
+                        break terms[at];
+                    }
                 }
-            },
+            }
         };
         let entries = postings(rarest).filter_map(|(_, key)| self.entries.get(key.as_ref()?));
         let found = entries.filter(|entry| terms.iter().all(|term| *term == rarest || entry.terms.contains(term)));

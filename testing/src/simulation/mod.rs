@@ -18,9 +18,9 @@ const LINES_SHOWN: usize = 40;
 /// Runs a [`Scenario`] once for each seed, with faults that the seed decides.
 ///
 /// While the script runs, the manager meets lagging, held, dropped, silent and expired watches, partitions with
-/// compaction, server restarts, requests that fail, are late or lose their reply, and crashes just before or after a write. The
-/// invariants are checked after every change. Then the faults stop, the end conditions must come true, and a restart
-/// of the manager must change nothing but Leases and Events. A panic in a reconcile fails the run too.
+/// compaction, server restarts, requests that fail, are late or lose their reply, and crashes just before or after a
+/// write. The invariants are checked after every change. Then the faults stop, the end conditions must come true, and a
+/// restart of the manager must change nothing but Leases and Events. A panic in a reconcile fails the run too.
 ///
 /// `TRIMTAB_SEEDS=N` sets how many seeds run. `TRIMTAB_SEED=N` replays one, and prints its whole timeline.
 ///

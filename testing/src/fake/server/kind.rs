@@ -67,9 +67,8 @@ impl Kind {
         if self.is_custom() { "" } else { &self.kind }
     }
 
-    /// The resource as messages name it, such as `deployments.apps`.
     pub(crate) fn qualified(&self) -> String {
-        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+        qualified(&self.group, &self.plural)
     }
 
     pub(crate) fn shape(&self) -> Shape<'_> {
@@ -86,6 +85,11 @@ impl Kind {
     pub(crate) fn to_served(&self, value: Value) -> Value {
         rename(value, self.renames.iter().map(|&(served, stored)| (stored, served)))
     }
+}
+
+/// A resource as messages name it, such as `deployments.apps`.
+pub(crate) fn qualified(group: &str, plural: &str) -> String {
+    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
 }
 
 fn rename<'a>(mut value: Value, names: impl Iterator<Item = (&'a str, &'a str)>) -> Value {

@@ -21,7 +21,7 @@ pub(crate) use self::{
     builtin::{CRDS, NAMESPACES, NODES, PODS},
     decode::Validation,
     delete::{DeleteOptions, Propagation},
-    kind::{Column, Form, Kind},
+    kind::{Column, Form, Kind, qualified},
     object::Object,
     patch::Patch,
     selector::{Selector, requirement_holds},

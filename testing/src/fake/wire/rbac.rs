@@ -3,7 +3,12 @@
 use serde_json::Value;
 
 use super::Call;
-use crate::fake::{failure::Failure, json::Json, rules, server::Server};
+use crate::fake::{
+    failure::Failure,
+    json::Json,
+    rules,
+    server::{Server, qualified},
+};
 
 /// A request that impersonates nobody is the administrator's. Discovery is open to all.
 pub(super) fn authorize(server: &Server, call: &Call) -> Result<(), Failure> {
@@ -50,7 +55,7 @@ fn check(server: &Server, call: &Call, verb: &str) -> Result<(), Failure> {
         return Ok(());
     }
 
-    let qualified = if group.is_empty() { plural.clone() } else { format!("{plural}.{group}") };
+    let qualified = qualified(group, plural);
     let subject = if name.is_empty() { qualified } else { format!("{qualified} {name:?}") };
     let place =
         if namespace.is_empty() { "at the cluster scope".into() } else { format!("in the namespace {namespace:?}") };
