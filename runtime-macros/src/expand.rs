@@ -10,9 +10,14 @@ pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenS
     let Declared { kind, name, parts } = declared;
     // If one mention of a type gives its source, another must not ask for a watch.
     let caches = declared.caches();
-    let sourced = |text| caches.iter().any(|(_, other, cache)| other == text && cache.source.is_some());
-    let needed =
-        caches.iter().filter(|(_, text, cache)| cache.source.is_some() || !cache.calls.is_empty() || !sourced(text));
+    let sourced = |text| {
+        caches
+            .iter()
+            .any(|(_, other, cache)| other == text && cache.source.is_some())
+    };
+    let needed = caches.iter().filter(|(_, text, cache)| {
+        cache.source.is_some() || !cache.calls.is_empty() || !sourced(text)
+    });
     let caches = needed.map(|(ty, _, options)| cache(ty, options));
 
     let (relations, calls) = (parts.related.iter().map(relation), &parts.calls);
@@ -21,7 +26,10 @@ pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenS
     let mut generics = input.generics.clone();
     if !generics.params.is_empty() {
         // Whatever bounds the user's `Reconcile` has, the type is a controller where they hold.
-        generics.make_where_clause().predicates.push(parse_quote!(Self: ::trimtab::Reconcile<#kind>));
+        generics
+            .make_where_clause()
+            .predicates
+            .push(parse_quote!(Self: ::trimtab::Reconcile<#kind>));
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let reconciler = &input.ident;
@@ -47,7 +55,10 @@ fn cache(ty: &Type, Cache { source, calls, .. }: &Cache) -> TokenStream {
 }
 
 fn option(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or_else(|| quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
+    value.map_or_else(
+        || quote!(::core::option::Option::None),
+        |value| quote!(::core::option::Option::Some(#value)),
+    )
 }
 
 fn relation(related: &Related) -> TokenStream {

@@ -38,6 +38,8 @@ use proc_macro::TokenStream;
 pub fn derive_reconciler(input: TokenStream) -> TokenStream {
     let input = syn::parse_macro_input!(input as syn::DeriveInput);
     parse::Declared::from_input(&input)
-        .map_or_else(syn::Error::into_compile_error, |declared| expand::implementation(&input, &declared))
+        .map_or_else(syn::Error::into_compile_error, |declared| {
+            expand::implementation(&input, &declared)
+        })
         .into()
 }

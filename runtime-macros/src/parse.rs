@@ -16,7 +16,8 @@ use syn::{
 use crate::values;
 
 const TOP: &str = "kind, name, workers, timeout, resync, retry, finalizer, on_deleted, owns, reads, watches, writes";
-const CACHE: &str = "predicate, labels, fields, namespaces, transform, packed, keep_managed_fields, source";
+const CACHE: &str =
+    "predicate, labels, fields, namespaces, transform, packed, keep_managed_fields, source";
 
 /// How one kind is cached.
 #[derive(Default)]
@@ -33,7 +34,10 @@ pub(crate) enum Role {
     Owns,
     Reads,
     Watches(Box<Expr>),
-    Writes { verbs: Vec<Expr>, namespaces: Option<Vec<Expr>> },
+    Writes {
+        verbs: Vec<Expr>,
+        namespaces: Option<Vec<Expr>>,
+    },
 }
 
 /// One `owns(..)`, `reads(..)`, `watches(..)` or `writes(..)`.
@@ -63,14 +67,32 @@ pub(crate) struct Parts {
 impl Declared {
     pub(crate) fn from_input(input: &DeriveInput) -> Result<Self> {
         let mut parts = Parts::default();
-        for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("reconciler")) {
-            attribute.parse_args_with(|stream: ParseStream<'_>| each(stream, |stream| parts.attribute(stream)))?;
+        for attribute in input
+            .attrs
+            .iter()
+            .filter(|attribute| attribute.path().is_ident("reconciler"))
+        {
+            attribute.parse_args_with(|stream: ParseStream<'_>| {
+                each(stream, |stream| parts.attribute(stream))
+            })?;
         }
         parts.cache.check()?;
-        let missing = || Error::new(input.ident.span(), "say what it reconciles: `#[reconciler(kind = MyResource)]`");
-        let default_name =
-            || values::name(LitStr::new(&values::kebab_case(&input.ident.to_string()), input.ident.span()));
-        let (kind, name) = (parts.kind.take().ok_or_else(missing)?, parts.name.take().map_or_else(default_name, Ok)?);
+        let missing = || {
+            Error::new(
+                input.ident.span(),
+                "say what it reconciles: `#[reconciler(kind = MyResource)]`",
+            )
+        };
+        let default_name = || {
+            values::name(LitStr::new(
+                &values::kebab_case(&input.ident.to_string()),
+                input.ident.span(),
+            ))
+        };
+        let (kind, name) = (
+            parts.kind.take().ok_or_else(missing)?,
+            parts.name.take().map_or_else(default_name, Ok)?,
+        );
         let declared = Self { kind, name, parts };
         declared.check_scopes()?;
         declared.check_reads().map(|()| declared)
@@ -79,29 +101,45 @@ impl Declared {
     /// A second predicate would silently replace the first.
     fn check_reads(&self) -> Result<()> {
         let mut seen = BTreeSet::new();
-        let reads = self.parts.related.iter().filter(|related| matches!(related.role, Role::Reads));
-        let again = reads.flat_map(|related| &related.types).find(|ty| !seen.insert(ty.to_token_stream().to_string()));
+        let reads = self
+            .parts
+            .related
+            .iter()
+            .filter(|related| matches!(related.role, Role::Reads));
+        let again = reads
+            .flat_map(|related| &related.types)
+            .find(|ty| !seen.insert(ty.to_token_stream().to_string()));
         let rule = "this type is in `reads` already; name it once, and join predicates with `Predicate::or`";
         again.map_or(Ok(()), |ty| Err(Error::new_spanned(ty, rule)))
     }
 
     /// Each mention of a cached type, with its text. A type can have several, and they describe one cache.
     pub(crate) fn caches(&self) -> Vec<(&Type, String, &Cache)> {
-        let cached = self.parts.related.iter().filter(|related| !matches!(related.role, Role::Writes { .. }));
-        let related = cached.flat_map(|related| related.types.iter().map(|ty| (ty, &related.cache)));
+        let cached = self
+            .parts
+            .related
+            .iter()
+            .filter(|related| !matches!(related.role, Role::Writes { .. }));
+        let related =
+            cached.flat_map(|related| related.types.iter().map(|ty| (ty, &related.cache)));
         let all = std::iter::once((&self.kind, &self.parts.cache)).chain(related);
-        all.map(|(ty, cache)| (ty, ty.to_token_stream().to_string(), cache)).collect()
+        all.map(|(ty, cache)| (ty, ty.to_token_stream().to_string(), cache))
+            .collect()
     }
 
     /// Otherwise a selector meant for the children would silently hide objects from the reads of that type.
     fn check_scopes(&self) -> Result<()> {
         let caches = self.caches();
         let differs = |at: &usize| {
-            caches[..*at].iter().any(|first| first.1 == caches[*at].1 && first.2.scope != caches[*at].2.scope)
+            caches[..*at]
+                .iter()
+                .any(|first| first.1 == caches[*at].1 && first.2.scope != caches[*at].2.scope)
         };
         let rule = "a type has one cache, so give it the same `labels`, `fields` and `namespaces` each time; \
                     for a second cache, use another type, such as `PartialObjectMeta<T>`";
-        (0..caches.len()).find(differs).map_or(Ok(()), |at| Err(Error::new_spanned(caches[at].0, rule)))
+        (0..caches.len())
+            .find(differs)
+            .map_or(Ok(()), |at| Err(Error::new_spanned(caches[at].0, rule)))
     }
 }
 
@@ -120,13 +158,17 @@ impl Parts {
             "workers" => {
                 let count: LitInt = value(stream)?;
                 if count.base10_parse::<usize>()? == 0 {
-                    return Err(Error::new(count.span(), "a controller needs at least one worker"));
+                    return Err(Error::new(
+                        count.span(),
+                        "a controller needs at least one worker",
+                    ));
                 }
                 self.calls.push(quote!(.#name(#count)));
             }
             "timeout" | "resync" => {
                 let length = values::milliseconds(&value(stream)?)?;
-                self.calls.push(quote!(.#name(::core::time::Duration::from_millis(#length))));
+                self.calls
+                    .push(quote!(.#name(::core::time::Duration::from_millis(#length))));
             }
             "retry" => self.calls.push(call_with_value(&name, stream)?),
             "finalizer" => {
@@ -149,7 +191,9 @@ impl Cache {
             "source" => self.source = Some(value(stream)?),
             "labels" | "fields" | "transform" => self.calls.push(call_with_value(name, stream)?),
             "namespaces" => self.calls.push(call_with_list(name, stream)?),
-            "packed" | "keep_managed_fields" => self.calls.push(quote_spanned!(name.span()=> .#name())),
+            "packed" | "keep_managed_fields" => {
+                self.calls.push(quote_spanned!(name.span()=> .#name()))
+            }
             _ => {
                 return Err(Error::new(
                     name.span(),
@@ -158,16 +202,18 @@ impl Cache {
             }
         }
         if name == "labels" || name == "fields" || name == "namespaces" {
-            self.scope.extend(self.calls.last().map(ToString::to_string));
+            self.scope
+                .extend(self.calls.last().map(ToString::to_string));
         }
         Ok(())
     }
 
     fn check(&self) -> Result<()> {
         match (&self.source, self.calls.first()) {
-            (Some(_), Some(call)) => {
-                Err(Error::new_spanned(call, "this has no effect beside `source`; set it on the source"))
-            }
+            (Some(_), Some(call)) => Err(Error::new_spanned(
+                call,
+                "this has no effect beside `source`; set it on the source",
+            )),
             _ => Ok(()),
         }
     }
@@ -181,8 +227,10 @@ impl Related {
         let (mut mapper, mut verbs, mut namespaces) = (None, Vec::new(), None);
         each(&list, |item| {
             // A type starts with a capital, or is a path.
-            let lowercase =
-                item.fork().parse::<Ident>().is_ok_and(|word| word.to_string().starts_with(char::is_lowercase));
+            let lowercase = item
+                .fork()
+                .parse::<Ident>()
+                .is_ok_and(|word| word.to_string().starts_with(char::is_lowercase));
             if !lowercase || item.peek2(Token![::]) {
                 types.push(item.parse()?);
                 return Ok(());
@@ -195,7 +243,10 @@ impl Related {
                 ("writes", "verbs") => verbs = values_in_parentheses(item)?,
                 ("writes", "namespaces") => namespaces = Some(values_in_parentheses(item)?),
                 ("writes", _) => {
-                    return Err(Error::new(name.span(), "`writes` takes types, `verbs(..)` and `namespaces(..)`"));
+                    return Err(Error::new(
+                        name.span(),
+                        "`writes` takes types, `verbs(..)` and `namespaces(..)`",
+                    ));
                 }
                 _ => cache.option(&name, item, "a type")?,
             }
@@ -203,10 +254,17 @@ impl Related {
         })?;
         cache.check()?;
         if types.is_empty() {
-            return Err(Error::new(role.span(), format!("`{role}` needs a type, as in `{role}(ConfigMap)`")));
+            return Err(Error::new(
+                role.span(),
+                format!("`{role}` needs a type, as in `{role}(ConfigMap)`"),
+            ));
         }
-        let no_mapper =
-            || Error::new(role.span(), "`watches` needs `map = ..`; to wake on what a reconcile read, use `reads`");
+        let no_mapper = || {
+            Error::new(
+                role.span(),
+                "`watches` needs `map = ..`; to wake on what a reconcile read, use `reads`",
+            )
+        };
         let role = match &*role.to_string() {
             "owns" => Role::Owns,
             "reads" => Role::Reads,
@@ -218,7 +276,10 @@ impl Related {
 }
 
 /// Calls `item` for each element of a comma-separated list.
-fn each(stream: ParseStream<'_>, mut item: impl FnMut(ParseStream<'_>) -> Result<()>) -> Result<()> {
+fn each(
+    stream: ParseStream<'_>,
+    mut item: impl FnMut(ParseStream<'_>) -> Result<()>,
+) -> Result<()> {
     while !stream.is_empty() {
         item(stream)?;
         if !stream.is_empty() {
@@ -256,6 +317,10 @@ fn call_with_value(name: &Ident, stream: ParseStream<'_>) -> Result<TokenStream>
 fn call_with_list(name: &Ident, stream: ParseStream<'_>) -> Result<TokenStream> {
     let values = values_in_parentheses(stream)?;
     // The type of an empty list cannot be inferred.
-    let list = if values.is_empty() { quote!([""; 0]) } else { quote!([#(#values),*]) };
+    let list = if values.is_empty() {
+        quote!([""; 0])
+    } else {
+        quote!([#(#values),*])
+    };
     Ok(quote_spanned!(name.span()=> .#name(#list)))
 }

@@ -13,8 +13,7 @@ fn is_name(text: &str) -> bool {
 
 pub(crate) fn name(literal: LitStr) -> Result<LitStr> {
     if !is_name(&literal.value()) {
-        let rule =
-            "a controller's name is 1 to 63 letters, digits, `-`, `_` or `.`, with a letter or digit at each end";
+        let rule = "a controller's name is 1 to 63 letters, digits, `-`, `_` or `.`, with a letter or digit at each end";
         return Err(Error::new(literal.span(), rule));
     }
     Ok(literal)
@@ -23,7 +22,11 @@ pub(crate) fn name(literal: LitStr) -> Result<LitStr> {
 pub(crate) fn finalizer(literal: LitStr) -> Result<LitStr> {
     let label = |label| is_word(label, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
     match literal.value().split_once('/') {
-        Some((domain, name)) if domain.len() <= 253 && domain.split('.').all(label) && is_name(name) => Ok(literal),
+        Some((domain, name))
+            if domain.len() <= 253 && domain.split('.').all(label) && is_name(name) =>
+        {
+            Ok(literal)
+        }
         _ => Err(Error::new(
             literal.span(),
             "a finalizer is a domain, a slash and a name, such as \"example.com/cleanup\"",
@@ -33,20 +36,35 @@ pub(crate) fn finalizer(literal: LitStr) -> Result<LitStr> {
 
 pub(crate) fn milliseconds(literal: &LitStr) -> Result<u64> {
     let text = literal.value();
-    let parse = |(unit, size): (&str, u64)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(size);
+    let parse = |(unit, size): (&str, u64)| {
+        text.strip_suffix(unit)?
+            .parse::<u64>()
+            .ok()?
+            .checked_mul(size)
+    };
     let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
-    let rule = "a duration is a whole number above zero and one of `ms`, `s`, `m` or `h`, such as \"30s\"";
-    units.into_iter().find_map(parse).filter(|&length| length > 0).ok_or_else(|| Error::new(literal.span(), rule))
+    let rule =
+        "a duration is a whole number above zero and one of `ms`, `s`, `m` or `h`, such as \"30s\"";
+    units
+        .into_iter()
+        .find_map(parse)
+        .filter(|&length| length > 0)
+        .ok_or_else(|| Error::new(literal.span(), rule))
 }
 
 /// `GpuJobs` and `GPUJobs` both become `gpu-jobs`. Clusters store the result, so it must never change.
 pub(crate) fn kebab_case(name: &str) -> String {
-    let letters: Vec<_> = name.trim_start_matches("r#").trim_matches('_').chars().collect();
+    let letters: Vec<_> = name
+        .trim_start_matches("r#")
+        .trim_matches('_')
+        .chars()
+        .collect();
     let mut text = String::new();
     for (at, letter) in letters.iter().enumerate() {
         let after_word = at > 0 && (letters[at - 1].is_lowercase() || letters[at - 1].is_numeric());
-        let after_acronym =
-            at > 0 && letters[at - 1].is_uppercase() && letters.get(at + 1).is_some_and(|next| next.is_lowercase());
+        let after_acronym = at > 0
+            && letters[at - 1].is_uppercase()
+            && letters.get(at + 1).is_some_and(|next| next.is_lowercase());
         if letter.is_uppercase() && (after_word || after_acronym) {
             text.push('-');
         }
@@ -60,6 +78,9 @@ mod tests {
     #[test]
     fn default_names_are_kebab_case() {
         let names = ["Websites", "GpuJobs", "GPUJobs", "S3Buckets", "DNS"].map(super::kebab_case);
-        assert_eq!(names, ["websites", "gpu-jobs", "gpu-jobs", "s3-buckets", "dns"]);
+        assert_eq!(
+            names,
+            ["websites", "gpu-jobs", "gpu-jobs", "s3-buckets", "dns"]
+        );
     }
 }

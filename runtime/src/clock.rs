@@ -39,14 +39,20 @@ impl Clock {
     }
 
     fn with(origin: Option<(Timestamp, Instant)>, seed: u64) -> Self {
-        Self { origin, random: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))) }
+        Self {
+            origin,
+            random: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))),
+        }
     }
 
     /// The time of day.
     pub fn now(&self) -> Timestamp {
         match self.origin {
             Some((start, at)) => start.checked_add(at.elapsed()).unwrap_or(Timestamp::MAX),
-            #[expect(clippy::disallowed_methods, reason = "the one place that reads the real time")]
+            #[expect(
+                clippy::disallowed_methods,
+                reason = "the one place that reads the real time"
+            )]
             None => Timestamp::now(),
         }
     }

@@ -39,7 +39,11 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None }
+        Self {
+            kind,
+            message: message.into(),
+            source: None,
+        }
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {
@@ -47,7 +51,10 @@ impl Error {
     }
 
     pub(crate) fn caused_by(self, source: impl Into<BoxError>) -> Self {
-        Self { source: Some(source.into()), ..self }
+        Self {
+            source: Some(source.into()),
+            ..self
+        }
     }
 
     /// The class of this error.
@@ -97,7 +104,10 @@ pub struct Failure {
 impl Failure {
     /// A failure that trying again cannot mend. The key rests until something that it depends on changes.
     pub fn terminal(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self { error: error.into(), terminal: true }
+        Self {
+            error: error.into(),
+            terminal: true,
+        }
     }
 
     /// The error inside.
@@ -113,7 +123,10 @@ impl Failure {
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self { error: error.into(), terminal: false }
+        Self {
+            error: error.into(),
+            terminal: false,
+        }
     }
 }
 
@@ -138,7 +151,9 @@ pub(crate) fn contain<T>(function: impl FnOnce() -> T) -> Option<T> {
 /// A type as a user writes it, without the paths.
 pub(crate) fn short_name<T>() -> String {
     let pieces = std::any::type_name::<T>().split_inclusive(['<', '>', ',', ' ', '&']);
-    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
+    pieces
+        .filter_map(|piece| piece.rsplit("::").next())
+        .collect()
 }
 
 /// Cuts `text` to at most `limit` bytes, on a character boundary.

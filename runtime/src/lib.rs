@@ -71,8 +71,8 @@ pub use crate::{
     clock::Clock,
     cluster::{InformerFactory, Key, Kind, Watch},
     controller::{
-        Action, CacheSource, Cleanup, Context, Controller, IntoController, OnDeleted, Outcome, Predicate, Reconcile,
-        Reconciler, child_name,
+        Action, CacheSource, Cleanup, Context, Controller, IntoController, OnDeleted, Outcome,
+        Predicate, Reconcile, Reconciler, child_name,
     },
     error::{Error, ErrorKind, Failure},
     manager::{Endpoints, LeaderElection, Manager, Shutdown},
@@ -84,7 +84,7 @@ pub use crate::{
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Action, Cleanup, Context, Controller, Failure, Index, Key, Manager, Object, OnDeleted, Outcome, Predicate,
-        Query, Reconcile, Reconciler, child_name,
+        Action, Cleanup, Context, Controller, Failure, Index, Key, Manager, Object, OnDeleted,
+        Outcome, Predicate, Query, Reconcile, Reconciler, child_name,
     };
 }

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry,
     core::{Collector, Desc},
     proto::MetricFamily,
 };
@@ -21,7 +22,13 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn new(labels: &[(&str, &str)]) -> Self {
-        Self { labels: labels.iter().map(|&(k, v)| (k.to_owned(), v.to_owned())).collect(), members: Vec::new() }
+        Self {
+            labels: labels
+                .iter()
+                .map(|&(k, v)| (k.to_owned(), v.to_owned()))
+                .collect(),
+            members: Vec::new(),
+        }
     }
 
     fn opts(&self, name: &str, help: &str) -> Opts {
@@ -67,7 +74,9 @@ impl Group {
     }
 
     pub(crate) fn histogram(&mut self, name: &str, help: &str, buckets: &[f64]) -> Histogram {
-        self.add(Histogram::with_opts(HistogramOpts::from(self.opts(name, help)).buckets(buckets.to_vec())))
+        self.add(Histogram::with_opts(
+            HistogramOpts::from(self.opts(name, help)).buckets(buckets.to_vec()),
+        ))
     }
 
     /// Registers the group. `refresh` runs before each scrape, which keeps gauges off the hot path.
@@ -77,11 +86,18 @@ impl Group {
         what: &str,
         refresh: impl Fn() + Send + Sync + 'static,
     ) -> Result<()> {
-        let collector = Registered { members: self.members.clone(), refresh: Box::new(refresh) };
-        registry.register(Box::new(collector)).map_err(|error| match error {
-            prometheus::Error::AlreadyReg => Error::config(format!("{what} exists twice; give each its own name")),
-            error => Error::config(format!("cannot register the metrics of {what}: {error}")),
-        })
+        let collector = Registered {
+            members: self.members.clone(),
+            refresh: Box::new(refresh),
+        };
+        registry
+            .register(Box::new(collector))
+            .map_err(|error| match error {
+                prometheus::Error::AlreadyReg => {
+                    Error::config(format!("{what} exists twice; give each its own name"))
+                }
+                error => Error::config(format!("cannot register the metrics of {what}: {error}")),
+            })
     }
 }
 
@@ -92,11 +108,17 @@ struct Registered {
 
 impl Collector for Registered {
     fn desc(&self) -> Vec<&Desc> {
-        self.members.iter().flat_map(|member| member.desc()).collect()
+        self.members
+            .iter()
+            .flat_map(|member| member.desc())
+            .collect()
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
         (self.refresh)();
-        self.members.iter().flat_map(|member| member.collect()).collect()
+        self.members
+            .iter()
+            .flat_map(|member| member.collect())
+            .collect()
     }
 }

@@ -53,7 +53,14 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     pub(crate) fn new(uid: Option<&str>, version: &str) -> Self {
-        Self { uid: digest(uid), version: if version.is_empty() { 0 } else { digest(version) } }
+        Self {
+            uid: digest(uid),
+            version: if version.is_empty() {
+                0
+            } else {
+                digest(version)
+            },
+        }
     }
 
     /// Stands for the deletion of this object, whose version is not always known.

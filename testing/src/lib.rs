@@ -18,7 +18,8 @@ mod simulation;
 pub use control_plane::{ControlPlane, ControlPlaneBuilder, ProxiedWrite, Proxy};
 pub use error::{Error, Result};
 pub use fake::{
-    FakeCluster, FakeClusterBuilder, Fault, Link, Nodes, ReplyBody, Request, Served, Snapshot, StreamingLists,
+    FakeCluster, FakeClusterBuilder, Fault, Link, Nodes, ReplyBody, Request, Served, Snapshot,
+    StreamingLists,
 };
 #[cfg(feature = "trimtab")]
 pub use {

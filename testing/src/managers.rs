@@ -79,17 +79,31 @@ impl TestManager {
                 std::future::pending().await
             }
         };
-        let task = tokio::spawn(async move { manager.run_until(stopped).await.inspect_err(on_error) });
-        Self { task, stop: Some(stop), registry, endpoints }
+        let task =
+            tokio::spawn(async move { manager.run_until(stopped).await.inspect_err(on_error) });
+        Self {
+            task,
+            stop: Some(stop),
+            registry,
+            endpoints,
+        }
     }
 
     /// A line for each key whose last run failed, each after a line break.
     pub(crate) fn failing_keys(&self) -> String {
         let request = http::Request::get("/explain").body(()).unwrap_or_default();
-        let Some(Ok(reply)) = self.endpoints.clone().call(request).now_or_never() else { return String::new() };
+        let Some(Ok(reply)) = self.endpoints.clone().call(request).now_or_never() else {
+            return String::new();
+        };
         let reply: serde_json::Value = serde_json::from_str(reply.body()).unwrap_or_default();
-        let lines = reply["failing"].as_array().into_iter().flatten().filter_map(|line| line.as_str());
-        lines.map(|line| format!("\nstill failing: {line}")).collect()
+        let lines = reply["failing"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|line| line.as_str());
+        lines
+            .map(|line| format!("\nstill failing: {line}"))
+            .collect()
     }
 
     /// The sum of the series of a metric that have these labels. For a histogram it is the number of observations.
@@ -108,15 +122,26 @@ impl TestManager {
     pub(crate) fn find_metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let families = self.registry.gather();
         let family = families.iter().find(|family| family.name() == name)?;
-        let encoded = trimtab::prometheus::TextEncoder::new().encode_to_string(std::slice::from_ref(family)).ok()?;
-        let counted = |line: &&str| [" ", "{", "_count"].iter().any(|next| line.starts_with(&format!("{name}{next}")));
+        let encoded = trimtab::prometheus::TextEncoder::new()
+            .encode_to_string(std::slice::from_ref(family))
+            .ok()?;
+        let counted = |line: &&str| {
+            [" ", "{", "_count"]
+                .iter()
+                .any(|next| line.starts_with(&format!("{name}{next}")))
+        };
         let labelled = |line: &&str| {
             labels.iter().all(|(label, value)| {
-                ["{", ","].iter().any(|before| line.contains(&format!("{before}{label}={value:?}")))
+                ["{", ","]
+                    .iter()
+                    .any(|before| line.contains(&format!("{before}{label}={value:?}")))
             })
         };
-        let values =
-            encoded.lines().filter(counted).filter(labelled).filter_map(|line| line.rsplit(' ').next()?.parse().ok());
+        let values = encoded
+            .lines()
+            .filter(counted)
+            .filter(labelled)
+            .filter_map(|line| line.rsplit(' ').next()?.parse().ok());
         values.reduce(|sum: f64, value| sum + value)
     }
 
@@ -124,7 +149,9 @@ impl TestManager {
     pub async fn stop(mut self) -> Result<(), trimtab::Error> {
         // The manager may have ended already.
         let _ = self.stop.take().map(|stop| stop.send(()));
-        (&mut self.task).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        (&mut self.task)
+            .await
+            .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }
 

@@ -24,18 +24,24 @@ pub(crate) enum Verdict {
 /// The pods of attempt `number`, by rank.
 pub(crate) fn workers(pods: &[Arc<Pod>], number: i64) -> BTreeMap<i32, &Pod> {
     let current = pods.iter().filter(|pod| pods::attempt(pod) == Some(number));
-    current.filter_map(|pod| Some((pods::rank(pod)?, &**pod))).collect()
+    current
+        .filter_map(|pod| Some((pods::rank(pod)?, &**pod)))
+        .collect()
 }
 
 /// What is left of the patience that began at `since`.
 pub(crate) fn patience_left(since: Timestamp, now: Timestamp) -> Option<Duration> {
-    Duration::try_from(since.checked_add(PATIENCE).ok()?.duration_since(now)).ok().filter(|left| !left.is_zero())
+    Duration::try_from(since.checked_add(PATIENCE).ok()?.duration_since(now))
+        .ok()
+        .filter(|left| !left.is_zero())
 }
 
 /// When the oldest worker that is not bound was created.
 pub(crate) fn unbound_since(workers: &BTreeMap<i32, &Pod>) -> Option<Timestamp> {
     let unbound = workers.values().filter(|pod| pods::bound_to(pod).is_none());
-    unbound.filter_map(|pod| Some(pod.metadata.creation_timestamp.as_ref()?.0)).min()
+    unbound
+        .filter_map(|pod| Some(pod.metadata.creation_timestamp.as_ref()?.0))
+        .min()
 }
 
 /// Also notes in `placement` which workers have succeeded.
@@ -47,8 +53,11 @@ pub(crate) async fn judge(
 ) -> Result<Verdict, Failure> {
     // A worker that exits cleanly because it was deleted has not finished its work.
     let succeeded = |pod: &&Pod| pods::phase(pod) == "Succeeded" && !pod.is_terminating();
-    let newly: Vec<_> =
-        placement.unfinished().map(|(rank, _)| rank).filter(|rank| workers.get(rank).is_some_and(succeeded)).collect();
+    let newly: Vec<_> = placement
+        .unfinished()
+        .map(|(rank, _)| rank)
+        .filter(|rank| workers.get(rank).is_some_and(succeeded))
+        .collect();
     placement.succeeded.extend(newly);
 
     if placement.unfinished().next().is_none() {
@@ -56,7 +65,10 @@ pub(crate) async fn judge(
     } else if job.spec.suspend {
         return Ok(Verdict::Withdrawn("Suspended", "The job is suspended"));
     } else if job.spec.fingerprint() != placement.fingerprint {
-        return Ok(Verdict::Withdrawn("Resized", "The spec changed, so the workers are replaced"));
+        return Ok(Verdict::Withdrawn(
+            "Resized",
+            "The spec changed, so the workers are replaced",
+        ));
     }
     let mut stranded = false;
     for (rank, node) in placement.unfinished() {
@@ -72,12 +84,20 @@ pub(crate) async fn judge(
                 continue;
             }
         };
-        return Ok(Verdict::Failed(format!("Worker {rank} on {node} {problem}")));
+        return Ok(Verdict::Failed(format!(
+            "Worker {rank} on {node} {problem}"
+        )));
     }
     if stranded {
-        return Ok(Verdict::Withdrawn("NotBound", "A node went before its worker was bound, so the job queues again"));
+        return Ok(Verdict::Withdrawn(
+            "NotBound",
+            "A node went before its worker was bound, so the job queues again",
+        ));
     } else if unbound_since(workers).is_some_and(|since| patience_left(since, cx.now()).is_none()) {
-        return Ok(Verdict::Withdrawn("NotBound", "A worker was not bound within 5 minutes, so the job queues again"));
+        return Ok(Verdict::Withdrawn(
+            "NotBound",
+            "A worker was not bound within 5 minutes, so the job queues again",
+        ));
     }
     Ok(Verdict::Going)
 }

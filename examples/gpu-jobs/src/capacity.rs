@@ -16,27 +16,42 @@ use crate::{
     report::{PODS_REFUSED, PODS_STUCK},
 };
 
-static HOLDING_GPUS: Index<Pod, ()> = Index::new("holding GPUs", |pod| holding(pod).map(drop).into_iter().collect());
+static HOLDING_GPUS: Index<Pod, ()> = Index::new("holding GPUs", |pod| {
+    holding(pod).map(drop).into_iter().collect()
+});
 static IN_PLAY: Index<TrainingJob, ()> = Index::new("placed or queued", |job| {
-    (job.placement().is_some() || is_queued(job)).then_some(()).into_iter().collect()
+    (job.placement().is_some() || is_queued(job))
+        .then_some(())
+        .into_iter()
+        .collect()
 });
 
 fn holding(pod: &Pod) -> Option<(&str, i64)> {
-    Some((pods::node(pod)?, pods::gpus(pod))).filter(|(_, gpus)| *gpus > 0 && !pods::is_finished(pod))
+    Some((pods::node(pod)?, pods::gpus(pod)))
+        .filter(|(_, gpus)| *gpus > 0 && !pods::is_finished(pod))
 }
 
 /// A job that cannot use GPUs must not keep them from the others for ever.
 fn is_queued(job: &TrainingJob) -> bool {
-    let stuck = job.unscheduled_since(PODS_STUCK).or(job.unscheduled_since(PODS_REFUSED)).is_some();
-    let wants_gpus = !job.phase().is_final() && !job.spec.suspend && !job.is_terminating() && job.spec.is_in_range();
+    let stuck = job
+        .unscheduled_since(PODS_STUCK)
+        .or(job.unscheduled_since(PODS_REFUSED))
+        .is_some();
+    let wants_gpus = !job.phase().is_final()
+        && !job.spec.suspend
+        && !job.is_terminating()
+        && job.spec.is_in_range();
     wants_gpus && job.placement().is_none() && !stuck
 }
 
 /// `None` if the node can take no worker.
 fn machine(node: &Node) -> Option<Machine> {
     let (spec, status) = (node.spec.clone().unwrap_or_default(), node.status.as_ref()?);
-    let ready =
-        status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let ready = status
+        .conditions
+        .iter()
+        .flatten()
+        .any(|condition| condition.type_ == "Ready" && condition.status == "True");
     let repels = spec
         .taints
         .iter()
@@ -44,7 +59,11 @@ fn machine(node: &Node) -> Option<Machine> {
         .any(|taint| taint.key != GPU && matches!(&*taint.effect, "NoSchedule" | "NoExecute"));
     let free = gpus_in(status.allocatable.as_ref())?;
     let usable = ready && !repels && spec.unschedulable != Some(true);
-    usable.then(|| Machine { name: node.name_any(), labels: node.labels().clone(), free })
+    usable.then(|| Machine {
+        name: node.name_any(),
+        labels: node.labels().clone(),
+        free,
+    })
 }
 
 pub(crate) fn slim_node(node: &mut Node) {
@@ -66,8 +85,10 @@ pub(crate) fn holding_changed() -> Predicate<Pod> {
 }
 
 pub(crate) fn claim_changed() -> Predicate<TrainingJob> {
-    let held =
-        |job: &TrainingJob| job.placement().map(|placement| (placement.nodes.clone(), placement.succeeded.len()));
+    let held = |job: &TrainingJob| {
+        job.placement()
+            .map(|placement| (placement.nodes.clone(), placement.succeeded.len()))
+    };
     Predicate::generation().or(Predicate::new(move |old, new| held(old) != held(new)))
 }
 
@@ -82,9 +103,15 @@ pub(crate) async fn find_nodes(
     let nodes = cx.list(Query::<Node>::all()).await?;
 
     let Usage { used, mut leaving } = usage(cx, &jobs, &holders).await;
-    let less_used =
-        |machine: Machine| Machine { free: machine.free - used.get(&*machine.name).unwrap_or(&0), ..machine };
-    let machines: Vec<_> = nodes.iter().filter_map(|node| machine(node)).map(less_used).collect();
+    let less_used = |machine: Machine| Machine {
+        free: machine.free - used.get(&*machine.name).unwrap_or(&0),
+        ..machine
+    };
+    let machines: Vec<_> = nodes
+        .iter()
+        .filter_map(|node| machine(node))
+        .map(less_used)
+        .collect();
 
     // Most waiting jobs would not fit even at the head of the queue, and need not look at it.
     if let Err(shortfall) = place(machines.clone(), &[], &demand(job)) {
@@ -92,7 +119,10 @@ pub(crate) async fn find_nodes(
     }
     let mut ahead = Vec::new();
     for older in queued_before(cx, &jobs, job).await {
-        ahead.push(Demand { leaving: leaving.remove(&older.key()).unwrap_or_default(), ..demand(older) });
+        ahead.push(Demand {
+            leaving: leaving.remove(&older.key()).unwrap_or_default(),
+            ..demand(older)
+        });
     }
     Ok(place(machines, &ahead, &demand(job)))
 }
@@ -105,25 +135,46 @@ struct Usage<'a> {
     leaving: BTreeMap<Key, BTreeMap<String, i64>>,
 }
 
-async fn usage<'a>(cx: &Context<TrainingJob>, jobs: &'a [Arc<TrainingJob>], holders: &'a [Arc<Pod>]) -> Usage<'a> {
-    let by_uid: BTreeMap<_, _> = jobs.iter().map(|job| (job.metadata.uid.as_ref(), job)).collect();
+async fn usage<'a>(
+    cx: &Context<TrainingJob>,
+    jobs: &'a [Arc<TrainingJob>],
+    holders: &'a [Arc<Pod>],
+) -> Usage<'a> {
+    let by_uid: BTreeMap<_, _> = jobs
+        .iter()
+        .map(|job| (job.metadata.uid.as_ref(), job))
+        .collect();
     let (mut usage, mut workers) = (Usage::default(), BTreeMap::<_, Vec<_>>::new());
     for (pod, (node, gpus)) in holders.iter().filter_map(|pod| Some((pod, holding(pod)?))) {
-        match by_uid.get(&pod.labels().get(pods::JOB_UID)).filter(|job| pods::is_named_by(pod, job)) {
+        match by_uid
+            .get(&pod.labels().get(pods::JOB_UID))
+            .filter(|job| pods::is_named_by(pod, job))
+        {
             Some(job) if is_current(pod, job) => {
                 workers.entry(job.key()).or_default().push((node, gpus));
                 continue;
             }
-            Some(job) => *usage.leaving.entry(job.key()).or_default().entry(node.to_owned()).or_default() += gpus,
+            Some(job) => {
+                *usage
+                    .leaving
+                    .entry(job.key())
+                    .or_default()
+                    .entry(node.to_owned())
+                    .or_default() += gpus
+            }
             None => {}
         }
         *usage.used.entry(node).or_default() += gpus;
     }
     for (job, placement) in jobs.iter().filter_map(|job| Some((job, job.placement()?))) {
-        let promised: Vec<_> = placement.unfinished().map(|(_, node)| (&**node, i64::from(placement.gpus))).collect();
+        let promised: Vec<_> = placement
+            .unfinished()
+            .map(|(_, node)| (&**node, i64::from(placement.gpus)))
+            .collect();
         let alive = workers.remove(&job.key()).unwrap_or_default();
         // Nothing would ever end the placement of a job that does not decode, so only its pods count.
-        let abandoned = placement.launched && alive.len() < promised.len() && !decodes(cx, job).await;
+        let abandoned =
+            placement.launched && alive.len() < promised.len() && !decodes(cx, job).await;
         for (node, gpus) in if abandoned { alive } else { promised } {
             *usage.used.entry(node).or_default() += gpus;
         }
@@ -133,12 +184,16 @@ async fn usage<'a>(cx: &Context<TrainingJob>, jobs: &'a [Arc<TrainingJob>], hold
 
 /// Whether the job's placement covers this worker of it.
 fn is_current(pod: &Pod, job: &TrainingJob) -> bool {
-    job.status.as_ref().is_some_and(|status| status.placement.is_some() && pods::attempt(pod) == Some(status.attempts))
+    job.status.as_ref().is_some_and(|status| {
+        status.placement.is_some() && pods::attempt(pod) == Some(status.attempts)
+    })
 }
 
 /// A job that no longer decodes is listed as it last was, but is not reconciled.
 async fn decodes(cx: &Context<TrainingJob>, job: &TrainingJob) -> bool {
-    !cx.get::<TrainingJob>(job.key()).await.is_err_and(|error| error.kind() == ErrorKind::Undecodable)
+    !cx.get::<TrainingJob>(job.key())
+        .await
+        .is_err_and(|error| error.kind() == ErrorKind::Undecodable)
 }
 
 /// Oldest first, and then by namespace and name.
@@ -149,7 +204,10 @@ async fn queued_before<'a>(
 ) -> Vec<&'a TrainingJob> {
     let turn = |job: &TrainingJob| (job.creation_timestamp(), job.key());
     let (own_turn, mut older) = (turn(job), Vec::new());
-    for other in jobs.iter().filter(|other| is_queued(other) && turn(other) < own_turn) {
+    for other in jobs
+        .iter()
+        .filter(|other| is_queued(other) && turn(other) < own_turn)
+    {
         if decodes(cx, other).await {
             older.push(&**other);
         }
@@ -160,5 +218,10 @@ async fn queued_before<'a>(
 
 fn demand(job: &TrainingJob) -> Demand {
     let (workers, gpus) = (job.spec.workers as usize, job.spec.gpus.into());
-    Demand { workers, gpus, selector: job.spec.node_selector.clone(), leaving: BTreeMap::new() }
+    Demand {
+        workers,
+        gpus,
+        selector: job.spec.node_selector.clone(),
+        leaving: BTreeMap::new(),
+    }
 }

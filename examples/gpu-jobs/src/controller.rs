@@ -40,12 +40,21 @@ type Cx = Context<TrainingJob>;
 impl Reconcile<TrainingJob> for TrainingJobs {
     async fn reconcile(&self, job: Arc<TrainingJob>, cx: &Cx) -> Outcome {
         if !job.spec.is_in_range() {
-            return Err(Failure::terminal("a job needs 1 to 1024 workers of 1 to 64 GPUs"));
+            return Err(Failure::terminal(
+                "a job needs 1 to 1024 workers of 1 to 64 GPUs",
+            ));
         }
         let (mut report, pods) = (Report::new(cx, &job), pods_of(cx, &job).await?);
 
         if let Some(placement) = &mut report.status.placement {
-            match attempt::judge(cx, &job, placement, &attempt::workers(&pods, report.status.attempts)).await? {
+            match attempt::judge(
+                cx,
+                &job,
+                placement,
+                &attempt::workers(&pods, report.status.attempts),
+            )
+            .await?
+            {
                 Verdict::Going => return keep_going(cx, &job, report, pods).await,
                 verdict => end_attempt(cx, &job, &mut report, &pods, verdict).await?,
             }
@@ -53,13 +62,20 @@ impl Reconcile<TrainingJob> for TrainingJobs {
 
         // Finished pods of a finished job stay, for their logs.
         let is_final = report.status.phase.is_final();
-        for pod in pods.iter().filter(|pod| !(is_final && pods::is_finished(pod))) {
+        for pod in pods
+            .iter()
+            .filter(|pod| !(is_final && pods::is_finished(pod)))
+        {
             cx.delete(&**pod).await?;
         }
-        if let Some(pause) =
-            job.unscheduled_since(PODS_REFUSED).and_then(|since| attempt::patience_left(since, cx.now()))
+        if let Some(pause) = job
+            .unscheduled_since(PODS_REFUSED)
+            .and_then(|since| attempt::patience_left(since, cx.now()))
         {
-            return Ok(report.save(&pods).await.map(|()| Action::requeue_after(pause))?);
+            return Ok(report
+                .save(&pods)
+                .await
+                .map(|()| Action::requeue_after(pause))?);
         } else if !is_final && job.spec.suspend {
             report.enter(Phase::Suspended, "Suspended", "The job is suspended");
         } else if !is_final && !pods.is_empty() {
@@ -92,19 +108,39 @@ impl Cleanup<TrainingJob> for TrainingJobs {
 
 impl TrainingJobs {
     /// Returns whether the job now has a stored placement.
-    async fn place(&self, cx: &Cx, job: &TrainingJob, report: &mut Report<'_>) -> Result<bool, Failure> {
+    async fn place(
+        &self,
+        cx: &Cx,
+        job: &TrainingJob,
+        report: &mut Report<'_>,
+    ) -> Result<bool, Failure> {
         let _one_at_a_time = self.placing.lock().await;
         match capacity::find_nodes(cx, job).await? {
             Ok(nodes) => {
-                let (gpus, fingerprint, placed_at) = (job.spec.gpus, job.spec.fingerprint(), Time(cx.now()));
-                report.status.placement =
-                    Some(Placement { nodes, gpus, fingerprint, placed_at, launched: false, succeeded: vec![] });
+                let (gpus, fingerprint, placed_at) =
+                    (job.spec.gpus, job.spec.fingerprint(), Time(cx.now()));
+                report.status.placement = Some(Placement {
+                    nodes,
+                    gpus,
+                    fingerprint,
+                    placed_at,
+                    launched: false,
+                    succeeded: vec![],
+                });
                 report.status.attempts += 1;
-                report.enter(Phase::Starting, "WorkersStarting", "Some workers have not started");
+                report.enter(
+                    Phase::Starting,
+                    "WorkersStarting",
+                    "Some workers have not started",
+                );
                 report.save(&[]).await?;
                 Ok(true)
             }
-            Err(Shortfall { nodes, free_gpus, room_for_workers }) => {
+            Err(Shortfall {
+                nodes,
+                free_gpus,
+                room_for_workers,
+            }) => {
                 let message = format!(
                     "Needs {} x {} GPUs. {nodes} usable nodes have {free_gpus} free for it, \
                      which is room for {room_for_workers} workers",
@@ -119,36 +155,70 @@ impl TrainingJobs {
 
 async fn pods_of(cx: &Cx, job: &TrainingJob) -> Result<Vec<Arc<Pod>>, trimtab::Error> {
     let namespace = cx.key().namespace().unwrap_or_default();
-    let labelled = cx.list(Query::namespace(namespace).index(&pods::BY_JOB, job.uid().unwrap_or_default())).await?;
-    Ok(labelled.into_iter().filter(|pod| pods::is_named_by(pod, job)).collect())
+    let labelled = cx
+        .list(Query::namespace(namespace).index(&pods::BY_JOB, job.uid().unwrap_or_default()))
+        .await?;
+    Ok(labelled
+        .into_iter()
+        .filter(|pod| pods::is_named_by(pod, job))
+        .collect())
 }
 
 /// Creates what a placed job lacks, and reports how far its workers are.
-async fn keep_going(cx: &Cx, job: &TrainingJob, mut report: Report<'_>, mut pods: Vec<Arc<Pod>>) -> Outcome {
+async fn keep_going(
+    cx: &Cx,
+    job: &TrainingJob,
+    mut report: Report<'_>,
+    mut pods: Vec<Arc<Pod>>,
+) -> Outcome {
     let number = report.status.attempts;
-    let Some(placement) = &mut report.status.placement else { return Ok(Action::done()) };
+    let Some(placement) = &mut report.status.placement else {
+        return Ok(Action::done());
+    };
     if let Err(failure) = launch(cx, job, number, placement, &mut pods).await {
         // A quota or a bad `env` refuses pods, and the job's owner must be able to see that.
         cx.warning("FailedCreate", failure.to_string()).await;
-        if !placement.launched && attempt::patience_left(placement.placed_at.0, cx.now()).is_none() {
-            let message = "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as long";
-            end_attempt(cx, job, &mut report, &pods, Verdict::Withdrawn(PODS_REFUSED, message)).await?;
+        if !placement.launched && attempt::patience_left(placement.placed_at.0, cx.now()).is_none()
+        {
+            let message =
+                "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as long";
+            end_attempt(
+                cx,
+                job,
+                &mut report,
+                &pods,
+                Verdict::Withdrawn(PODS_REFUSED, message),
+            )
+            .await?;
         }
         report.save(&pods).await?;
         return Err(failure);
     }
 
     let workers = attempt::workers(&pods, number);
-    let launched = placement.unfinished().all(|(rank, _)| workers.contains_key(&rank));
+    let launched = placement
+        .unfinished()
+        .all(|(rank, _)| workers.contains_key(&rank));
     placement.launched = launched;
-    let running =
-        placement.unfinished().all(|(rank, _)| workers.get(&rank).is_some_and(|pod| pods::phase(pod) == "Running"));
-    let patience =
-        attempt::unbound_since(&workers).map(|since| attempt::patience_left(since, cx.now()).unwrap_or_default());
+    let running = placement.unfinished().all(|(rank, _)| {
+        workers
+            .get(&rank)
+            .is_some_and(|pod| pods::phase(pod) == "Running")
+    });
+    let patience = attempt::unbound_since(&workers)
+        .map(|since| attempt::patience_left(since, cx.now()).unwrap_or_default());
     if running {
-        report.enter(Phase::Running, "WorkersRunning", "Every worker runs or has succeeded");
+        report.enter(
+            Phase::Running,
+            "WorkersRunning",
+            "Every worker runs or has succeeded",
+        );
     } else {
-        report.enter(Phase::Starting, "WorkersStarting", "Some workers have not started");
+        report.enter(
+            Phase::Starting,
+            "WorkersStarting",
+            "Some workers have not started",
+        );
     }
     report.save(&pods).await?;
     Ok(patience.map_or(Action::done(), Action::requeue_after))
@@ -162,16 +232,26 @@ async fn launch(
     pods: &mut Vec<Arc<Pod>>,
 ) -> Result<(), Failure> {
     // An earlier job of the same name may have left its Service behind.
-    let service = cx.get::<PartialObjectMeta<Service>>(cx.key().sibling(&pods::service_name(job))).await?;
-    if service.is_none_or(|service| service.labels().get(pods::JOB_UID) != job.metadata.uid.as_ref()) {
+    let service = cx
+        .get::<PartialObjectMeta<Service>>(cx.key().sibling(&pods::service_name(job)))
+        .await?;
+    if service
+        .is_none_or(|service| service.labels().get(pods::JOB_UID) != job.metadata.uid.as_ref())
+    {
         cx.apply_owned(pods::service(job)?).await?;
     }
     for stray in pods.iter().filter(|pod| pods::attempt(pod) != Some(number)) {
         cx.delete(&**stray).await?;
     }
     let present: Vec<_> = pods.iter().filter_map(|pod| pods::rank(pod)).collect();
-    for (rank, node) in placement.unfinished().filter(|(rank, _)| !present.contains(rank)) {
-        pods.push(Arc::new(cx.apply_owned(pods::worker(job, number, rank, node)?).await?));
+    for (rank, node) in placement
+        .unfinished()
+        .filter(|(rank, _)| !present.contains(rank))
+    {
+        pods.push(Arc::new(
+            cx.apply_owned(pods::worker(job, number, rank, node)?)
+                .await?,
+        ));
     }
     Ok(())
 }
@@ -190,14 +270,24 @@ async fn end_attempt(
         Verdict::Going | Verdict::Succeeded => {
             report.enter(Phase::Succeeded, "Succeeded", "Every worker has succeeded")
         }
-        Verdict::Withdrawn(reason, message) if job.spec.suspend => report.enter(Phase::Suspended, reason, message),
+        Verdict::Withdrawn(reason, message) if job.spec.suspend => {
+            report.enter(Phase::Suspended, reason, message)
+        }
         Verdict::Withdrawn(reason, message) => report.enter(Phase::Pending, reason, message),
         Verdict::Failed(cause) if restarts >= job.spec.backoff_limit => {
-            report.enter(Phase::Failed, "BackoffLimitExceeded", &format!("{cause}, after {restarts} restarts"));
+            report.enter(
+                Phase::Failed,
+                "BackoffLimitExceeded",
+                &format!("{cause}, after {restarts} restarts"),
+            );
         }
         Verdict::Failed(cause) => {
             report.status.restarts += 1;
-            report.enter(Phase::Pending, "Restarting", &format!("{cause}, so the job restarts"));
+            report.enter(
+                Phase::Pending,
+                "Restarting",
+                &format!("{cause}, so the job restarts"),
+            );
         }
     }
     report.save(pods).await?;
@@ -208,11 +298,22 @@ async fn end_attempt(
 }
 
 async fn await_old_pods(cx: &Cx, mut report: Report<'_>, pods: &[Arc<Pod>]) -> Outcome {
-    let due = pods.iter().filter_map(|pod| Some(pod.metadata.deletion_timestamp.as_ref()?.0)).min();
+    let due = pods
+        .iter()
+        .filter_map(|pod| Some(pod.metadata.deletion_timestamp.as_ref()?.0))
+        .min();
     let patience = attempt::patience_left(due.unwrap_or(cx.now()), cx.now());
     match patience {
-        Some(_) => report.enter(Phase::Pending, "OldPodsLeaving", "The job waits for its old pods to go"),
-        None => report.enter(Phase::Pending, PODS_STUCK, "Old pods are 5 minutes overdue, so other jobs go first"),
+        Some(_) => report.enter(
+            Phase::Pending,
+            "OldPodsLeaving",
+            "The job waits for its old pods to go",
+        ),
+        None => report.enter(
+            Phase::Pending,
+            PODS_STUCK,
+            "Old pods are 5 minutes overdue, so other jobs go first",
+        ),
     }
     report.save(pods).await?;
     Ok(patience.map_or(Action::done(), Action::requeue_after))

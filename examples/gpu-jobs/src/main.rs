@@ -70,7 +70,9 @@ enum LogFormat {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = Cli::parse().command.unwrap_or(Command::Demo { stay: false });
+    let command = Cli::parse()
+        .command
+        .unwrap_or(Command::Demo { stay: false });
     let (format, level) = match &command {
         Command::Run(options) => (options.log_format, "info"),
         _ => (LogFormat::Text, "off"),
@@ -94,14 +96,20 @@ async fn run(options: Run) -> Result<()> {
     let controller = Controller::new(TrainingJobs::default())
         .cache::<TrainingJob>(|watch| watch.namespaces(options.namespaces))
         .workers(options.concurrency.get().into());
-    let mut manager = Manager::infer().await?.controller(controller).serve(options.metrics_addr)?;
+    let mut manager = Manager::infer()
+        .await?
+        .controller(controller)
+        .serve(options.metrics_addr)?;
     if options.explain {
         manager = manager.explain();
     }
     if options.leader_elect {
         manager = manager.leader_election(LeaderElection::new(NAME));
     }
-    tracing::info!(address = manager.address().map(tracing::field::display), "serving metrics and probes");
+    tracing::info!(
+        address = manager.address().map(tracing::field::display),
+        "serving metrics and probes"
+    );
     Ok(manager.run().await?)
 }
 
@@ -112,7 +120,9 @@ fn print(text: String) -> Result<()> {
 
 fn start_logging(format: LogFormat, level: &str) {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr);
     match format {
         LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => {

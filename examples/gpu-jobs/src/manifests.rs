@@ -16,23 +16,33 @@ pub fn crd() -> Result<String> {
 
 /// Everything that runs two replicas from `image`, as YAML documents.
 pub fn manifests(image: &str) -> Result<String> {
-    ensure!(!image.is_empty() && !image.contains(char::is_whitespace), "{image:?} is not an image");
-    let manager =
-        Manager::without_cluster().controller(TrainingJobs::default()).leader_election(LeaderElection::new(NAME));
+    ensure!(
+        !image.is_empty() && !image.contains(char::is_whitespace),
+        "{image:?} is not an image"
+    );
+    let manager = Manager::without_cluster()
+        .controller(TrainingJobs::default())
+        .leader_election(LeaderElection::new(NAME));
     let mut objects = vec![
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAME}}),
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": NAME}}),
     ];
     objects.extend(manager.rbac(NAME, NAME)?.iter().map(|object| json!(object)));
     objects.push(deployment(image));
-    let documents = objects.iter().map(|object| Ok(serde_saphyr::to_string(object)?));
-    Ok(std::iter::once(crd()).chain(documents).collect::<Result<Vec<_>>>()?.join("---\n"))
+    let documents = objects
+        .iter()
+        .map(|object| Ok(serde_saphyr::to_string(object)?));
+    Ok(std::iter::once(crd())
+        .chain(documents)
+        .collect::<Result<Vec<_>>>()?
+        .join("---\n"))
 }
 
 fn deployment(image: &str) -> Value {
     let labels = json!({"app.kubernetes.io/name": NAME});
     let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}});
-    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
+    let apart =
+        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
     let container = json!({
         "name": NAME,
         "image": image,

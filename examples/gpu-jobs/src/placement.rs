@@ -29,24 +29,43 @@ pub(crate) struct Shortfall {
 }
 
 /// A node for each worker of `demand`, or none. The jobs `ahead`, oldest first, choose before it if they fit.
-pub(crate) fn place(mut machines: Vec<Machine>, ahead: &[Demand], demand: &Demand) -> Result<Vec<String>, Shortfall> {
+pub(crate) fn place(
+    mut machines: Vec<Machine>,
+    ahead: &[Demand],
+    demand: &Demand,
+) -> Result<Vec<String>, Shortfall> {
     for older in ahead {
         for (at, workers) in fit(&machines, older).unwrap_or_default() {
             let own = older.leaving.get(&machines[at].name).unwrap_or(&0);
             machines[at].free -= (workers as i64 * older.gpus - own).max(0);
         }
     }
-    let nodes = |(at, workers): (usize, usize)| std::iter::repeat_n(machines[at].name.clone(), workers);
-    Ok(fit(&machines, demand)?.into_iter().flat_map(nodes).collect())
+    let nodes =
+        |(at, workers): (usize, usize)| std::iter::repeat_n(machines[at].name.clone(), workers);
+    Ok(fit(&machines, demand)?
+        .into_iter()
+        .flat_map(nodes)
+        .collect())
 }
 
 /// How many workers go on which machine. The fullest machine that has room stays the fullest until it has none, so
 /// filling them in that order is best fit for every worker.
 fn fit(machines: &[Machine], demand: &Demand) -> Result<Vec<(usize, usize)>, Shortfall> {
-    let matches = |machine: &Machine| demand.selector.iter().all(|(key, value)| machine.labels.get(key) == Some(value));
-    let free = |machine: &Machine| (machine.free + demand.leaving.get(&machine.name).unwrap_or(&0)).max(0);
-    let matching = machines.iter().enumerate().filter(|(_, machine)| matches(machine));
-    let mut candidates: Vec<_> = matching.map(|(at, machine)| (free(machine), &machine.name, at)).collect();
+    let matches = |machine: &Machine| {
+        demand
+            .selector
+            .iter()
+            .all(|(key, value)| machine.labels.get(key) == Some(value))
+    };
+    let free =
+        |machine: &Machine| (machine.free + demand.leaving.get(&machine.name).unwrap_or(&0)).max(0);
+    let matching = machines
+        .iter()
+        .enumerate()
+        .filter(|(_, machine)| matches(machine));
+    let mut candidates: Vec<_> = matching
+        .map(|(at, machine)| (free(machine), &machine.name, at))
+        .collect();
     candidates.sort_unstable();
 
     let (mut chosen, mut left) = (Vec::new(), demand.workers);
@@ -59,7 +78,11 @@ fn fit(machines: &[Machine], demand: &Demand) -> Result<Vec<(usize, usize)>, Sho
         return Ok(chosen);
     }
     let free_gpus = candidates.iter().map(|(free, ..)| free).sum();
-    Err(Shortfall { nodes: candidates.len(), free_gpus, room_for_workers: demand.workers - left })
+    Err(Shortfall {
+        nodes: candidates.len(),
+        free_gpus,
+        room_for_workers: demand.workers - left,
+    })
 }
 
 #[cfg(test)]
@@ -69,25 +92,40 @@ mod tests {
     use super::*;
 
     fn pool(fast: bool) -> BTreeMap<String, String> {
-        fast.then(|| ("gpu".to_owned(), "h100".to_owned())).into_iter().collect()
+        fast.then(|| ("gpu".to_owned(), "h100".to_owned()))
+            .into_iter()
+            .collect()
     }
 
     fn machines(shapes: &[(i64, bool)]) -> Vec<Machine> {
-        let machine = |(at, &(free, fast))| Machine { name: format!("n{at}"), labels: pool(fast), free };
+        let machine = |(at, &(free, fast))| Machine {
+            name: format!("n{at}"),
+            labels: pool(fast),
+            free,
+        };
         shapes.iter().enumerate().map(machine).collect()
     }
 
     fn demand((workers, gpus, fast): (usize, i64, bool)) -> Demand {
-        Demand { workers, gpus, selector: pool(fast), leaving: BTreeMap::new() }
+        Demand {
+            workers,
+            gpus,
+            selector: pool(fast),
+            leaving: BTreeMap::new(),
+        }
     }
 
     /// The rule as it is stated: one worker at a time, on the node that it leaves with the fewest GPUs.
     fn one_by_one(machines: &mut Vec<Machine>, demand: &Demand) -> Option<Vec<String>> {
         let mut trial = machines.clone();
         let worker = |_| {
-            let usable =
-                |machine: &&mut Machine| machine.free >= demand.gpus && machine.labels.len() >= demand.selector.len();
-            let best = trial.iter_mut().filter(usable).min_by_key(|machine| (machine.free, machine.name.clone()))?;
+            let usable = |machine: &&mut Machine| {
+                machine.free >= demand.gpus && machine.labels.len() >= demand.selector.len()
+            };
+            let best = trial
+                .iter_mut()
+                .filter(usable)
+                .min_by_key(|machine| (machine.free, machine.name.clone()))?;
             best.free -= demand.gpus;
             Some(best.name.clone())
         };
@@ -117,8 +155,23 @@ mod tests {
 
     #[test]
     fn an_older_job_keeps_its_turn_while_its_old_pods_leave() {
-        let restarting = Demand { leaving: [("n0".to_owned(), 4)].into(), ..demand((2, 4, false)) };
-        let shortfall = place(machines(&[(4, false)]), &[restarting], &demand((1, 4, false))).unwrap_err();
-        assert_eq!(shortfall, Shortfall { nodes: 1, free_gpus: 0, room_for_workers: 0 });
+        let restarting = Demand {
+            leaving: [("n0".to_owned(), 4)].into(),
+            ..demand((2, 4, false))
+        };
+        let shortfall = place(
+            machines(&[(4, false)]),
+            &[restarting],
+            &demand((1, 4, false)),
+        )
+        .unwrap_err();
+        assert_eq!(
+            shortfall,
+            Shortfall {
+                nodes: 1,
+                free_gpus: 0,
+                room_for_workers: 0
+            }
+        );
     }
 }

@@ -17,8 +17,9 @@ const RANK: &str = "training.example.com/rank";
 const ATTEMPT: &str = "training.example.com/attempt";
 const RENDEZVOUS_PORT: u16 = 29500;
 
-pub(crate) static BY_JOB: Index<Pod, String> =
-    Index::new("job", |pod| pod.labels().get(JOB_UID).cloned().into_iter().collect());
+pub(crate) static BY_JOB: Index<Pod, String> = Index::new("job", |pod| {
+    pod.labels().get(JOB_UID).cloned().into_iter().collect()
+});
 
 pub(crate) fn service_name(job: &TrainingJob) -> String {
     child_name(&job.name_any(), "workers")
@@ -47,7 +48,12 @@ pub(crate) fn service(job: &TrainingJob) -> serde_json::Result<Service> {
     }))
 }
 
-pub(crate) fn worker(job: &TrainingJob, attempt: i64, rank: i32, node: &str) -> serde_json::Result<Pod> {
+pub(crate) fn worker(
+    job: &TrainingJob,
+    attempt: i64,
+    rank: i32,
+    node: &str,
+) -> serde_json::Result<Pod> {
     let (spec, service) = (&job.spec, service_name(job));
     let torchrun = [
         ("PET_NNODES", spec.workers.to_string()),
@@ -56,14 +62,27 @@ pub(crate) fn worker(job: &TrainingJob, attempt: i64, rank: i32, node: &str) -> 
         ("PET_MASTER_ADDR", format!("worker-0.{service}")),
         ("PET_MASTER_PORT", RENDEZVOUS_PORT.to_string()),
     ];
-    let torchrun = torchrun.map(|(name, value)| EnvVar { name: name.into(), value: Some(value), value_from: None });
+    let torchrun = torchrun.map(|(name, value)| EnvVar {
+        name: name.into(),
+        value: Some(value),
+        value_from: None,
+    });
     // An apply refuses a name that comes twice. The last one counts, so a job can override ours.
     let env: Vec<_> = torchrun.iter().chain(&spec.env).collect();
-    let last: BTreeMap<_, _> = env.iter().enumerate().map(|(at, variable)| (&variable.name, at)).collect();
-    let env: Vec<_> =
-        env.iter().enumerate().filter(|(at, variable)| last[&variable.name] == *at).map(|pair| pair.1).collect();
+    let last: BTreeMap<_, _> = env
+        .iter()
+        .enumerate()
+        .map(|(at, variable)| (&variable.name, at))
+        .collect();
+    let env: Vec<_> = env
+        .iter()
+        .enumerate()
+        .filter(|(at, variable)| last[&variable.name] == *at)
+        .map(|pair| pair.1)
+        .collect();
 
-    let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    let pin =
+        json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
     from_value(json!({
         "metadata": {
             "name": worker_name(job, rank),
@@ -100,11 +119,16 @@ pub(crate) fn slim(pod: &mut Pod) {
         creation_timestamp,
         ..Default::default()
     };
-    pod.status = pod.status.take().map(|status| PodStatus { phase: status.phase, ..Default::default() });
+    pod.status = pod.status.take().map(|status| PodStatus {
+        phase: status.phase,
+        ..Default::default()
+    });
     let wants_gpus = gpus(pod) > 0;
     pod.spec = pod.spec.take().filter(|_| wants_gpus).map(|spec| PodSpec {
         containers: spec.containers.into_iter().map(slim).collect(),
-        init_containers: spec.init_containers.map(|containers| containers.into_iter().map(slim).collect()),
+        init_containers: spec
+            .init_containers
+            .map(|containers| containers.into_iter().map(slim).collect()),
         affinity: spec.affinity.filter(|_| ours),
         node_name: spec.node_name,
         overhead: spec.overhead,
@@ -113,7 +137,10 @@ pub(crate) fn slim(pod: &mut Pod) {
 }
 
 pub(crate) fn phase(pod: &Pod) -> &str {
-    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+    pod.status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref())
+        .unwrap_or("Pending")
 }
 
 pub(crate) fn is_finished(pod: &Pod) -> bool {
@@ -129,16 +156,36 @@ pub(crate) fn attempt(pod: &Pod) -> Option<i64> {
 }
 
 pub(crate) fn bound_to(pod: &Pod) -> Option<&str> {
-    pod.spec.as_ref()?.node_name.as_deref().filter(|node| !node.is_empty())
+    pod.spec
+        .as_ref()?
+        .node_name
+        .as_deref()
+        .filter(|node| !node.is_empty())
 }
 
 /// The node that it is bound to, or for a worker, that it is pinned to.
 pub(crate) fn node(pod: &Pod) -> Option<&str> {
     bound_to(pod).or_else(|| {
-        let affinity = pod.spec.as_ref()?.affinity.as_ref()?.node_affinity.as_ref()?;
-        let term =
-            affinity.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms.first()?;
-        Some(term.match_fields.as_ref()?.first()?.values.as_ref()?.first()?)
+        let affinity = pod
+            .spec
+            .as_ref()?
+            .affinity
+            .as_ref()?
+            .node_affinity
+            .as_ref()?;
+        let term = affinity
+            .required_during_scheduling_ignored_during_execution
+            .as_ref()?
+            .node_selector_terms
+            .first()?;
+        Some(
+            term.match_fields
+                .as_ref()?
+                .first()?
+                .values
+                .as_ref()?
+                .first()?,
+        )
     })
 }
 
@@ -147,7 +194,9 @@ pub(crate) fn gpus(pod: &Pod) -> i64 {
     let Some(spec) = &pod.spec else { return 0 };
     let asks = |container: &Container| {
         let resources = container.resources.as_ref();
-        resources.and_then(|asked| gpus_in(asked.requests.as_ref()).or(gpus_in(asked.limits.as_ref()))).unwrap_or(0)
+        resources
+            .and_then(|asked| gpus_in(asked.requests.as_ref()).or(gpus_in(asked.limits.as_ref())))
+            .unwrap_or(0)
     };
     let (mut sidecars, mut peak) = (0, 0);
     for container in spec.init_containers.iter().flatten() {
@@ -156,7 +205,8 @@ pub(crate) fn gpus(pod: &Pod) -> i64 {
             sidecars += asks(container);
         }
     }
-    peak.max(sidecars + spec.containers.iter().map(asks).sum::<i64>()) + gpus_in(spec.overhead.as_ref()).unwrap_or(0)
+    peak.max(sidecars + spec.containers.iter().map(asks).sum::<i64>())
+        + gpus_in(spec.overhead.as_ref()).unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -165,17 +215,21 @@ mod tests {
 
     #[test]
     fn init_containers_and_sidecars_count_as_the_scheduler_counts_them() {
-        let asking =
-            |gpus: &str, policy: Option<&str>| json!({"restartPolicy": policy, "resources": {"limits": {GPU: gpus}}});
+        let asking = |gpus: &str, policy: Option<&str>| json!({"restartPolicy": policy, "resources": {"limits": {GPU: gpus}}});
         let count = |init| {
             let containers = [asking("1", None), asking("2000m", None)];
-            let mut pod = from_value(json!({"spec": {"initContainers": init, "containers": containers}})).unwrap();
+            let mut pod =
+                from_value(json!({"spec": {"initContainers": init, "containers": containers}}))
+                    .unwrap();
             slim(&mut pod);
             gpus(&pod)
         };
         assert_eq!(count(json!([asking("2", None)])), 3);
         assert_eq!(count(json!([asking("5", None), asking("4", None)])), 5);
         assert_eq!(count(json!([asking("2", Some("Always"))])), 5);
-        assert_eq!(count(json!([asking("2", Some("Always")), asking("4", None)])), 6);
+        assert_eq!(
+            count(json!([asking("2", Some("Always")), asking("4", None)])),
+            6
+        );
     }
 }

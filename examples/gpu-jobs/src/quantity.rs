@@ -16,7 +16,12 @@ pub(crate) fn gpus_in(resources: Option<&BTreeMap<String, Quantity>>) -> Option<
 /// Rounds up, as the scheduler does.
 fn parse(text: &str) -> Option<i64> {
     let (digits, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = |names: &[&str]| names.iter().position(|name| *name == suffix).map(|at| at as i32);
+    let power = |names: &[&str]| {
+        names
+            .iter()
+            .position(|name| *name == suffix)
+            .map(|at| at as i32)
+    };
     let number: f64 = if let Some(power) = power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         digits.parse::<f64>().ok()? * 1024f64.powi(power + 1)
     } else if let Some(power) = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
@@ -32,8 +37,20 @@ fn parse(text: &str) -> Option<i64> {
 mod tests {
     #[test]
     fn every_spelling_counts() {
-        let spellings = [("2", 2), ("+1.0", 1), ("3000m", 3), ("1k", 1000), ("1Ki", 1024), ("1e3", 1000), ("2E1", 20)];
-        for (text, count) in spellings.into_iter().chain([("1500m", 2), ("9E", 1_000_000_000), ("-1", 0)]) {
+        let spellings = [
+            ("2", 2),
+            ("+1.0", 1),
+            ("3000m", 3),
+            ("1k", 1000),
+            ("1Ki", 1024),
+            ("1e3", 1000),
+            ("2E1", 20),
+        ];
+        for (text, count) in
+            spellings
+                .into_iter()
+                .chain([("1500m", 2), ("9E", 1_000_000_000), ("-1", 0)])
+        {
             assert_eq!(super::parse(text), Some(count), "{text}");
         }
         for text in ["", "many", "inf", "1x", "k"] {

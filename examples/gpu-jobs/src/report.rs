@@ -23,13 +23,20 @@ impl<'a> Report<'a> {
             observed_generation: job.metadata.generation,
             ..job.status.clone().unwrap_or_default()
         };
-        Self { cx, status, stored_phase: job.status.as_ref().map(|status| status.phase), message: String::new() }
+        Self {
+            cx,
+            status,
+            stored_phase: job.status.as_ref().map(|status| status.phase),
+            message: String::new(),
+        }
     }
 
     pub(crate) fn enter(&mut self, phase: Phase, reason: &str, message: &str) {
         let condition = |kind, status| self.cx.condition(kind, status, reason, message);
         let scheduled = match &self.status.placement {
-            Some(_) => self.cx.condition("Scheduled", true, "Placed", "Every worker has its GPUs"),
+            Some(_) => self
+                .cx
+                .condition("Scheduled", true, "Placed", "Every worker has its GPUs"),
             None => condition("Scheduled", false),
         };
         self.status.conditions = vec![
@@ -43,7 +50,11 @@ impl<'a> Report<'a> {
 
     /// Stores the status, and records an Event if that changes the phase.
     pub(crate) async fn save(&mut self, pods: &[Arc<Pod>]) -> Result<(), Error> {
-        self.status.gpus = pods.iter().filter(|pod| !pods::is_finished(pod)).map(|pod| pods::gpus(pod)).sum();
+        self.status.gpus = pods
+            .iter()
+            .filter(|pod| !pods::is_finished(pod))
+            .map(|pod| pods::gpus(pod))
+            .sum();
         self.cx.set_status(&self.status).await?;
         match self.status.phase {
             phase if self.stored_phase.replace(phase) == Some(phase) => {}

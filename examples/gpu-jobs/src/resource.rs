@@ -66,7 +66,16 @@ impl TrainingJobSpec {
     /// A spec with the defaults.
     pub fn new(image: &str, workers: i32, gpus: i32) -> Self {
         let (command, env, node_selector) = Default::default();
-        Self { image: image.to_owned(), gpus, workers, command, env, node_selector, backoff_limit: 3, suspend: false }
+        Self {
+            image: image.to_owned(),
+            gpus,
+            workers,
+            command,
+            env,
+            node_selector,
+            backoff_limit: 3,
+            suspend: false,
+        }
     }
 
     /// The schema enforces this, but a job can be older than the schema.
@@ -77,10 +86,20 @@ impl TrainingJobSpec {
     /// A hash (FNV-1a) of the fields that shape the workers. Clusters store it, so it must never change: that would
     /// replace the pods of every running job.
     pub(crate) fn fingerprint(&self) -> String {
-        let mut fields = json!([self.image, self.gpus, self.workers, self.command, self.env, self.node_selector]);
+        let mut fields = json!([
+            self.image,
+            self.gpus,
+            self.workers,
+            self.command,
+            self.env,
+            self.node_selector
+        ]);
         fields.sort_all_objects();
         let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        format!("{:016x}", fields.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))
+        format!(
+            "{:016x}",
+            fields.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step)
+        )
     }
 }
 
@@ -132,7 +151,9 @@ pub struct Placement {
 impl Placement {
     /// The rank and node of each worker that has not succeeded.
     pub(crate) fn unfinished(&self) -> impl Iterator<Item = (i32, &String)> {
-        (0..).zip(&self.nodes).filter(|(rank, _)| !self.succeeded.contains(rank))
+        (0..)
+            .zip(&self.nodes)
+            .filter(|(rank, _)| !self.succeeded.contains(rank))
     }
 }
 
@@ -160,13 +181,21 @@ impl Phase {
 impl TrainingJob {
     /// Its phase, which is `Pending` until it has a status.
     pub fn phase(&self) -> Phase {
-        self.status.as_ref().map_or(Phase::Pending, |status| status.phase)
+        self.status
+            .as_ref()
+            .map_or(Phase::Pending, |status| status.phase)
     }
 
     /// When it last lost its GPUs, if `reason` is why its current spec has none.
     pub(crate) fn unscheduled_since(&self, reason: &str) -> Option<Timestamp> {
-        let scheduled = self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == "Scheduled")?;
-        let applies = scheduled.reason == reason && scheduled.observed_generation == self.metadata.generation;
+        let scheduled = self
+            .status
+            .as_ref()?
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == "Scheduled")?;
+        let applies =
+            scheduled.reason == reason && scheduled.observed_generation == self.metadata.generation;
         applies.then_some(scheduled.last_transition_time.0)
     }
 

@@ -51,7 +51,11 @@ impl Meta<'_> {
     }
 
     pub(super) fn key(&self) -> Result<Key, Malformed> {
-        if self.name.is_empty() { Err(Malformed) } else { Ok(Key::new(&self.namespace, &self.name)) }
+        if self.name.is_empty() {
+            Err(Malformed)
+        } else {
+            Ok(Key::new(&self.namespace, &self.name))
+        }
     }
 }
 
@@ -88,7 +92,10 @@ pub(super) fn list_end(envelope: &[u8]) -> Result<(String, String), Malformed> {
         _items: Option<[IgnoredAny; 0]>,
     }
     let meta = parse::<List>(envelope)?.0.metadata;
-    let version = meta.resource_version.filter(|version| !version.is_empty()).ok_or(Malformed)?;
+    let version = meta
+        .resource_version
+        .filter(|version| !version.is_empty())
+        .ok_or(Malformed)?;
     Ok((version, meta.continue_.unwrap_or_default()))
 }
 
@@ -97,9 +104,18 @@ pub(super) fn typed<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let decode = || {
         serde_json::from_str(text).map_err(|error| {
             // Tracking the path is slow, so it is done only now.
-            let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
-            let path = tracked.err().map(|error| error.path().to_string()).unwrap_or_default();
-            format!("{}: {}", truncated(&path, 200).escape_debug(), redact::serde_error(&error))
+            let tracked = serde_path_to_error::deserialize::<_, T>(
+                &mut serde_json::Deserializer::from_str(text),
+            );
+            let path = tracked
+                .err()
+                .map(|error| error.path().to_string())
+                .unwrap_or_default();
+            format!(
+                "{}: {}",
+                truncated(&path, 200).escape_debug(),
+                redact::serde_error(&error)
+            )
         })
     };
     contain(decode).unwrap_or_else(|| Err("its `Deserialize` panicked".to_owned()))
@@ -115,13 +131,22 @@ pub(super) struct Decoder {
 
 impl Decoder {
     pub(super) fn new(resource: &ApiResource, keep_managed_fields: bool) -> Self {
-        let types = serde_json::json!({"apiVersion": resource.api_version, "kind": resource.kind}).to_string();
-        Self { keep_managed_fields, opening: format!("{},", &types[..types.len() - 1]), scratch: String::new() }
+        let types = serde_json::json!({"apiVersion": resource.api_version, "kind": resource.kind})
+            .to_string();
+        Self {
+            keep_managed_fields,
+            opening: format!("{},", &types[..types.len() - 1]),
+            scratch: String::new(),
+        }
     }
 
     pub(super) fn item<K: Kind>(&mut self, frame: &[u8]) -> Result<SourceEvent<K>, Malformed> {
         let (head, text) = parse::<Head>(frame)?;
-        let object = typed(self.prepare(text, head.metadata.managed_fields_in(text), head.kind.is_none()));
+        let object = typed(self.prepare(
+            text,
+            head.metadata.managed_fields_in(text),
+            head.kind.is_none(),
+        ));
         changed(head.metadata, object)
     }
 
@@ -129,7 +154,13 @@ impl Decoder {
         if let Some(event) = self.usual_line(frame) {
             return Ok(WatchLine::Event(event));
         }
-        let (Line { kind, object: Head { metadata, .. } }, text) = parse(frame)?;
+        let (
+            Line {
+                kind,
+                object: Head { metadata, .. },
+            },
+            text,
+        ) = parse(frame)?;
         if kind == "ERROR" {
             return Ok(WatchLine::Error(parse::<Wrapped<_>>(frame)?.0.object));
         }
@@ -137,28 +168,47 @@ impl Decoder {
             return Err(Malformed);
         }
         let mut object = || {
-            let wrapped = typed::<Wrapped<K>>(self.prepare(text, metadata.managed_fields_in(text), false));
-            wrapped.map(|wrapped| wrapped.object).map_err(|reason| reason.replacen("object.", "", 1))
+            let wrapped =
+                typed::<Wrapped<K>>(self.prepare(text, metadata.managed_fields_in(text), false));
+            wrapped
+                .map(|wrapped| wrapped.object)
+                .map_err(|reason| reason.replacen("object.", "", 1))
         };
         Ok(WatchLine::Event(match &*kind {
             "ADDED" | "MODIFIED" => {
                 let object = object();
                 changed(metadata, object)?
             }
-            "DELETED" => {
-                SourceEvent::Deleted { last: object().ok(), key: metadata.key()?, version: metadata.resource_version }
-            }
-            "BOOKMARK" if ends_the_list(frame)? => SourceEvent::Listed { version: metadata.resource_version },
-            "BOOKMARK" => SourceEvent::Bookmark { version: metadata.resource_version },
+            "DELETED" => SourceEvent::Deleted {
+                last: object().ok(),
+                key: metadata.key()?,
+                version: metadata.resource_version,
+            },
+            "BOOKMARK" if ends_the_list(frame)? => SourceEvent::Listed {
+                version: metadata.resource_version,
+            },
+            "BOOKMARK" => SourceEvent::Bookmark {
+                version: metadata.resource_version,
+            },
             _ => return Err(Malformed),
         }))
     }
 
     /// An addition or a change, spelled as an API server spells it, whose object decodes.
     fn usual_line<K: Kind>(&mut self, frame: &[u8]) -> Option<SourceEvent<K>> {
-        let starts = [r#"{"type":"ADDED","object":"#, r#"{"type":"MODIFIED","object":"#];
-        let object = starts.iter().find_map(|start| frame.strip_prefix(start.as_bytes()))?.strip_suffix(b"}\n")?;
-        let text = self.prepare(std::str::from_utf8(object).ok()?, Some(find_managed_fields(object)?), false);
+        let starts = [
+            r#"{"type":"ADDED","object":"#,
+            r#"{"type":"MODIFIED","object":"#,
+        ];
+        let object = starts
+            .iter()
+            .find_map(|start| frame.strip_prefix(start.as_bytes()))?
+            .strip_suffix(b"}\n")?;
+        let text = self.prepare(
+            std::str::from_utf8(object).ok()?,
+            Some(find_managed_fields(object)?),
+            false,
+        );
         let object: K = contain(|| serde_json::from_str(text).ok())??;
         let meta = object.meta();
         let identified = [&meta.name, &meta.uid, &meta.resource_version]
@@ -169,7 +219,12 @@ impl Decoder {
     }
 
     /// `text` as it should be decoded.
-    fn prepare<'a>(&'a mut self, text: &'a str, managed_fields: Option<Range<usize>>, add_types: bool) -> &'a str {
+    fn prepare<'a>(
+        &'a mut self,
+        text: &'a str,
+        managed_fields: Option<Range<usize>>,
+        add_types: bool,
+    ) -> &'a str {
         let skipped = managed_fields.filter(|_| !self.keep_managed_fields);
         if skipped.is_none() && !add_types {
             return text;
@@ -191,7 +246,10 @@ impl Decoder {
     }
 }
 
-fn changed<K: Kind>(meta: Meta<'_>, object: Result<K, String>) -> Result<SourceEvent<K>, Malformed> {
+fn changed<K: Kind>(
+    meta: Meta<'_>,
+    object: Result<K, String>,
+) -> Result<SourceEvent<K>, Malformed> {
     let (key, version) = (meta.key()?, meta.resource_version);
     let reason = match object {
         Ok(object) if object.key() == key && object.incarnation() == meta.uid.as_deref() => {
@@ -200,7 +258,12 @@ fn changed<K: Kind>(meta: Meta<'_>, object: Result<K, String>) -> Result<SourceE
         Ok(_) => "its Rust type does not keep `metadata`".to_owned(),
         Err(reason) => format!("it does not decode at {reason}"),
     };
-    Ok(SourceEvent::Undecodable { key, incarnation: meta.uid, version, reason })
+    Ok(SourceEvent::Undecodable {
+        key,
+        incarnation: meta.uid,
+        version,
+        reason,
+    })
 }
 
 fn ends_the_list(bookmark: &[u8]) -> Result<bool, Malformed> {
@@ -212,8 +275,15 @@ fn ends_the_list(bookmark: &[u8]) -> Result<bool, Malformed> {
     struct Annotated {
         annotations: Option<BTreeMap<String, String>>,
     }
-    let annotations = parse::<Wrapped<Bookmark>>(bookmark)?.0.object.metadata.annotations.unwrap_or_default();
-    Ok(annotations.get("k8s.io/initial-events-end").is_some_and(|value| value == "true"))
+    let annotations = parse::<Wrapped<Bookmark>>(bookmark)?
+        .0
+        .object
+        .metadata
+        .annotations
+        .unwrap_or_default();
+    Ok(annotations
+        .get("k8s.io/initial-events-end")
+        .is_some_and(|value| value == "true"))
 }
 
 #[cfg(test)]

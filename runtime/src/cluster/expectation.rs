@@ -21,7 +21,10 @@ pub(super) enum Claim {
     /// while the cache holds the object, which a lagging watch can also add later.
     Absent(u64),
     /// The server must be asked, unless the cache reaches `version` or loses the uid `dying` first.
-    Unknown { version: Option<u64>, dying: Option<u64> },
+    Unknown {
+        version: Option<u64>,
+        dying: Option<u64>,
+    },
     /// The server's versions have no order, so only a new list will do.
     Listed,
 }
@@ -30,7 +33,12 @@ impl Expectation {
     /// Whether it can be forgotten.
     pub(super) fn is_over<K: Kind>(&self, state: &State<K>) -> bool {
         let progress = &state.progress[self.part];
-        let reached = |version| progress.version.parse::<u64>().is_ok_and(|applied| applied >= version);
+        let reached = |version| {
+            progress
+                .version
+                .parse::<u64>()
+                .is_ok_and(|applied| applied >= version)
+        };
         progress.list > self.lists_begun
             || match self.claim {
                 Claim::Present(version) | Claim::Absent(version) => reached(version),

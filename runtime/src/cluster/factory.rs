@@ -79,8 +79,11 @@ impl InformerFactory {
             )));
         }
         let mut made = self.0.made.lock();
-        let mut of_this_type = made.iter().filter_map(|made| made.downcast_ref::<(Watch<K>, Informer<K>)>());
-        if let Some((known, informer)) = of_this_type.find(|(known, _)| known.scope().is_ok_and(|known| known == scope))
+        let mut of_this_type = made
+            .iter()
+            .filter_map(|made| made.downcast_ref::<(Watch<K>, Informer<K>)>());
+        if let Some((known, informer)) =
+            of_this_type.find(|(known, _)| known.scope().is_ok_and(|known| known == scope))
         {
             return match known.form.difference(&watch.form) {
                 None => Ok(informer.clone()),
@@ -92,7 +95,11 @@ impl InformerFactory {
         }
         let informer = self.build(&watch)?;
         self.0.set.add(&informer, &self.0.registry)?;
-        self.0.writer.caches.write().push(Arc::new(informer.clone()));
+        self.0
+            .writer
+            .caches
+            .write()
+            .push(Arc::new(informer.clone()));
         made.push(Box::new((watch, informer.clone())));
         Ok(informer)
     }
@@ -100,8 +107,11 @@ impl InformerFactory {
     fn build<K: Kind>(&self, watch: &Watch<K>) -> Result<Informer<K>> {
         let (scope, form, members) = (watch.scope()?, &watch.form, self.0.set.members());
         // A selector can hold an object's name, so a further scope of one kind is told apart by a number.
-        let mut names = std::iter::once(scope.name()).chain((2..).map(|number| format!("{}#{number}", scope.name())));
-        let name = names.find(|name| members.iter().all(|member| member.name() != name)).unwrap_or_default();
+        let mut names = std::iter::once(scope.name())
+            .chain((2..).map(|number| format!("{}#{number}", scope.name())));
+        let name = names
+            .find(|name| members.iter().all(|member| member.name() != name))
+            .unwrap_or_default();
         let endpoint = Endpoint {
             transport: self.0.writer.transport.clone(),
             scope: Arc::new(scope.clone()),
@@ -112,8 +122,13 @@ impl InformerFactory {
         };
         let mut builder = InformerBuilder::new(&name);
         for namespace in scope.parts() {
-            let endpoint = Endpoint { namespace: namespace.map(Into::into), ..endpoint.clone() };
-            builder.sources.push(Box::new(Backend::new(endpoint, form.managed_fields)));
+            let endpoint = Endpoint {
+                namespace: namespace.map(Into::into),
+                ..endpoint.clone()
+            };
+            builder
+                .sources
+                .push(Box::new(Backend::new(endpoint, form.managed_fields)));
         }
         builder.transform = form.transform();
         builder.barrier = Some(Arc::new(Ledger::new(endpoint)));
@@ -145,7 +160,10 @@ impl InformerFactory {
     }
 
     pub(crate) fn client(&self) -> Client {
-        self.0.client.get_or_init(|| self.0.writer.clone().client()).clone()
+        self.0
+            .client
+            .get_or_init(|| self.0.writer.clone().client())
+            .clone()
     }
 }
 

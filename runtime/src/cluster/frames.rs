@@ -23,7 +23,10 @@ struct Partial {
 
 impl Partial {
     fn new(limit: usize) -> Self {
-        Self { bytes: Vec::new(), limit }
+        Self {
+            bytes: Vec::new(),
+            limit,
+        }
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<(), FrameError> {
@@ -33,7 +36,11 @@ impl Partial {
     }
 
     fn admit(&self, bytes: &[u8]) -> Result<(), FrameError> {
-        if self.bytes.len() + bytes.len() > self.limit { Err(FrameError::TooLarge) } else { Ok(()) }
+        if self.bytes.len() + bytes.len() > self.limit {
+            Err(FrameError::TooLarge)
+        } else {
+            Ok(())
+        }
     }
 
     /// Ends the frame after `end` bytes of `chunk`, or else keeps all of `chunk`.
@@ -63,7 +70,10 @@ impl Lines {
 impl Framer for Lines {
     fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError> {
         loop {
-            match self.0.take(chunk, memchr::memchr(b'\n', chunk).map(|at| at + 1))? {
+            match self
+                .0
+                .take(chunk, memchr::memchr(b'\n', chunk).map(|at| at + 1))?
+            {
                 Some(line) if line.trim_ascii().is_empty() => {}
                 line => return Ok(line),
             }
@@ -87,7 +97,11 @@ impl Nesting {
         loop {
             while self.in_string {
                 // Most strings are short, so a plain loop beats a call to `memchr`.
-                at += bytes.get(at..)?.iter().position(|&byte| byte == b'"' || byte == b'\\')? + 1;
+                at += bytes
+                    .get(at..)?
+                    .iter()
+                    .position(|&byte| byte == b'"' || byte == b'\\')?
+                    + 1;
                 self.in_string = bytes[at - 1] == b'\\';
                 self.escaped = self.in_string && at == bytes.len();
                 at += usize::from(self.in_string);
@@ -116,7 +130,9 @@ pub(super) fn find_managed_fields(object: &[u8]) -> Option<Range<usize>> {
         at += nesting.scan(&object[at..], stop)?;
         Some(at)
     };
-    while !object[..advance(|byte, depth| (byte, depth) == (b'{', 2))?].ends_with(b",\"metadata\":{") {}
+    while !object[..advance(|byte, depth| (byte, depth) == (b'{', 2))?]
+        .ends_with(b",\"metadata\":{")
+    {}
     loop {
         let start = advance(|byte, depth| (byte, depth) == (b'[', 3) || depth < 2)?;
         if object[..start].ends_with(b",\"managedFields\":[") {
@@ -144,7 +160,12 @@ pub(super) struct Items {
 impl Items {
     pub(super) fn new(limit: usize) -> Self {
         let (item, envelope) = (Partial::new(limit), Partial::new(1 << 20));
-        Self { place: Place::Outside, nesting: Nesting::default(), item, envelope }
+        Self {
+            place: Place::Outside,
+            nesting: Nesting::default(),
+            item,
+            envelope,
+        }
     }
 
     /// The list with no items in it.
@@ -153,7 +174,10 @@ impl Items {
     }
 
     fn at_items(&self) -> bool {
-        let before = self.envelope().strip_suffix(b"[").and_then(|text| text.trim_ascii_end().strip_suffix(b":"));
+        let before = self
+            .envelope()
+            .strip_suffix(b"[")
+            .and_then(|text| text.trim_ascii_end().strip_suffix(b":"));
         before.is_some_and(|text| text.trim_ascii_end().ends_with(b"\"items\""))
     }
 }
@@ -163,9 +187,13 @@ impl Framer for Items {
         while let Some(&byte) = chunk.first() {
             match self.place {
                 Place::Outside => {
-                    let array = self.nesting.scan(chunk, |byte, depth| (byte, depth) == (b'[', 2));
+                    let array = self
+                        .nesting
+                        .scan(chunk, |byte, depth| (byte, depth) == (b'[', 2));
                     let piece = chunk.split_to(array.unwrap_or(chunk.len()));
-                    self.envelope.push(&piece).map_err(|_| FrameError::Malformed)?;
+                    self.envelope
+                        .push(&piece)
+                        .map_err(|_| FrameError::Malformed)?;
                     if array.is_some() && self.at_items() {
                         self.place = Place::BetweenItems;
                     }

@@ -25,7 +25,11 @@ pub struct Key(Arc<str>);
 impl Key {
     /// The key of an object in a namespace.
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self([namespace, SEPARATOR.encode_utf8(&mut [0]), name].concat().into())
+        Self(
+            [namespace, SEPARATOR.encode_utf8(&mut [0]), name]
+                .concat()
+                .into(),
+        )
     }
 
     /// The key of an object that has no namespace, such as a Node.
@@ -76,7 +80,10 @@ impl<K: Resource + Send + Sync + 'static> Object for K {
 
     fn key(&self) -> Key {
         let meta = self.meta();
-        Key::new(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+        Key::new(
+            meta.namespace.as_deref().unwrap_or_default(),
+            meta.name.as_deref().unwrap_or_default(),
+        )
     }
 
     fn incarnation(&self) -> Option<&str> {

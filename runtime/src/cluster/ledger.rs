@@ -48,18 +48,27 @@ struct Open {
 impl Open {
     fn insert(&mut self, expectation: Expectation) {
         self.serial += 1;
-        self.table.insert((expectation.key.clone(), self.serial), expectation);
+        self.table
+            .insert((expectation.key.clone(), self.serial), expectation);
     }
 }
 
 impl Ledger {
     pub(super) fn new(endpoint: Endpoint) -> Self {
-        Self(Arc::new(Shared { endpoint: Endpoint { metadata_only: true, ..endpoint }, open: Mutex::default() }))
+        Self(Arc::new(Shared {
+            endpoint: Endpoint {
+                metadata_only: true,
+                ..endpoint
+            },
+            open: Mutex::default(),
+        }))
     }
 }
 
 fn ledger_of<K: Object>(informer: &Informer<K>) -> Option<&Shared> {
-    (informer.barrier()? as &dyn Any).downcast_ref::<Ledger>().map(|ledger| &*ledger.0)
+    (informer.barrier()? as &dyn Any)
+        .downcast_ref::<Ledger>()
+        .map(|ledger| &*ledger.0)
 }
 
 /// The scope of an informer that follows an API server.
@@ -80,7 +89,8 @@ pub(super) trait Cache: Send + Sync {
 
 impl<K: Kind> Cache for Informer<K> {
     fn serves(&self, group: &str, plural: &str) -> bool {
-        scope_of(self).is_some_and(|scope| scope.resource.group == group && scope.resource.plural == plural)
+        scope_of(self)
+            .is_some_and(|scope| scope.resource.group == group && scope.resource.plural == plural)
     }
 
     fn uid(&self, key: &Key) -> Option<u64> {
@@ -88,28 +98,56 @@ impl<K: Kind> Cache for Informer<K> {
     }
 
     fn expect(&self, aftermath: &Aftermath, uid_before: Option<u64>) {
-        let Some(ledger) = ledger_of(self) else { return };
+        let Some(ledger) = ledger_of(self) else {
+            return;
+        };
         let scope = &ledger.endpoint.scope;
         let (key, claim) = match aftermath {
-            Aftermath::Stored { key, version, labels, .. } => match version.parse() {
+            Aftermath::Stored {
+                key,
+                version,
+                labels,
+                ..
+            } => match version.parse() {
                 Ok(version) if !scope.labels.matches(labels) => (key, Claim::Absent(version)),
                 Ok(version) if scope.fields.is_empty() => (key, Claim::Present(version)),
                 // Only the server knows what a field selector means for this kind.
-                version => (key, Claim::Unknown { version: version.ok(), dying: None }),
+                version => (
+                    key,
+                    Claim::Unknown {
+                        version: version.ok(),
+                        dying: None,
+                    },
+                ),
             },
             Aftermath::Unknown { key, uid } => {
                 // Under a selector an object can leave the cache and come back, so losing it proves nothing.
-                let dying =
-                    uid_before.filter(|held| uid.is_some() && *held == digest(uid.as_deref()) && !scope.has_selector());
-                (key, Claim::Unknown { version: None, dying })
+                let dying = uid_before.filter(|held| {
+                    uid.is_some() && *held == digest(uid.as_deref()) && !scope.has_selector()
+                });
+                (
+                    key,
+                    Claim::Unknown {
+                        version: None,
+                        dying,
+                    },
+                )
             }
         };
-        let Some(part) = scope.part_of(key.namespace()) else { return };
+        let Some(part) = scope.part_of(key.namespace()) else {
+            return;
+        };
         let mut open = ledger.open.lock();
-        open.insert(Expectation { key: key.clone(), part, lists_begun: self.lists_begun(part), claim });
+        open.insert(Expectation {
+            key: key.clone(),
+            part,
+            lists_begun: self.lists_begun(part),
+            claim,
+        });
         if open.table.len() > open.prune_at {
             let state = self.store().read();
-            open.table.retain(|_, expectation| !expectation.is_over(&state));
+            open.table
+                .retain(|_, expectation| !expectation.is_over(&state));
             open.prune_at = 2 * open.table.len() + 16;
             if open.table.len() > state.entries.len().max(MOST_OPEN) {
                 self.request_list();
@@ -119,10 +157,16 @@ impl<K: Kind> Cache for Informer<K> {
 }
 
 impl<K: Kind> Barrier<K> for Ledger {
-    fn pending(&self, informer: &Informer<K>, target: Target<'_, K>) -> Result<Option<Box<dyn Pending<K>>>> {
+    fn pending(
+        &self,
+        informer: &Informer<K>,
+        target: Target<'_, K>,
+    ) -> Result<Option<Box<dyn Pending<K>>>> {
         match target {
             Target::Key(key) => self.0.endpoint.scope.check_namespace(key.namespace())?,
-            Target::Region(Some(namespace)) => self.0.endpoint.scope.check_namespace(Some(namespace))?,
+            Target::Region(Some(namespace)) => {
+                self.0.endpoint.scope.check_namespace(Some(namespace))?
+            }
             Target::Region(None) => {}
         }
         let table = &mut self.0.open.lock().table;
@@ -134,18 +178,26 @@ impl<K: Kind> Barrier<K> for Ledger {
             Target::Key(key) => under(key.clone()).chain(under(key.sibling(""))).collect(),
             Target::Region(Some(namespace)) => {
                 let from = table.range((Key::new(namespace, ""), 0)..);
-                from.take_while(|((key, _), _)| key.namespace() == Some(namespace)).collect()
+                from.take_while(|((key, _), _)| key.namespace() == Some(namespace))
+                    .collect()
             }
             Target::Region(None) => table.iter().collect(),
         };
-        let mut waiting: Table =
-            relevant.into_iter().map(|(id, expectation)| (id.clone(), expectation.clone())).collect();
+        let mut waiting: Table = relevant
+            .into_iter()
+            .map(|(id, expectation)| (id.clone(), expectation.clone()))
+            .collect();
         let state = informer.store().read();
         for (id, _) in waiting.extract_if(.., |_, expectation| expectation.is_over(&state)) {
             table.remove(&id);
         }
-        Ok((!waiting.is_empty())
-            .then(|| Box::new(Waiting { ledger: self.0.clone(), waiting, settled: Vec::new() }) as _))
+        Ok((!waiting.is_empty()).then(|| {
+            Box::new(Waiting {
+                ledger: self.0.clone(),
+                waiting,
+                settled: Vec::new(),
+            }) as _
+        }))
     }
 }
 
@@ -163,7 +215,9 @@ impl<K: Kind> Pending<K> for Waiting {
         for ((key, serial), expectation) in std::mem::take(&mut self.waiting) {
             if matches!(expectation.claim, Claim::Unknown { .. }) {
                 // One probe settles all the writes to a key, and the latest of them is met last.
-                let (latest, serials) = unknown.entry(key).or_insert_with(|| (expectation.clone(), Vec::new()));
+                let (latest, serials) = unknown
+                    .entry(key)
+                    .or_insert_with(|| (expectation.clone(), Vec::new()));
                 *latest = expectation;
                 serials.push(serial);
             } else {
@@ -171,15 +225,26 @@ impl<K: Kind> Pending<K> for Waiting {
             }
         }
         let ledger = &*self.ledger;
-        let probes: Vec<_> =
-            unknown.into_values().map(|(write, serials)| ledger.settle(informer, write, serials)).collect();
-        self.settled.extend(stream::iter(probes).buffered(PARALLEL_PROBES).try_concat().await?);
+        let probes: Vec<_> = unknown
+            .into_values()
+            .map(|(write, serials)| ledger.settle(informer, write, serials))
+            .collect();
+        self.settled.extend(
+            stream::iter(probes)
+                .buffered(PARALLEL_PROBES)
+                .try_concat()
+                .await?,
+        );
         Ok(())
     }
 
     fn is_met(&mut self, state: &State<K>) -> bool {
-        self.settled.retain(|expectation| !expectation.is_over(state));
-        !self.settled.iter().any(|expectation| expectation.blocks(state))
+        self.settled
+            .retain(|expectation| !expectation.is_over(state));
+        !self
+            .settled
+            .iter()
+            .any(|expectation| expectation.blocks(state))
     }
 }
 
@@ -193,13 +258,30 @@ impl Shared {
     ) -> Result<Vec<Expectation>> {
         let namespace = write.key.namespace();
         let name = Some(write.key.name().to_owned()).filter(|name| !name.is_empty());
-        let endpoint = Endpoint { namespace: namespace.map(Into::into), name, ..self.endpoint.clone() };
+        let endpoint = Endpoint {
+            namespace: namespace.map(Into::into),
+            name,
+            ..self.endpoint.clone()
+        };
         let mut candidates = BTreeSet::from([write.key.clone()]);
         if endpoint.name.is_none() {
             let nearby = |key: &&Key| key.namespace() == namespace && !key.name().is_empty();
-            candidates = self.open.lock().table.keys().map(|(key, _)| key).filter(nearby).cloned().collect();
+            candidates = self
+                .open
+                .lock()
+                .table
+                .keys()
+                .map(|(key, _)| key)
+                .filter(nearby)
+                .cloned()
+                .collect();
             let state = informer.store().read();
-            candidates.extend(state.ordered(|key, _| nearby(&key)).into_iter().map(|(key, _)| key.clone()));
+            candidates.extend(
+                state
+                    .ordered(|key, _| nearby(&key))
+                    .into_iter()
+                    .map(|(key, _)| key.clone()),
+            );
         }
         let list_instead = || {
             informer.request_list();
@@ -218,11 +300,21 @@ impl Shared {
                 ));
             }
         };
-        let settled: Vec<_> =
-            claims.into_iter().map(|(key, claim)| Expectation { key, claim, ..write.clone() }).collect();
+        let settled: Vec<_> = claims
+            .into_iter()
+            .map(|(key, claim)| Expectation {
+                key,
+                claim,
+                ..write.clone()
+            })
+            .collect();
         let mut open = self.open.lock();
-        serials.into_iter().for_each(|serial| drop(open.table.remove(&(write.key.clone(), serial))));
-        settled.iter().for_each(|expectation| open.insert(expectation.clone()));
+        serials
+            .into_iter()
+            .for_each(|serial| drop(open.table.remove(&(write.key.clone(), serial))));
+        settled
+            .iter()
+            .for_each(|expectation| open.insert(expectation.clone()));
         Ok(settled)
     }
 }
@@ -239,14 +331,24 @@ async fn probe(
         match pages.next().await? {
             Listed::Item(frame) => {
                 let meta = decode::parse::<Head>(&frame)?.0.metadata;
-                let Ok(version) = meta.resource_version.parse::<u64>() else { return Ok(None) };
+                let Ok(version) = meta.resource_version.parse::<u64>() else {
+                    return Ok(None);
+                };
                 absent.remove(&meta.key()?);
                 newest = newest.max(Some(version));
             }
             Listed::End { version } => {
-                let Ok(version) = version.parse() else { return Ok(None) };
+                let Ok(version) = version.parse() else {
+                    return Ok(None);
+                };
                 let present = newest.map(|newest| (key.clone(), Claim::Present(newest)));
-                return Ok(Some(absent.into_iter().map(|key| (key, Claim::Absent(version))).chain(present).collect()));
+                return Ok(Some(
+                    absent
+                        .into_iter()
+                        .map(|key| (key, Claim::Absent(version)))
+                        .chain(present)
+                        .collect(),
+                ));
             }
         }
     }

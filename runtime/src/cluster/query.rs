@@ -11,7 +11,11 @@ use crate::store::{Breadth, Index, Query};
 type Label = (Option<String>, String, String);
 
 fn labels<K: Resource>(object: &K, namespace: &Option<String>) -> Vec<Label> {
-    object.labels().iter().map(|(key, value)| (namespace.clone(), key.clone(), value.clone())).collect()
+    object
+        .labels()
+        .iter()
+        .map(|(key, value)| (namespace.clone(), key.clone(), value.clone()))
+        .collect()
 }
 
 // Never inlined, so that each index function has one address.
@@ -19,7 +23,9 @@ impl<K: Kind> Query<K> {
     /// The objects in one namespace.
     #[inline(never)]
     pub fn namespace(namespace: &str) -> Self {
-        let index = Index::new("namespace", |object: &K| object.meta().namespace.iter().cloned().collect());
+        let index = Index::new("namespace", |object: &K| {
+            object.meta().namespace.iter().cloned().collect()
+        });
         let text = format!("namespace {}", namespace.escape_debug());
         let mut query = Self::all().indexed(Breadth::Namespace, &index, namespace.to_owned(), text);
         query.region = Some(namespace.to_owned());
@@ -31,20 +37,29 @@ impl<K: Kind> Query<K> {
     #[inline(never)]
     pub fn label(self, key: &str, value: &str) -> Self {
         let index = match self.region {
-            Some(_) => Index::new("namespace and label", |object: &K| labels(object, &object.meta().namespace)),
+            Some(_) => Index::new("namespace and label", |object: &K| {
+                labels(object, &object.meta().namespace)
+            }),
             None => Index::new("label", |object: &K| labels(object, &None)),
         };
         let label = (self.region.clone(), key.to_owned(), value.to_owned());
-        self.indexed(Breadth::Label, &index, label, format!("label {}", key.escape_debug()))
+        self.indexed(
+            Breadth::Label,
+            &index,
+            label,
+            format!("label {}", key.escape_debug()),
+        )
     }
 
     /// Only objects that `selector` matches. One can be made from a spec's `LabelSelector` with `try_into`.
     #[must_use]
     pub fn selector(self, selector: Selector) -> Self {
-        selector.into_iter().fold(self, |query, expression| match expression {
-            Expression::Equal(key, value) => query.label(&key, &value),
-            other => query.filtered("selector", move |object| other.matches(object.labels())),
-        })
+        selector
+            .into_iter()
+            .fold(self, |query, expression| match expression {
+                Expression::Equal(key, value) => query.label(&key, &value),
+                other => query.filtered("selector", move |object| other.matches(object.labels())),
+            })
     }
 
     /// Only objects that have an owner reference to `owner`.
@@ -55,7 +70,13 @@ impl<K: Kind> Query<K> {
 
     #[inline(never)]
     fn owned_by_uid(self, uid: String) -> Self {
-        let index = Index::new("owner", |object: &K| object.owner_references().iter().map(|o| o.uid.clone()).collect());
+        let index = Index::new("owner", |object: &K| {
+            object
+                .owner_references()
+                .iter()
+                .map(|o| o.uid.clone())
+                .collect()
+        });
         self.indexed(Breadth::Owner, &index, uid, "owner")
     }
 }

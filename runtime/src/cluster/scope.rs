@@ -35,14 +35,20 @@ impl Scope {
 
     /// The namespace of each of the informer's sources.
     pub(super) fn parts(&self) -> Vec<Option<&str>> {
-        if self.namespaces.is_empty() { vec![None] } else { self.namespaces.iter().map(|name| Some(&**name)).collect() }
+        if self.namespaces.is_empty() {
+            vec![None]
+        } else {
+            self.namespaces.iter().map(|name| Some(&**name)).collect()
+        }
     }
 
     pub(super) fn part_of(&self, namespace: Option<&str>) -> Option<usize> {
         if self.namespaces.is_empty() {
             return Some(0);
         }
-        self.namespaces.binary_search_by(|known| Some(&**known).cmp(&namespace)).ok()
+        self.namespaces
+            .binary_search_by(|known| Some(&**known).cmp(&namespace))
+            .ok()
     }
 
     pub(crate) fn has_selector(&self) -> bool {
@@ -52,12 +58,21 @@ impl Scope {
     /// Refuses a read that the cache could only answer with a false "there is none".
     pub(super) fn check_namespace(&self, namespace: Option<&str>) -> Result<()> {
         let problem = match (namespace, self.namespaced) {
-            (Some(_), Some(false)) => "they have no namespace; use `Key::cluster` or `Query::all`".to_owned(),
+            (Some(_), Some(false)) => {
+                "they have no namespace; use `Key::cluster` or `Query::all`".to_owned()
+            }
             (None, Some(true)) => "they are namespaced; use `Key::new`".to_owned(),
             _ if self.part_of(namespace).is_some() => return Ok(()),
-            _ => format!("only {:?} are cached; add it to this kind's `namespaces`", self.namespaces),
+            _ => format!(
+                "only {:?} are cached; add it to this kind's `namespaces`",
+                self.namespaces
+            ),
         };
-        Err(Error::config(format!("cannot read {} in namespace {:?}: {problem}", self.name(), namespace.unwrap_or(""))))
+        Err(Error::config(format!(
+            "cannot read {} in namespace {:?}: {problem}",
+            self.name(),
+            namespace.unwrap_or("")
+        )))
     }
 }
 
@@ -90,9 +105,14 @@ pub(super) fn collection_path(resource: &ApiResource, namespace: Option<&str>) -
 /// The path of one object, or of its collection if `key` has no name.
 pub(crate) fn object_path(resource: &ApiResource, key: &Key) -> Result<String> {
     // No escaping keeps these from meaning another path.
-    if [key.name(), key.namespace().unwrap_or("")].iter().any(|part| matches!(*part, "." | "..") || part.contains('/'))
+    if [key.name(), key.namespace().unwrap_or("")]
+        .iter()
+        .any(|part| matches!(*part, "." | "..") || part.contains('/'))
     {
-        return Err(Error::config(format!("\"{key}\" is not a valid name for a {}", resource.kind)));
+        return Err(Error::config(format!(
+            "\"{key}\" is not a valid name for a {}",
+            resource.kind
+        )));
     }
     let collection = collection_path(resource, key.namespace());
     Ok(match key.name() {

@@ -12,16 +12,23 @@ pub(super) fn parse(text: &str) -> Result<Selector, String> {
         character == ',' && !in_set
     });
     let checked = |term: &str| {
-        expression(term.trim()).ok_or_else(|| format!("{:?} is not a valid part of a label selector", term.trim()))
+        expression(term.trim())
+            .ok_or_else(|| format!("{:?} is not a valid part of a label selector", term.trim()))
     };
     terms.map(checked).collect()
 }
 
 fn expression(term: &str) -> Option<Expression> {
     let key = |text: &str| is_qualified_name(text.trim()).then(|| text.trim().to_owned());
-    let value = |text: &str| (text.trim().is_empty() || is_name(text.trim())).then(|| text.trim().to_owned());
+    let value = |text: &str| {
+        (text.trim().is_empty() || is_name(text.trim())).then(|| text.trim().to_owned())
+    };
     if let Some((head, values)) = term.split_once('(') {
-        let values = values.strip_suffix(')')?.split(',').map(value).collect::<Option<_>>()?;
+        let values = values
+            .strip_suffix(')')?
+            .split(',')
+            .map(value)
+            .collect::<Option<_>>()?;
         return match head.trim_end().rsplit_once(char::is_whitespace)? {
             (name, "in") => Some(Expression::In(key(name)?, values)),
             (name, "notin") => Some(Expression::NotIn(key(name)?, values)),
@@ -40,7 +47,9 @@ fn expression(term: &str) -> Option<Expression> {
 }
 
 fn is_word(text: &str, edge: fn(char) -> bool, also_inside: &str) -> bool {
-    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || also_inside.contains(c))
+    text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || also_inside.contains(c))
 }
 
 fn is_name(text: &str) -> bool {
@@ -54,7 +63,9 @@ pub(super) fn is_dns_label(text: &str) -> bool {
 /// Whether `text` is a name with an optional domain before a slash, as label keys and finalizers are.
 pub(crate) fn is_qualified_name(text: &str) -> bool {
     match text.split_once('/') {
-        Some((domain, name)) => domain.len() <= 253 && domain.split('.').all(is_dns_label) && is_name(name),
+        Some((domain, name)) => {
+            domain.len() <= 253 && domain.split('.').all(is_dns_label) && is_name(name)
+        }
         None => is_name(text),
     }
 }
@@ -65,13 +76,26 @@ mod tests {
 
     #[test]
     fn every_form_of_selector_is_read() {
-        let selector = parse(" a = 1,example.com/b==2, c!=3 ,d in (x, y),e notin (z),f,!g,h=").unwrap();
-        assert_eq!(selector.to_string(), "a=1,example.com/b=2,c!=3,d in (x,y),e notin (z),f,!g,h=");
+        let selector =
+            parse(" a = 1,example.com/b==2, c!=3 ,d in (x, y),e notin (z),f,!g,h=").unwrap();
+        assert_eq!(
+            selector.to_string(),
+            "a=1,example.com/b=2,c!=3,d in (x,y),e notin (z),f,!g,h="
+        );
     }
 
     #[test]
     fn a_mistake_is_named() {
-        for bad in ["a=b&watch=1", "a=1,", "a in (x", "a b", "=1", "a=é", "a within (x)", "A.com/b"] {
+        for bad in [
+            "a=b&watch=1",
+            "a=1,",
+            "a in (x",
+            "a b",
+            "=1",
+            "a=é",
+            "a within (x)",
+            "A.com/b",
+        ] {
             assert!(parse(bad).unwrap_err().contains("label selector"), "{bad}");
         }
     }

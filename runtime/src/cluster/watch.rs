@@ -71,9 +71,25 @@ impl Watch<DynamicObject> {
 impl<K: Kind> Watch<K> {
     fn of(resource: ApiResource) -> Self {
         let (labels, fields) = (Selector::default(), String::new());
-        let scope = Scope { resource, namespaced: is_namespaced::<K>(), namespaces: Vec::new(), labels, fields };
-        let form = Form { transforms: Vec::new(), codec: None, managed_fields: false, size_limit: 16 << 20 };
-        Self { scope, has_own_namespaces: false, mistake: None, form }
+        let scope = Scope {
+            resource,
+            namespaced: is_namespaced::<K>(),
+            namespaces: Vec::new(),
+            labels,
+            fields,
+        };
+        let form = Form {
+            transforms: Vec::new(),
+            codec: None,
+            managed_fields: false,
+            size_limit: 16 << 20,
+        };
+        Self {
+            scope,
+            has_own_namespaces: false,
+            mistake: None,
+            form,
+        }
     }
 
     /// Only these namespaces, each with its own watch, in one store. None at all means every namespace, also in a
@@ -114,8 +130,16 @@ impl<K: Kind> Watch<K> {
             transform(object);
             copy_identity(&kept, object.meta_mut());
         };
-        let step: Step<K> = ((size_of::<F>() == 0).then(TypeId::of::<F>), Arc::new(guarded));
-        if !self.form.transforms.iter().any(|known| is_same(known, &step)) {
+        let step: Step<K> = (
+            (size_of::<F>() == 0).then(TypeId::of::<F>),
+            Arc::new(guarded),
+        );
+        if !self
+            .form
+            .transforms
+            .iter()
+            .any(|known| is_same(known, &step))
+        {
             self.form.transforms.push(step);
         }
         self
@@ -155,16 +179,20 @@ impl<K: Kind> Watch<K> {
 
     pub(crate) fn scope(&self) -> Result<&Scope> {
         let namespaces = &self.scope.namespaces;
-        let mistake = if let Some(bad) = namespaces.iter().find(|name| !selector::is_dns_label(name)) {
-            format!("{bad:?} is not a valid namespace")
-        } else if self.scope.namespaced == Some(false) && !namespaces.is_empty() {
-            "this kind has no namespaces".to_owned()
-        } else if let Some(mistake) = &self.mistake {
-            mistake.clone()
-        } else {
-            return Ok(&self.scope);
-        };
-        Err(Error::config(format!("the scope of {} is wrong: {mistake}", self.scope.name())))
+        let mistake =
+            if let Some(bad) = namespaces.iter().find(|name| !selector::is_dns_label(name)) {
+                format!("{bad:?} is not a valid namespace")
+            } else if self.scope.namespaced == Some(false) && !namespaces.is_empty() {
+                "this kind has no namespaces".to_owned()
+            } else if let Some(mistake) = &self.mistake {
+                mistake.clone()
+            } else {
+                return Ok(&self.scope);
+            };
+        Err(Error::config(format!(
+            "the scope of {} is wrong: {mistake}",
+            self.scope.name()
+        )))
     }
 }
 
@@ -182,20 +210,29 @@ fn copy_identity(from: &ObjectMeta, to: &mut ObjectMeta) {
 impl<K: 'static> Form<K> {
     pub(super) fn transform(&self) -> Option<Transform<K>> {
         let steps = Some(self.transforms.clone()).filter(|steps| !steps.is_empty())?;
-        Some(Arc::new(move |object: &mut K| steps.iter().for_each(|(_, step)| step(object))))
+        Some(Arc::new(move |object: &mut K| {
+            steps.iter().for_each(|(_, step)| step(object))
+        }))
     }
 
     /// The first option in which the two differ.
     pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
         let (ours, theirs) = (&self.transforms, &other.transforms);
-        let same_transform = ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_same(a, b));
+        let same_transform =
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_same(a, b));
         let options = [
             ("transform", same_transform),
             ("packed", self.codec.is_some() == other.codec.is_some()),
-            ("keep_managed_fields", self.managed_fields == other.managed_fields),
+            (
+                "keep_managed_fields",
+                self.managed_fields == other.managed_fields,
+            ),
             ("size_limit", self.size_limit == other.size_limit),
         ];
-        options.into_iter().find(|(_, same)| !same).map(|(name, _)| name)
+        options
+            .into_iter()
+            .find(|(_, same)| !same)
+            .map(|(name, _)| name)
     }
 }
 
@@ -207,8 +244,16 @@ impl<K: Kind<DynamicType = ()>> Default for Watch<K> {
 
 impl<K> Clone for Watch<K> {
     fn clone(&self) -> Self {
-        let form = Form { transforms: self.form.transforms.clone(), ..self.form };
-        Self { scope: self.scope.clone(), mistake: self.mistake.clone(), form, ..*self }
+        let form = Form {
+            transforms: self.form.transforms.clone(),
+            ..self.form
+        };
+        Self {
+            scope: self.scope.clone(),
+            mistake: self.mistake.clone(),
+            form,
+            ..*self
+        }
     }
 }
 

@@ -39,7 +39,12 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(super) fn new(transport: Transport) -> Arc<Self> {
-        Arc::new(Self { transport, fence: Fence::default(), unanswered: 0.into(), caches: RwLock::default() })
+        Arc::new(Self {
+            transport,
+            fence: Fence::default(),
+            unanswered: 0.into(),
+            caches: RwLock::default(),
+        })
     }
 
     /// How many writes have ended without a reply. The server may still be working on the latest.
@@ -61,8 +66,15 @@ impl Writer {
         if request.method().is_safe() {
             return self.transport.send(request).await;
         }
-        self.fence.check().map_err(|error| kube::Error::Service(error.into()))?;
-        let body = request.body().try_clone().unwrap_or(Body::empty()).collect_bytes().await?;
+        self.fence
+            .check()
+            .map_err(|error| kube::Error::Service(error.into()))?;
+        let body = request
+            .body()
+            .try_clone()
+            .unwrap_or(Body::empty())
+            .collect_bytes()
+            .await?;
         let Some(write) = Write::parse(request.method(), request.uri(), &body) else {
             return self.transport.send(request).await;
         };
@@ -70,9 +82,19 @@ impl Writer {
             .caches
             .read()
             .iter()
-            .map(|cache| cache.serves(&write.group, &write.plural).then(|| cache.uid(&write.key))?)
+            .map(|cache| {
+                cache
+                    .serves(&write.group, &write.plural)
+                    .then(|| cache.uid(&write.key))?
+            })
             .collect();
-        let mut flight = Flight { writer: self, write, body, uids, answered: false };
+        let mut flight = Flight {
+            writer: self,
+            write,
+            body,
+            uids,
+            answered: false,
+        };
         let exchange = async {
             let (head, reply) = self.transport.send(request).await?.into_parts();
             Ok((head, read_body(reply, LARGEST_REPLY).await?))
@@ -103,8 +125,14 @@ impl Flight<'_> {
             .enumerate()
             .filter(|(_, cache)| cache.serves(&self.write.group, &self.write.plural))
             .peekable();
-        let Some(aftermath) = caches.peek().and_then(|_| aftermath(&self.write, &self.body)) else { return };
-        caches.for_each(|(at, cache)| cache.expect(&aftermath, self.uids.get(at).copied().flatten()));
+        let Some(aftermath) = caches
+            .peek()
+            .and_then(|_| aftermath(&self.write, &self.body))
+        else {
+            return;
+        };
+        caches
+            .for_each(|(at, cache)| cache.expect(&aftermath, self.uids.get(at).copied().flatten()));
         let stamp = match &aftermath {
             Aftermath::Stored { uid, version, .. } => Stamp::new(uid.as_deref(), version),
             Aftermath::Unknown { uid: Some(uid), .. } => Stamp::new(Some(uid), "").of_deletion(),

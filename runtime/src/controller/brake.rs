@@ -32,7 +32,9 @@ impl Brake {
             Some(stamp) if self.own.contains(&stamp) => {
                 self.woken_by_echo = true;
                 let times = self.streak.checked_sub(FREE_RUNS);
-                Some(times.map_or(Duration::ZERO, |times| doubled(FIRST_DELAY, times, LONGEST_DELAY)))
+                Some(times.map_or(Duration::ZERO, |times| {
+                    doubled(FIRST_DELAY, times, LONGEST_DELAY)
+                }))
             }
             _ => {
                 self.woken_by_other = true;
@@ -43,8 +45,15 @@ impl Brake {
 
     /// Returns whether this is the first run that was delayed.
     pub(super) fn begin(&mut self) -> bool {
-        let (echo, other) = (std::mem::take(&mut self.woken_by_echo), std::mem::take(&mut self.woken_by_other));
-        self.streak = if echo && !other { self.streak.saturating_add(1) } else { 0 };
+        let (echo, other) = (
+            std::mem::take(&mut self.woken_by_echo),
+            std::mem::take(&mut self.woken_by_other),
+        );
+        self.streak = if echo && !other {
+            self.streak.saturating_add(1)
+        } else {
+            0
+        };
         self.streak == FREE_RUNS + 1
     }
 
@@ -57,7 +66,10 @@ impl Brake {
             self.own.extend(written);
             self.own.drain(..self.own.len().saturating_sub(REMEMBERED));
         }
-        std::mem::take(&mut self.unjudged).into_iter().filter_map(|stamp| self.wake(Some(stamp), false)).min()
+        std::mem::take(&mut self.unjudged)
+            .into_iter()
+            .filter_map(|stamp| self.wake(Some(stamp), false))
+            .min()
     }
 
     pub(super) fn is_slowing(&self) -> bool {

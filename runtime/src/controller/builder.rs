@@ -57,7 +57,10 @@ impl<R: Reconciler> Controller<R> {
     pub fn new(reconciler: R) -> Self {
         let reconciler = Arc::new(reconciler);
         let reconcile = reconcile_hook(&reconciler);
-        reconciler.wire(Self { reconciler: reconciler.clone(), plan: Plan::new(R::NAME, reconcile) })
+        reconciler.wire(Self {
+            reconciler: reconciler.clone(),
+            plan: Plan::new(R::NAME, reconcile),
+        })
     }
 
     /// Replaces [`Reconciler::NAME`]. It is the field manager, so keep it the same from release to release.
@@ -103,13 +106,21 @@ impl<R: Reconciler> Controller<R> {
     }
 
     /// Caches the Kubernetes kind `T`. `adjust` gets the [`Watch`] declared so far, or a new one.
-    pub fn cache<T: Kind<DynamicType = ()>>(mut self, adjust: impl FnOnce(Watch<T>) -> Watch<T>) -> Self {
+    pub fn cache<T: Kind<DynamicType = ()>>(
+        mut self,
+        adjust: impl FnOnce(Watch<T>) -> Watch<T>,
+    ) -> Self {
         let declared = self.plan.declare::<T>().source.take();
-        match declared.map_or_else(|| Ok(Box::default()), |source| (source.0 as Box<dyn Any>).downcast()) {
+        match declared.map_or_else(
+            || Ok(Box::default()),
+            |source| (source.0 as Box<dyn Any>).downcast(),
+        ) {
             Ok(watch) => self.source(adjust(*watch)),
             Err(_) => {
                 let kind = short_name::<T>();
-                self.plan.mistake.get_or_insert(format!("{kind} comes from an informer, which `cache` cannot adjust"));
+                self.plan.mistake.get_or_insert(format!(
+                    "{kind} comes from an informer, which `cache` cannot adjust"
+                ));
                 self
             }
         }
@@ -136,7 +147,11 @@ impl<R: Reconciler> Controller<R> {
         predicate: Option<Predicate<T>>,
         mapper: impl Fn(&T, &Store<R::Kind>) -> Vec<KeyOf<R>> + Send + Sync + 'static,
     ) -> Self {
-        let route = Route { how: "watched", predicate, mapper: Box::new(mapper) };
+        let route = Route {
+            how: "watched",
+            predicate,
+            mapper: Box::new(mapper),
+        };
         self.plan.declare().routes.push(Box::new(|_| Ok(route)));
         self
     }
@@ -154,14 +169,32 @@ impl<R: Reconciler> Controller<R> {
     ///
     /// `namespaces` says where, and an empty list means everywhere. With `None` it is where this controller caches
     /// the kind, or else in the controller's namespaces.
-    pub fn writes<T: Kind<DynamicType = ()>>(mut self, verbs: &[&str], namespaces: Option<&[&str]>) -> Self {
-        let verbs = if verbs.is_empty() { &["get", "create", "update", "patch", "delete"] } else { verbs };
-        match Watch::<T>::new().namespaces(namespaces.unwrap_or_default().iter().copied()).scope() {
+    pub fn writes<T: Kind<DynamicType = ()>>(
+        mut self,
+        verbs: &[&str],
+        namespaces: Option<&[&str]>,
+    ) -> Self {
+        let verbs = if verbs.is_empty() {
+            &["get", "create", "update", "patch", "delete"]
+        } else {
+            verbs
+        };
+        match Watch::<T>::new()
+            .namespaces(namespaces.unwrap_or_default().iter().copied())
+            .scope()
+        {
             Ok(scope) => {
                 let follows = namespaces.is_none() && scope.namespaced != Some(false);
-                self.plan.writes.push((Grant::new(&scope.resource, &scope.namespaces, verbs), follows));
+                self.plan.writes.push((
+                    Grant::new(&scope.resource, &scope.namespaces, verbs),
+                    follows,
+                ));
             }
-            Err(error) => drop(self.plan.mistake.get_or_insert(format!("in `writes`: {error}"))),
+            Err(error) => drop(
+                self.plan
+                    .mistake
+                    .get_or_insert(format!("in `writes`: {error}")),
+            ),
         }
         self
     }
@@ -171,7 +204,9 @@ impl<R: Reconciler> Controller<R> {
     where
         R: OnDeleted<R::Kind>,
     {
-        let call = hook(&self.reconciler, |this, last, cx| async move { this.on_deleted(last, cx).await }.boxed());
+        let call = hook(&self.reconciler, |this, last, cx| {
+            async move { this.on_deleted(last, cx).await }.boxed()
+        });
         self.plan.on_deleted = Some(call);
         self
     }
@@ -189,7 +224,9 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
         let declaration = self.plan.declare::<T>();
         declaration.child_meta = Some(T::meta);
         declaration.owns_predicate.clone_from(&predicate);
-        declaration.routes.push(Box::new(|scope| children::route(scope, predicate)));
+        declaration
+            .routes
+            .push(Box::new(|scope| children::route(scope, predicate)));
         self
     }
 
@@ -203,7 +240,9 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
         R: Cleanup<R::Kind>,
     {
         let reconcile = reconcile_hook(&self.reconciler);
-        let cleanup = hook(&self.reconciler, |this, object, cx| async move { this.cleanup(object, cx).await }.boxed());
+        let cleanup = hook(&self.reconciler, |this, object, cx| {
+            async move { this.cleanup(object, cx).await }.boxed()
+        });
         self.plan.reconcile = finalizer::guard(name, reconcile, cleanup);
         self.plan.finalizer = Some(name.to_owned());
         self
@@ -211,7 +250,9 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
 }
 
 fn reconcile_hook<R: Reconciler>(reconciler: &Arc<R>) -> Hook<R::Kind> {
-    hook(reconciler, |this, object, cx| async move { this.reconcile(object, cx).await }.boxed())
+    hook(reconciler, |this, object, cx| {
+        async move { this.reconcile(object, cx).await }.boxed()
+    })
 }
 
 /// What [`Manager::controller`](crate::Manager::controller) takes: a [`Reconciler`], or a [`Controller`] made from one.

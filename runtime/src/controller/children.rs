@@ -20,26 +20,47 @@ use crate::{
 const ONLY_IF_ABSENT: &str = "9223372036854775807";
 
 fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
-    meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    meta.owner_references
+        .iter()
+        .flatten()
+        .find(|owner| owner.controller == Some(true))
 }
 
-pub(super) fn route<K: Kind, T: Kind>(scope: Option<&Scope>, predicate: Option<Predicate<T>>) -> Result<Route<K, T>> {
-    let scope = scope.ok_or_else(|| Error::config("`owns` needs a reconciled kind that is read from a cluster"))?;
+pub(super) fn route<K: Kind, T: Kind>(
+    scope: Option<&Scope>,
+    predicate: Option<Predicate<T>>,
+) -> Result<Route<K, T>> {
+    let scope = scope.ok_or_else(|| {
+        Error::config("`owns` needs a reconciled kind that is read from a cluster")
+    })?;
     let (resource, namespaced) = (scope.resource.clone(), scope.namespaced);
     let mapper = move |child: &T, _: &Store<K>| {
         let group = |owner: &OwnerReference| {
-            owner.api_version.rsplit_once('/').map_or("", |(group, _)| group) == resource.group
+            owner
+                .api_version
+                .rsplit_once('/')
+                .map_or("", |(group, _)| group)
+                == resource.group
         };
-        let Some(owner) = controller_of(child.meta()).filter(|owner| owner.kind == resource.kind && group(owner))
+        let Some(owner) =
+            controller_of(child.meta()).filter(|owner| owner.kind == resource.kind && group(owner))
         else {
             return Vec::new();
         };
         // For a dynamic kind both are tried, and only a key that is cached counts.
         let beside = (namespaced != Some(false)).then(|| child.key().sibling(&owner.name));
-        beside.into_iter().chain((namespaced != Some(true)).then(|| Key::cluster(&owner.name))).collect()
+        beside
+            .into_iter()
+            .chain((namespaced != Some(true)).then(|| Key::cluster(&owner.name)))
+            .collect()
     };
-    let new_owner = Predicate::new(|old: &T, new: &T| old.owner_references() != new.owner_references());
-    Ok(Route { how: "owned", predicate: predicate.map(|predicate| predicate.or(new_owner)), mapper: Box::new(mapper) })
+    let new_owner =
+        Predicate::new(|old: &T, new: &T| old.owner_references() != new.owner_references());
+    Ok(Route {
+        how: "owned",
+        predicate: predicate.map(|predicate| predicate.or(new_owner)),
+        mapper: Box::new(mapper),
+    })
 }
 
 impl<K: Kind> Context<K> {
@@ -47,18 +68,38 @@ impl<K: Kind> Context<K> {
     ///
     /// An object of that name that nobody controls is adopted. One that something else controls is left alone, with
     /// an [`ErrorKind::NotOwner`].
-    pub async fn apply_owned<T: Kind<DynamicType = ()> + Serialize>(&self, mut child: T) -> Result<T, Error> {
+    pub async fn apply_owned<T: Kind<DynamicType = ()> + Serialize>(
+        &self,
+        mut child: T,
+    ) -> Result<T, Error> {
         let owner = self.owner_reference()?;
-        child.owner_references_mut().retain(|other| other.uid != owner.uid);
+        child
+            .owner_references_mut()
+            .retain(|other| other.uid != owner.uid);
         child.owner_references_mut().push(owner.clone());
         let (resource, key, mut body) = self.manifest(&child)?;
         let what = format!("{} {key}", resource.kind);
-        if self.key().namespace().is_some_and(|namespace| key.namespace() != Some(namespace)) {
-            return Err(Error::config(format!("{} cannot own {what}, which is outside its namespace", self.key())));
+        if self
+            .key()
+            .namespace()
+            .is_some_and(|namespace| key.namespace() != Some(namespace))
+        {
+            return Err(Error::config(format!(
+                "{} cannot own {what}, which is outside its namespace",
+                self.key()
+            )));
         }
-        let wiring = self.engine.wirings.iter().find(|wiring| wiring.owns(&resource));
-        let wiring =
-            wiring.ok_or_else(|| Error::config(format!("cannot own {what}; add {} to `owns(..)`", resource.kind)))?;
+        let wiring = self
+            .engine
+            .wirings
+            .iter()
+            .find(|wiring| wiring.owns(&resource));
+        let wiring = wiring.ok_or_else(|| {
+            Error::config(format!(
+                "cannot own {what}; add {} to `owns(..)`",
+                resource.kind
+            ))
+        })?;
 
         // Tracked, so that this key wakes when another owner's child goes away.
         let read = wiring.track_child(self.key().clone(), &key);
@@ -67,11 +108,18 @@ impl<K: Kind> Context<K> {
             // It may exist all the same, behind a lagging watch or outside the selector.
             None => {
                 body["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
-                match self.send::<Value>(self.apply_call(&resource, &key, &body)?).await {
+                match self
+                    .send::<Value>(self.apply_call(&resource, &key, &body)?)
+                    .await
+                {
                     Err(error) if code(&error) == Some(409) => {}
                     created => return from_json(&resource, &key, &created?),
                 }
-                let get = Call::new(format!("get {what}"), Method::GET, object_path(&resource, &key)?);
+                let get = Call::new(
+                    format!("get {what}"),
+                    Method::GET,
+                    object_path(&resource, &key)?,
+                );
                 self.send::<PartialObjectMeta>(get).await?.metadata
             }
         };
@@ -88,13 +136,20 @@ impl<K: Kind> Context<K> {
             }
             None => json!(existing.resource_version),
         };
-        from_json(&resource, &key, &self.send(self.apply_call(&resource, &key, &body)?).await?)
+        from_json(
+            &resource,
+            &key,
+            &self.send(self.apply_call(&resource, &key, &body)?).await?,
+        )
     }
 
     fn owner_reference(&self) -> Result<OwnerReference> {
         let (object, resource) = (self.subject()?, self.resource()?);
         if object.is_terminating()
-            && object.finalizers().iter().any(|name| name == "foregroundDeletion" || name == "orphan")
+            && object
+                .finalizers()
+                .iter()
+                .any(|name| name == "foregroundDeletion" || name == "orphan")
         {
             // The garbage collector waits for the children to go, so new ones would keep it waiting.
             return Err(Error::new(

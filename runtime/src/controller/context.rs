@@ -52,7 +52,12 @@ pub(super) struct Seen<K> {
 
 impl<K: Object> Context<K> {
     pub(super) fn new(engine: Arc<Engine<K>>, key: K::Key) -> Self {
-        Self { engine, key, reads: Mutex::default(), seen: Mutex::default() }
+        Self {
+            engine,
+            key,
+            reads: Mutex::default(),
+            seen: Mutex::default(),
+        }
     }
 
     /// The key of the object that is being reconciled.
@@ -72,19 +77,29 @@ impl<K: Object> Context<K> {
         let wiring = self.wiring::<T>()?;
         // Subscribing comes first, so a change during the read is not lost.
         self.remember(wiring.tracker.track_key(self.key.clone(), key.clone()));
-        wiring.informer.get_fresh(&key, &self.engine.metrics.write_wait).await
+        wiring
+            .informer
+            .get_fresh(&key, &self.engine.metrics.write_wait)
+            .await
     }
 
     /// The objects that `query` selects, in key order. An object that does not decode appears in the last state that
     /// did, if there was one, so that it stops nobody else.
     pub async fn list<T: Object>(&self, query: Query<T>) -> Result<Vec<Arc<T>>, Error> {
-        self.remember(self.wiring::<T>()?.tracker.track_query(self.key.clone(), query.clone()));
+        self.remember(
+            self.wiring::<T>()?
+                .tracker
+                .track_query(self.key.clone(), query.clone()),
+        );
         self.scan(query).await
     }
 
     /// Like [`list`](Self::list), but without subscribing: for wide reads whose changes should not wake this key.
     pub async fn scan<T: Object>(&self, query: Query<T>) -> Result<Vec<Arc<T>>, Error> {
-        self.wiring::<T>()?.informer.list_fresh(&query, &self.engine.metrics.write_wait).await
+        self.wiring::<T>()?
+            .informer
+            .list_fresh(&query, &self.engine.metrics.write_wait)
+            .await
     }
 
     /// A client whose writes later reads reflect. Its own reads go to the server, and subscribe to nothing.
@@ -95,10 +110,16 @@ impl<K: Object> Context<K> {
     }
 
     fn wiring<T: Object>(&self) -> Result<&Wiring<K, T>> {
-        self.engine.wirings.iter().find_map(|wiring| (&**wiring as &dyn Any).downcast_ref()).ok_or_else(|| {
-            let (controller, kind) = (&self.engine.name, short_name::<T>());
-            Error::config(format!("controller {controller:?} cannot read {kind}; add it to `reads(..)`"))
-        })
+        self.engine
+            .wirings
+            .iter()
+            .find_map(|wiring| (&**wiring as &dyn Any).downcast_ref())
+            .ok_or_else(|| {
+                let (controller, kind) = (&self.engine.name, short_name::<T>());
+                Error::config(format!(
+                    "controller {controller:?} cannot read {kind}; add it to `reads(..)`"
+                ))
+            })
     }
 
     pub(super) fn remember(&self, read: Read) {
@@ -106,7 +127,12 @@ impl<K: Object> Context<K> {
     }
 
     pub(super) fn see(&self, object: Arc<K>, exists: bool) {
-        *self.seen.lock() = Some(Seen { object, exists, written: None, status: None });
+        *self.seen.lock() = Some(Seen {
+            object,
+            exists,
+            written: None,
+            status: None,
+        });
     }
 
     pub(super) fn into_reads(self) -> Vec<Read> {

@@ -32,13 +32,26 @@ pub(super) struct Declaration<K: Object, T: Object> {
 
 impl<K: Object, T: Object> Declaration<K, T> {
     pub(super) fn new() -> Self {
-        Self { source: None, routes: Vec::new(), reads: None, owns_predicate: None, child_meta: None }
+        Self {
+            source: None,
+            routes: Vec::new(),
+            reads: None,
+            owns_predicate: None,
+            child_meta: None,
+        }
     }
 
     pub(super) fn recipe(&self) -> Result<&dyn Recipe<T>> {
-        let missing =
-            || Error::config(format!("{} has no cache; give it one with `cache` or `source`", short_name::<T>()));
-        self.source.as_ref().map(|source| &*source.0).ok_or_else(missing)
+        let missing = || {
+            Error::config(format!(
+                "{} has no cache; give it one with `cache` or `source`",
+                short_name::<T>()
+            ))
+        };
+        self.source
+            .as_ref()
+            .map(|source| &*source.0)
+            .ok_or_else(missing)
     }
 }
 
@@ -62,8 +75,15 @@ pub(super) trait AnyDeclaration<K: Object>: Any + Send {
 impl<K: Object, T: Object> AnyDeclaration<K> for Declaration<K, T> {
     fn grant(&self, namespaces: &[String]) -> Result<Option<Grant>> {
         let verbs = ["list", "watch", "get", "create", "patch", "delete"];
-        let verbs = if self.is_owned() { &verbs[..] } else { &verbs[..2] };
-        Ok(self.recipe()?.scope(namespaces)?.map(|scope| Grant::new(&scope.resource, &scope.namespaces, verbs)))
+        let verbs = if self.is_owned() {
+            &verbs[..]
+        } else {
+            &verbs[..2]
+        };
+        Ok(self
+            .recipe()?
+            .scope(namespaces)?
+            .map(|scope| Grant::new(&scope.resource, &scope.namespaces, verbs)))
     }
 
     fn is_owned(&self) -> bool {
@@ -77,7 +97,11 @@ impl<K: Object, T: Object> AnyDeclaration<K> for Declaration<K, T> {
             informer,
             reconciled: site.reconciled.clone(),
             dispatcher: site.dispatcher.clone(),
-            routes: self.routes.into_iter().map(|route| route(site.scope)).collect::<Result<_>>()?,
+            routes: self
+                .routes
+                .into_iter()
+                .map(|route| route(site.scope))
+                .collect::<Result<_>>()?,
             read_predicate: self.reads.unwrap_or(self.owns_predicate),
             child_meta: self.child_meta,
         }))

@@ -47,7 +47,15 @@ pub(super) struct Record<K> {
 impl<K> Default for Record<K> {
     fn default() -> Self {
         let (brake, reads, deleted) = Default::default();
-        Self { trigger: None, running: false, reborn: false, brake, reads, deleted, report: None }
+        Self {
+            trigger: None,
+            running: false,
+            reborn: false,
+            brake,
+            reads,
+            deleted,
+            report: None,
+        }
     }
 }
 
@@ -73,7 +81,10 @@ pub(super) struct Dispatcher<K: Object> {
 
 impl<K: Object> Dispatcher<K> {
     pub(super) fn new(queue: WorkQueue<K::Key>) -> Self {
-        Self { queue, records: Mutex::default() }
+        Self {
+            queue,
+            records: Mutex::default(),
+        }
     }
 
     /// `stamp` is that of the change, if one caused this.
@@ -95,7 +106,11 @@ impl<K: Object> Dispatcher<K> {
 
     pub(super) fn resync(&self, key: K::Key) {
         let mut records = self.records.lock();
-        records.entry(key.clone()).or_default().trigger.get_or_insert(Trigger::Plain("resync"));
+        records
+            .entry(key.clone())
+            .or_default()
+            .trigger
+            .get_or_insert(Trigger::Plain("resync"));
         self.queue.add(key, Priority::Low);
     }
 
@@ -113,7 +128,10 @@ impl<K: Object> Dispatcher<K> {
     }
 
     pub(super) fn done_with_deleted(&self, key: &K::Key) {
-        self.records.lock().get_mut(key).and_then(|record| record.deleted.pop_front());
+        self.records
+            .lock()
+            .get_mut(key)
+            .and_then(|record| record.deleted.pop_front());
         self.queue.forget_failures(key);
     }
 
@@ -128,12 +146,17 @@ impl<K: Object> Dispatcher<K> {
         self.queue.absorb(key);
         record.running = true;
         // The keys of the first list are queued without a record, which keeps a large start small.
-        Begun { trigger: record.trigger.take().unwrap_or(Trigger::Plain("start")), slowed: record.brake.begin() }
+        Begun {
+            trigger: record.trigger.take().unwrap_or(Trigger::Plain("start")),
+            slowed: record.brake.begin(),
+        }
     }
 
     pub(super) fn finish(&self, key: &K::Key, run: Finished) {
         let mut records = self.records.lock();
-        let Some(record) = records.get_mut(key) else { return };
+        let Some(record) = records.get_mut(key) else {
+            return;
+        };
         record.running = false;
         self.enqueue(key.clone(), record.brake.finish(run.written));
         record.trigger = record.trigger.take().or(run.next.map(Trigger::Plain));
@@ -143,8 +166,9 @@ impl<K: Object> Dispatcher<K> {
         } else {
             record.reads[1] = run.reads;
         }
-        let remembers =
-            !record.brake.is_blank() || record.report.is_some() || record.reads.iter().any(|reads| !reads.is_empty());
+        let remembers = !record.brake.is_blank()
+            || record.report.is_some()
+            || record.reads.iter().any(|reads| !reads.is_empty());
         if record.trigger.is_none() && (run.object_is_gone || !remembers) {
             records.remove(key);
             if records.capacity() > 4096 && records.len() < records.capacity() / 8 {

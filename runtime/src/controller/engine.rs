@@ -92,13 +92,27 @@ impl Ending {
 impl<K: Object> Engine<K> {
     pub(super) fn register_metrics(self: &Arc<Self>, registry: &Registry) -> Result<()> {
         let engine = Arc::downgrade(self);
-        self.metrics.group.register(registry, "a controller of this name", move || {
-            let Some(engine) = engine.upgrade() else { return };
-            let reads: usize = engine.wirings.iter().map(|wiring| wiring.tracked_reads()).sum();
-            engine.metrics.active.set(engine.dispatcher.queue.taken() as i64);
-            let records = engine.dispatcher.records.lock().len();
-            engine.metrics.tracked_keys.set((reads + records + engine.dispatcher.queue.tracked()) as i64);
-        })?;
+        self.metrics
+            .group
+            .register(registry, "a controller of this name", move || {
+                let Some(engine) = engine.upgrade() else {
+                    return;
+                };
+                let reads: usize = engine
+                    .wirings
+                    .iter()
+                    .map(|wiring| wiring.tracked_reads())
+                    .sum();
+                engine
+                    .metrics
+                    .active
+                    .set(engine.dispatcher.queue.taken() as i64);
+                let records = engine.dispatcher.records.lock().len();
+                engine
+                    .metrics
+                    .tracked_keys
+                    .set((reads + records + engine.dispatcher.queue.tracked()) as i64);
+            })?;
         self.dispatcher.queue.register_metrics(registry)
     }
 
@@ -120,11 +134,16 @@ impl<K: Object> Engine<K> {
         let cx = Context::new(self.clone(), key.clone());
         let mut object_is_gone = false;
         let hooks = AssertUnwindSafe(self.run_hooks(&cx, &mut object_is_gone)).catch_unwind();
-        let ending = match tokio::time::timeout(self.timeout, hooks).instrument(span.clone()).await {
+        let ending = match tokio::time::timeout(self.timeout, hooks)
+            .instrument(span.clone())
+            .await
+        {
             Ok(ending) => ending.unwrap_or(Ending::Panic),
             Err(_) => Ending::Timeout,
         };
-        self.metrics.time.observe((Instant::now() - started).as_secs_f64());
+        self.metrics
+            .time
+            .observe((Instant::now() - started).as_secs_f64());
         span.in_scope(|| self.account(&ending));
         if let Ending::Conflict(error) = &ending
             && self.dispatcher.queue.failures(key) >= QUIET_CONFLICTS
@@ -138,10 +157,21 @@ impl<K: Object> Engine<K> {
             Ending::Terminal(_) => (false, None),
             _ => (false, Some("retry")),
         };
-        let report = self.explain.then(|| Box::new(Report::new(begun.trigger, &ending, self.clock.now())));
+        let report = self
+            .explain
+            .then(|| Box::new(Report::new(begun.trigger, &ending, self.clock.now())));
         let written = OWN_WRITES.with(RefCell::take);
-        self.dispatcher
-            .finish(key, Finished { succeeded, object_is_gone, reads: cx.into_reads(), written, next, report });
+        self.dispatcher.finish(
+            key,
+            Finished {
+                succeeded,
+                object_is_gone,
+                reads: cx.into_reads(),
+                written,
+                next,
+                report,
+            },
+        );
         match ending {
             Ending::Done | Ending::Terminal(_) => work.succeed(),
             Ending::Again(delay) => {
@@ -166,7 +196,11 @@ impl<K: Object> Engine<K> {
             }
             self.dispatcher.done_with_deleted(cx.key());
         }
-        match self.informer.get_fresh(cx.key(), &self.metrics.write_wait).await {
+        match self
+            .informer
+            .get_fresh(cx.key(), &self.metrics.write_wait)
+            .await
+        {
             Ok(Some(object)) => {
                 cx.see(object.clone(), true);
                 Ending::of((self.reconcile)(object, cx).await)
@@ -236,9 +270,15 @@ impl<K: Object> Running for Engine<K> {
         self.started.store(true, SeqCst);
         self.wirings.iter().cloned().for_each(AnyWiring::attach);
         self.primary.attach(&self.informer);
-        let workers = (0..self.workers).map(|_| OWN_WRITES.scope(RefCell::default(), self.clone().work()).boxed());
+        let workers = (0..self.workers).map(|_| {
+            OWN_WRITES
+                .scope(RefCell::default(), self.clone().work())
+                .boxed()
+        });
         let streams = std::mem::take(&mut *self.streams.lock());
-        let feeders = streams.into_iter().map(|keys| self.clone().forward(keys).boxed());
+        let feeders = streams
+            .into_iter()
+            .map(|keys| self.clone().forward(keys).boxed());
         let resync = (!self.resync.is_zero()).then(|| self.clone().resync().boxed());
         [workers.collect(), feeders.chain(resync).collect()]
     }

@@ -37,7 +37,8 @@ impl<K: Kind> Context<K> {
     }
 
     async fn record(&self, kind: &str, reason: &str, message: &str) {
-        let recording = Box::pin(self.try_record(kind, truncated(reason, 128), truncated(message, 1024)));
+        let recording =
+            Box::pin(self.try_record(kind, truncated(reason, 128), truncated(message, 1024)));
         match tokio::time::timeout(DEADLINE, recording).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => tracing::warn!(%error, reason, "an Event was not recorded"),
@@ -47,20 +48,36 @@ impl<K: Kind> Context<K> {
 
     async fn try_record(&self, kind: &str, reason: &str, message: &str) -> Result<()> {
         let (resource, controller, about) = (self.resource()?, &self.engine.name, self.key());
-        let uid = self.seen.lock().as_ref().and_then(|seen| seen.object.meta().uid.clone());
-        let name = child_name(about.name(), &stable_hash(&json!([uid, controller, kind, reason]).to_string(), message));
+        let uid = self
+            .seen
+            .lock()
+            .as_ref()
+            .and_then(|seen| seen.object.meta().uid.clone());
+        let name = child_name(
+            about.name(),
+            &stable_hash(&json!([uid, controller, kind, reason]).to_string(), message),
+        );
         let key = Key::new(about.namespace().unwrap_or("default"), &name);
         let (events, now) = (ApiResource::erase::<Event>(&()), Time(self.now()));
         let call = |method, key: &Key| {
             let url = format!("{}?fieldManager={controller}", object_path(&events, key)?);
-            Ok(Call::new(format!("record an Event about {about}"), method, url))
+            Ok(Call::new(
+                format!("record an Event about {about}"),
+                method,
+                url,
+            ))
         };
-        let patch = async |patch: Value| self.send::<Value>(call(Method::PATCH, &key)?.merge_patch(&patch)).await;
+        let patch = async |patch: Value| {
+            self.send::<Value>(call(Method::PATCH, &key)?.merge_patch(&patch))
+                .await
+        };
 
         // Taken out, so that after any failure the next repeat asks the server.
         let known = self.engine.events.0.lock().remove(&key);
         let repeated = match known {
-            Some(count) => patch(json!({"count": count + 1, "lastTimestamp": now})).await.map(Some),
+            Some(count) => patch(json!({"count": count + 1, "lastTimestamp": now}))
+                .await
+                .map(Some),
             None => Ok(None),
         };
         let stored = match repeated {
@@ -88,7 +105,10 @@ impl<K: Kind> Context<K> {
                     "source": {"component": controller},
                     "reportingComponent": controller,
                 });
-                match self.send(call(Method::POST, &key.sibling(""))?.json(&event)).await {
+                match self
+                    .send(call(Method::POST, &key.sibling(""))?.json(&event))
+                    .await
+                {
                     Err(error) if code(&error) == Some(409) => {
                         // A patch answers with the object, so no permission to read Events is needed.
                         let stored = patch(json!({"lastTimestamp": now})).await?;
@@ -108,5 +128,8 @@ impl<K: Kind> Context<K> {
 }
 
 fn count_of(event: &Value) -> i64 {
-    event["count"].as_i64().unwrap_or(1).min(i64::from(i32::MAX) - 1)
+    event["count"]
+        .as_i64()
+        .unwrap_or(1)
+        .min(i64::from(i32::MAX) - 1)
 }

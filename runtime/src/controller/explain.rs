@@ -36,7 +36,12 @@ impl Report {
             Ending::Panic => ("panic", None),
             Ending::Timeout => ("timeout", None),
         };
-        Self { trigger, outcome, error: error.map(|error| truncated(error, LONGEST_ERROR).into()), ended }
+        Self {
+            trigger,
+            outcome,
+            error: error.map(|error| truncated(error, LONGEST_ERROR).into()),
+            ended,
+        }
     }
 }
 
@@ -45,11 +50,19 @@ impl<K: Object> Engine<K> {
     pub(super) fn failing_keys(&self) -> Vec<String> {
         let records = self.dispatcher.records.lock();
         #[expect(clippy::disallowed_methods, reason = "it is sorted next")]
-        let reports = records.iter().filter_map(|(key, record)| Some((key, record.report.as_deref()?)));
-        let mut failing: Vec<_> = reports.filter(|(_, report)| !matches!(report.outcome, "done" | "requeue")).collect();
+        let reports = records
+            .iter()
+            .filter_map(|(key, record)| Some((key, record.report.as_deref()?)));
+        let mut failing: Vec<_> = reports
+            .filter(|(_, report)| !matches!(report.outcome, "done" | "requeue"))
+            .collect();
         failing.sort_unstable_by_key(|(key, _)| *key);
         let line = |(key, report): (_, &Report)| {
-            format!("{} {key}: {}", self.name, report.error.as_deref().unwrap_or(report.outcome))
+            format!(
+                "{} {key}: {}",
+                self.name,
+                report.error.as_deref().unwrap_or(report.outcome)
+            )
         };
         failing.into_iter().take(MOST_FAILING).map(line).collect()
     }
@@ -57,12 +70,19 @@ impl<K: Object> Engine<K> {
     pub(super) fn explanation(&self, text: &str) -> Value {
         // Keys can be printed but not parsed, so this searches, on a copy and outside every lock.
         let store = self.informer.store();
-        if let Some((_, reason)) = store.undecodable().into_iter().find(|(key, _)| key.to_string() == text) {
+        if let Some((_, reason)) = store
+            .undecodable()
+            .into_iter()
+            .find(|(key, _)| key.to_string() == text)
+        {
             return json!({"state": "undecodable", "detail": reason});
         }
         let Some(key) = store.keys().into_iter().find(|key| key.to_string() == text) else {
             let absent = "no such object is in the cache; it may be outside the controller's namespaces or selectors";
-            let detail = self.informer.health().map_or_else(|error| error.to_string(), |()| absent.to_owned());
+            let detail = self
+                .informer
+                .health()
+                .map_or_else(|error| error.to_string(), |()| absent.to_owned());
             return json!({"state": "not cached", "detail": detail});
         };
         if !self.started.load(SeqCst) {
@@ -90,15 +110,21 @@ impl<K: Object> Engine<K> {
             }
             Position::Ready | Position::Delayed(_) => ("queued", None),
         };
-        let last = record.and_then(|record| record.report.as_deref()).map(|report| {
-            json!({
-                "trigger": report.trigger.to_string(),
-                "outcome": report.outcome,
-                "error": report.error,
-                "ended": report.ended.to_string(),
-            })
-        });
-        let reads = || record.iter().flat_map(|record| record.reads.iter().flatten());
+        let last = record
+            .and_then(|record| record.report.as_deref())
+            .map(|report| {
+                json!({
+                    "trigger": report.trigger.to_string(),
+                    "outcome": report.outcome,
+                    "error": report.error,
+                    "ended": report.ended.to_string(),
+                })
+            });
+        let reads = || {
+            record
+                .iter()
+                .flat_map(|record| record.reads.iter().flatten())
+        };
         json!({
             "state": state,
             "failures": failures,

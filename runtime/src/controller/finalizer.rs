@@ -21,7 +21,11 @@ struct Finalizer<K: Kind> {
 }
 
 pub(super) fn guard<K: Kind>(name: &str, reconcile: Hook<K>, cleanup: Hook<K>) -> Hook<K> {
-    let finalizer = Arc::new(Finalizer { name: name.to_owned(), reconcile, cleanup });
+    let finalizer = Arc::new(Finalizer {
+        name: name.to_owned(),
+        reconcile,
+        cleanup,
+    });
     Arc::new(move |object, cx| finalizer.clone().run(object, cx).boxed())
 }
 
@@ -30,11 +34,16 @@ impl<K: Kind> Finalizer<K> {
         if !object.is_terminating() && !object.finalizers().contains(&self.name) {
             self.set(cx, true).await?;
             // The hooks get the object as the cache gives it: transformed, and with the finalizer.
-            let Some(reloaded) = cx.reload().await? else { return Ok(Action::done()) };
+            let Some(reloaded) = cx.reload().await? else {
+                return Ok(Action::done());
+            };
             cx.see(reloaded.clone(), true);
             object = reloaded;
         }
-        match (object.finalizers().contains(&self.name), object.is_terminating()) {
+        match (
+            object.finalizers().contains(&self.name),
+            object.is_terminating(),
+        ) {
             (true, false) => (self.reconcile)(object, cx).await,
             (true, true) => {
                 let action = (self.cleanup)(object, cx).await?;
@@ -56,7 +65,9 @@ impl<K: Kind> Finalizer<K> {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
                 result => return result,
             }
-            let Some(reloaded) = cx.reload().await? else { return Ok(()) };
+            let Some(reloaded) = cx.reload().await? else {
+                return Ok(());
+            };
             cx.see(reloaded, true);
         }
         self.set(cx, false).await
@@ -70,6 +81,11 @@ impl<K: Kind> Finalizer<K> {
         };
         names.retain(|name| *name != self.name);
         names.extend(present.then(|| self.name.clone()));
-        cx.patch_own("change the finalizers", "", json!({"metadata": {"finalizers": names}})).await
+        cx.patch_own(
+            "change the finalizers",
+            "",
+            json!({"metadata": {"finalizers": names}}),
+        )
+        .await
     }
 }

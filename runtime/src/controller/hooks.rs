@@ -25,7 +25,9 @@ impl Action {
 
     /// Run again after `delay`, or sooner if something changes. From a cleanup this means "not yet".
     pub const fn requeue_after(delay: Duration) -> Self {
-        Self { again_after: Some(delay) }
+        Self {
+            again_after: Some(delay),
+        }
     }
 }
 
@@ -78,12 +80,16 @@ pub trait Reconciler: Reconcile<Self::Kind> + Sized {
     fn wire(&self, controller: Controller<Self>) -> Controller<Self>;
 }
 
-pub(super) type Hook<K> = Arc<dyn for<'a> Fn(Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome> + Send + Sync>;
+pub(super) type Hook<K> =
+    Arc<dyn for<'a> Fn(Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome> + Send + Sync>;
 
 type Method<R, K> = for<'a> fn(Arc<R>, Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome>;
 
 /// Erases the reconciler's type, so that the engine is compiled once for each kind.
-pub(super) fn hook<R: Send + Sync + 'static, K: Object>(reconciler: &Arc<R>, call: Method<R, K>) -> Hook<K> {
+pub(super) fn hook<R: Send + Sync + 'static, K: Object>(
+    reconciler: &Arc<R>,
+    call: Method<R, K>,
+) -> Hook<K> {
     let reconciler = reconciler.clone();
     Arc::new(move |object, cx| call(reconciler.clone(), object, cx))
 }

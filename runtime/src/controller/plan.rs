@@ -38,7 +38,11 @@ pub(crate) struct Grant {
 impl Grant {
     pub(super) fn new(resource: &ApiResource, namespaces: &[String], verbs: &[&str]) -> Self {
         let verbs = verbs.iter().map(|&verb| verb.to_owned()).collect();
-        Self { resource: resource.clone(), namespaces: namespaces.to_vec(), verbs }
+        Self {
+            resource: resource.clone(),
+            namespaces: namespaces.to_vec(),
+            verbs,
+        }
     }
 }
 
@@ -108,16 +112,23 @@ impl<K: Object> Plan<K> {
     }
 
     pub(super) fn declare<T: Object>(&mut self) -> &mut Declaration<K, T> {
-        let known = self.declarations.iter().position(|known| (&**known as &dyn Any).is::<Declaration<K, T>>());
+        let known = self
+            .declarations
+            .iter()
+            .position(|known| (&**known as &dyn Any).is::<Declaration<K, T>>());
         let at = known.unwrap_or_else(|| {
             self.declarations.push(Box::new(Declaration::<K, T>::new()));
             self.declarations.len() - 1
         });
-        (&mut *self.declarations[at] as &mut dyn Any).downcast_mut().expect("it was found or made by its type")
+        (&mut *self.declarations[at] as &mut dyn Any)
+            .downcast_mut()
+            .expect("it was found or made by its type")
     }
 
     fn own(&self) -> &Declaration<K, K> {
-        (&*self.declarations[0] as &dyn Any).downcast_ref().expect("the reconciled kind is declared first")
+        (&*self.declarations[0] as &dyn Any)
+            .downcast_ref()
+            .expect("the reconciled kind is declared first")
     }
 
     fn check(&self) -> Result<()> {
@@ -140,12 +151,21 @@ impl<K: Object> Plan<K> {
     }
 
     fn collect_grants(&self) -> Result<Vec<Grant>> {
-        let cached = self.declarations.iter().filter_map(|declaration| declaration.grant(&self.namespaces).transpose());
+        let cached = self
+            .declarations
+            .iter()
+            .filter_map(|declaration| declaration.grant(&self.namespaces).transpose());
         let mut grants = cached.collect::<Result<Vec<_>>>()?;
         let caches = grants.clone();
         for (write, follows) in &self.writes {
-            let mut cached = caches.iter().filter(|cache| same_resource(&cache.resource, &write.resource)).peekable();
-            let placed = |namespaces: &Vec<String>| Grant { namespaces: namespaces.clone(), ..write.clone() };
+            let mut cached = caches
+                .iter()
+                .filter(|cache| same_resource(&cache.resource, &write.resource))
+                .peekable();
+            let placed = |namespaces: &Vec<String>| Grant {
+                namespaces: namespaces.clone(),
+                ..write.clone()
+            };
             match (follows, cached.peek()) {
                 (false, _) => grants.push(write.clone()),
                 (true, None) => grants.push(placed(&self.namespaces)),
@@ -157,11 +177,17 @@ impl<K: Object> Plan<K> {
             verbs.extend(self.finalizer.as_ref().map(|_| "patch"));
             // Some clusters ask for this before a child may block its owner's deletion.
             verbs.extend(
-                self.declarations.iter().any(|declaration| declaration.is_owned()).then_some("update finalizers"),
+                self.declarations
+                    .iter()
+                    .any(|declaration| declaration.is_owned())
+                    .then_some("update finalizers"),
             );
             grants.push(Grant::new(&scope.resource, &scope.namespaces, &verbs));
-            let namespaces =
-                if scope.namespaced == Some(false) { vec!["default".to_owned()] } else { scope.namespaces };
+            let namespaces = if scope.namespaced == Some(false) {
+                vec!["default".to_owned()]
+            } else {
+                scope.namespaces
+            };
             let events = ApiResource::erase::<k8s_openapi::api::core::v1::Event>(&());
             grants.push(Grant::new(&events, &namespaces, &["create", "patch"]));
         }
@@ -174,12 +200,23 @@ impl<K: Object> Plan<K> {
         let (factory, metrics) = (environment.factory, Metrics::new(&self.name, self.workers));
         let informer = self.own().recipe()?.informer(&self.namespaces, factory)?;
         let dispatcher = Arc::new(Dispatcher::new(WorkQueue::new(&self.name, self.retry)));
-        let (namespaces, scope, reconciled) = (&self.namespaces, scope_of(&informer), informer.store());
-        let site = Site { factory, namespaces, scope, reconciled, dispatcher: &dispatcher };
-        let wirings =
-            self.declarations.into_iter().map(|declaration| declaration.connect(&site)).collect::<Result<_>>()?;
+        let (namespaces, scope, reconciled) =
+            (&self.namespaces, scope_of(&informer), informer.store());
+        let site = Site {
+            factory,
+            namespaces,
+            scope,
+            reconciled,
+            dispatcher: &dispatcher,
+        };
+        let wirings = self
+            .declarations
+            .into_iter()
+            .map(|declaration| declaration.connect(&site))
+            .collect::<Result<_>>()?;
         let keep_deleted = self.on_deleted.is_some();
-        let can_strand = self.finalizer.is_some() && scope.is_some_and(|scope| scope.has_selector());
+        let can_strand =
+            self.finalizer.is_some() && scope.is_some_and(|scope| scope.has_selector());
         let engine = Arc::new(Engine {
             primary: Arc::new(Primary {
                 dispatcher: dispatcher.clone(),
@@ -216,11 +253,15 @@ fn named(name: &str, error: &Error) -> Error {
 
 impl<K: Object> Blueprint for Plan<K> {
     fn grants(&self) -> Result<Vec<Grant>> {
-        self.check().and_then(|()| self.collect_grants()).map_err(|error| named(&self.name, &error))
+        self.check()
+            .and_then(|()| self.collect_grants())
+            .map_err(|error| named(&self.name, &error))
     }
 
     fn connect(self: Box<Self>, environment: &Environment<'_>) -> Result<Arc<dyn Running>> {
         let name = self.name.clone();
-        Ok(self.build(environment).map_err(|error| named(&name, &error))?)
+        Ok(self
+            .build(environment)
+            .map_err(|error| named(&name, &error))?)
     }
 }

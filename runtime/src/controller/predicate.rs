@@ -35,7 +35,9 @@ impl<K: Object> Predicate<K> {
 impl<K: Resource + Send + Sync + 'static> Predicate<K> {
     /// Passes changes of the spec. For a kind without a generation, such as ConfigMap, it passes everything.
     pub fn generation() -> Self {
-        Self::new(|old, new| new.meta().generation.is_none() || old.meta().generation != new.meta().generation)
+        Self::new(|old, new| {
+            new.meta().generation.is_none() || old.meta().generation != new.meta().generation
+        })
     }
 
     /// Passes changes of the labels.
@@ -51,7 +53,9 @@ impl<K: Resource + Send + Sync + 'static> Predicate<K> {
 
 /// Without a predicate nothing is decoded.
 pub(super) fn passes<K: Object>(predicate: Option<&Predicate<K>>, notice: &Notice<'_, K>) -> bool {
-    let (Some(predicate), Effect::Updated(..)) = (predicate, &notice.change.effect) else { return true };
+    let (Some(predicate), Effect::Updated(..)) = (predicate, &notice.change.effect) else {
+        return true;
+    };
     notice.before().zip(notice.after()).is_none_or(|(old, new)| {
         contain(|| old.is_terminating() != new.is_terminating() || (predicate.0)(old, new)).unwrap_or_else(|| {
             tracing::error!(key = %notice.change.key, "a predicate panicked; the update passes");

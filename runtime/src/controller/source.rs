@@ -24,7 +24,9 @@ pub(super) trait Recipe<T: Object>: Any + Send {
 
 impl<T: Kind> Recipe<T> for Watch<T> {
     fn scope(&self, namespaces: &[String]) -> Result<Option<Scope>> {
-        Ok(Some(Watch::scope(&self.clone().default_namespaces(namespaces))?.clone()))
+        Ok(Some(
+            Watch::scope(&self.clone().default_namespaces(namespaces))?.clone(),
+        ))
     }
 
     fn informer(&self, namespaces: &[String], factory: &InformerFactory) -> Result<Informer<T>> {
@@ -45,7 +47,10 @@ impl<T: Object> Recipe<T> for Informer<T> {
                 self.name()
             )));
         }
-        factory.set().add(self, factory.registry()).map(|()| self.clone())
+        factory
+            .set()
+            .add(self, factory.registry())
+            .map(|()| self.clone())
     }
 }
 

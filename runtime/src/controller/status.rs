@@ -33,7 +33,8 @@ impl<K: Kind + Serialize> Context<K> {
         if patch.is_empty() {
             Ok(())
         } else {
-            self.patch_own("set the status", "/status", json!({"status": patch})).await
+            self.patch_own("set the status", "/status", json!({"status": patch}))
+                .await
         }
     }
 
@@ -46,19 +47,27 @@ impl<K: Kind + Serialize> Context<K> {
         reason: &str,
         message: impl AsRef<str>,
     ) -> Condition {
-        let status = status.into().map_or("Unknown", |status| if status { "True" } else { "False" });
+        let status = status
+            .into()
+            .map_or("Unknown", |status| if status { "True" } else { "False" });
         let stored = self.status().unwrap_or_default();
         let mut conditions = stored["conditions"].as_array().into_iter().flatten();
-        let same = conditions.find(|condition| condition["type"] == kind && condition["status"] == status);
-        let since = same.and_then(|condition| Time::deserialize(&condition["lastTransitionTime"]).ok());
+        let same =
+            conditions.find(|condition| condition["type"] == kind && condition["status"] == status);
+        let since =
+            same.and_then(|condition| Time::deserialize(&condition["lastTransitionTime"]).ok());
         Condition {
             type_: kind.to_owned(),
             status: status.to_owned(),
             reason: reason.to_owned(),
             message: truncated(message.as_ref(), LONGEST_MESSAGE).to_owned(),
-            observed_generation: self.subject().ok().and_then(|object| object.meta().generation),
-            last_transition_time: since
-                .unwrap_or_else(|| Time(Timestamp::from_second(self.now().as_second()).unwrap_or_default())),
+            observed_generation: self
+                .subject()
+                .ok()
+                .and_then(|object| object.meta().generation),
+            last_transition_time: since.unwrap_or_else(|| {
+                Time(Timestamp::from_second(self.now().as_second()).unwrap_or_default())
+            }),
         }
     }
 
@@ -66,25 +75,42 @@ impl<K: Kind + Serialize> Context<K> {
     fn status(&self) -> Result<Arc<Value>> {
         let subject = self.subject()?;
         let mut seen = self.seen.lock();
-        let Some(seen) = &mut *seen else { return Ok(Arc::default()) };
+        let Some(seen) = &mut *seen else {
+            return Ok(Arc::default());
+        };
         if let Some(status) = &seen.status {
             return Ok(status.clone());
         }
-        let latest = seen.written.as_ref().and_then(|reply| K::deserialize(reply).ok());
+        let latest = seen
+            .written
+            .as_ref()
+            .and_then(|reply| K::deserialize(reply).ok());
         let mut object = to_json("the object", latest.as_ref().unwrap_or(&subject))?;
-        Ok(seen.status.insert(Arc::new(object.get_mut("status").map(Value::take).unwrap_or_default())).clone())
+        Ok(seen
+            .status
+            .insert(Arc::new(
+                object
+                    .get_mut("status")
+                    .map(Value::take)
+                    .unwrap_or_default(),
+            ))
+            .clone())
     }
 }
 
 /// The merge patch from `old` to `new`, where null and absent are the same.
 fn difference(old: &Map<String, Value>, new: Map<String, Value>) -> Map<String, Value> {
-    let removed = old.iter().filter(|(field, value)| !value.is_null() && !new.contains_key(*field));
-    let mut patch: Map<_, _> = removed.map(|(field, _)| (field.clone(), Value::Null)).collect();
+    let removed = old
+        .iter()
+        .filter(|(field, value)| !value.is_null() && !new.contains_key(*field));
+    let mut patch: Map<_, _> = removed
+        .map(|(field, _)| (field.clone(), Value::Null))
+        .collect();
     for (field, value) in new {
         let change = match (old.get(&field).unwrap_or(&Value::Null), value) {
-            (Value::Object(old), Value::Object(new)) => {
-                Some(difference(old, new)).filter(|inner| !inner.is_empty()).map(Value::Object)
-            }
+            (Value::Object(old), Value::Object(new)) => Some(difference(old, new))
+                .filter(|inner| !inner.is_empty())
+                .map(Value::Object),
             (old, new) => (*old != new).then_some(new),
         };
         patch.extend(change.map(|change| (field, change)));

@@ -55,10 +55,14 @@ impl<K: Object> Listener<K> for Primary<K> {
         let (key, stamp) = (notice.change.key.clone(), Some(notice.change.stamp));
         match &notice.change.effect {
             Effect::Deleted { last, missed, .. } => {
-                if self.can_strand && !missed && notice.before().is_some_and(|last| !last.is_terminating()) {
+                if self.can_strand
+                    && !missed
+                    && notice.before().is_some_and(|last| !last.is_terminating())
+                {
                     tracing::warn!(%key, "the object left the selector with our finalizer; it cannot be deleted until it matches again");
                 }
-                self.dispatcher.deleted(key, self.keep_deleted.then(|| last.clone()));
+                self.dispatcher
+                    .deleted(key, self.keep_deleted.then(|| last.clone()));
             }
             Effect::Added(_) => self.dispatcher.wake(key, Trigger::Plain("created"), stamp),
             Effect::Updated(..) if passes(self.predicate.as_ref(), notice) => {
@@ -70,7 +74,8 @@ impl<K: Object> Listener<K> for Primary<K> {
 
     fn turned(&self, key: &K::Key, mended: bool) {
         if mended {
-            self.dispatcher.wake(key.clone(), Trigger::Plain("mended"), None);
+            self.dispatcher
+                .wake(key.clone(), Trigger::Plain("mended"), None);
         }
     }
 }
@@ -104,7 +109,11 @@ impl<K: Object, T: Object> Wiring<K, T> {
 impl<K: Object, T: Object> Listener<T> for Wiring<K, T> {
     fn notify(&self, notice: &Notice<'_, T>) {
         let (cause, stamp) = (&notice.change.key, Some(notice.change.stamp));
-        for route in self.routes.iter().filter(|route| passes(route.predicate.as_ref(), notice)) {
+        for route in self
+            .routes
+            .iter()
+            .filter(|route| passes(route.predicate.as_ref(), notice))
+        {
             let map = |object| {
                 contain(|| (route.mapper)(object, &self.reconciled)).unwrap_or_else(|| {
                     tracing::error!(kind = self.informer.name(), key = %notice.change.key, "a mapper panicked");
@@ -117,7 +126,11 @@ impl<K: Object, T: Object> Listener<T> for Wiring<K, T> {
             self.wake(route.how, keys, cause, stamp);
         }
         let mut readers = Vec::new();
-        self.tracker.readers(notice, || passes(self.read_predicate.as_ref(), notice), &mut readers);
+        self.tracker.readers(
+            notice,
+            || passes(self.read_predicate.as_ref(), notice),
+            &mut readers,
+        );
         self.wake("read", readers, cause, stamp);
     }
 
@@ -137,7 +150,11 @@ pub(super) trait AnyWiring<K: Object>: Any + Send + Sync {
 
     fn track_child(&self, reader: K::Key, key: &Key) -> Option<Read>;
 
-    fn child<'a>(&'a self, key: &'a Key, waited: &'a Histogram) -> BoxFuture<'a, Result<Option<ObjectMeta>>>;
+    fn child<'a>(
+        &'a self,
+        key: &'a Key,
+        waited: &'a Histogram,
+    ) -> BoxFuture<'a, Result<Option<ObjectMeta>>>;
 }
 
 /// A kind that is owned is a Kubernetes kind, but that is not in the bounds here.
@@ -156,17 +173,28 @@ impl<K: Object, T: Object> AnyWiring<K> for Wiring<K, T> {
 
     fn owns(&self, resource: &ApiResource) -> bool {
         self.child_meta.is_some()
-            && scope_of(&self.informer).is_some_and(|scope| same_resource(&scope.resource, resource))
+            && scope_of(&self.informer)
+                .is_some_and(|scope| same_resource(&scope.resource, resource))
     }
 
     fn track_child(&self, reader: K::Key, key: &Key) -> Option<Read> {
         Some(self.tracker.track_key(reader, as_key_of::<T>(key)?.clone()))
     }
 
-    fn child<'a>(&'a self, key: &'a Key, waited: &'a Histogram) -> BoxFuture<'a, Result<Option<ObjectMeta>>> {
+    fn child<'a>(
+        &'a self,
+        key: &'a Key,
+        waited: &'a Histogram,
+    ) -> BoxFuture<'a, Result<Option<ObjectMeta>>> {
         async move {
-            let Some((key, meta)) = as_key_of::<T>(key).zip(self.child_meta) else { return Ok(None) };
-            Ok(self.informer.get_fresh(key, waited).await?.map(|child| meta(&child).clone()))
+            let Some((key, meta)) = as_key_of::<T>(key).zip(self.child_meta) else {
+                return Ok(None);
+            };
+            Ok(self
+                .informer
+                .get_fresh(key, waited)
+                .await?
+                .map(|child| meta(&child).clone()))
         }
         .boxed()
     }

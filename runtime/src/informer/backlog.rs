@@ -34,7 +34,12 @@ pub(super) struct Backlog<Key, V> {
 
 impl<Key: Clone + Eq + Hash, V> Backlog<Key, V> {
     pub(super) fn new() -> Self {
-        Self { plain: VecDeque::new(), merged: HashMap::new(), turns: BTreeMap::new(), serial: 0 }
+        Self {
+            plain: VecDeque::new(),
+            merged: HashMap::new(),
+            turns: BTreeMap::new(),
+            serial: 0,
+        }
     }
 
     pub(super) fn push(&mut self, key: &Key, item: Item<V>) {
@@ -44,7 +49,11 @@ impl<Key: Clone + Eq + Hash, V> Backlog<Key, V> {
         let merged = self.merged.entry(key.clone()).or_insert_with(|| {
             self.serial += 1;
             self.turns.insert(self.serial, key.clone());
-            Merged { turn: self.serial, deleted: None, latest: None }
+            Merged {
+                turn: self.serial,
+                deleted: None,
+                latest: None,
+            }
         });
         merged.latest = match (merged.latest.take(), item) {
             (Some(Item::Added(_)), Item::Deleted(..)) => None,
@@ -66,7 +75,11 @@ impl<Key: Clone + Eq + Hash, V> Backlog<Key, V> {
     pub(super) fn pop(&mut self) -> Option<Item<V>> {
         if self.plain.is_empty() {
             let merged = self.merged.remove(&self.turns.pop_first()?.1)?;
-            self.plain.extend(merged.deleted.map(|(last, missed)| Item::Deleted(last, missed)));
+            self.plain.extend(
+                merged
+                    .deleted
+                    .map(|(last, missed)| Item::Deleted(last, missed)),
+            );
             self.plain.extend(merged.latest);
             if self.merged.is_empty() {
                 self.merged.shrink_to_fit();

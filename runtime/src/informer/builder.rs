@@ -41,7 +41,10 @@ impl<K: Object> InformerBuilder<K> {
     /// Changes each object before it is cached, usually to drop what nobody reads. It must leave the key alone.
     /// If it panics, that object is set aside like one that does not decode.
     pub fn transform(self, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
-        Self { transform: Some(Arc::new(transform)), ..self }
+        Self {
+            transform: Some(Arc::new(transform)),
+            ..self
+        }
     }
 
     /// Keeps each object compressed, and decodes it on every read. What the type does not serialize is lost.
@@ -50,7 +53,10 @@ impl<K: Object> InformerBuilder<K> {
     where
         K: serde::Serialize + serde::de::DeserializeOwned,
     {
-        Self { codec: Codec::packed(), ..self }
+        Self {
+            codec: Codec::packed(),
+            ..self
+        }
     }
 
     /// Makes the informer. It does nothing until it is [run](Informer::run).

@@ -52,7 +52,12 @@ impl<K: Object> DeltaFifo<K> {
         self.0.push((part, version, delta));
     }
 
-    pub(super) fn apply(self, state: &mut State<K>, codec: &Codec<K>, changes: &mut Changes<'_, K>) {
+    pub(super) fn apply(
+        self,
+        state: &mut State<K>,
+        codec: &Codec<K>,
+        changes: &mut Changes<'_, K>,
+    ) {
         let put = |state: &mut State<K>, key, staged, changes: &mut Changes<'_, K>| match staged {
             Staged::Stored(entry) => state.put(key, entry, codec, changes),
             Staged::Aside(aside) => state.put_aside(key, *aside, changes),
@@ -63,16 +68,28 @@ impl<K: Object> DeltaFifo<K> {
                 Delta::Put(key, staged) => put(state, key, staged, changes),
                 Delta::Deleted(key, last) => state.remove(&key, last, false, changes),
                 Delta::Bookmark => {}
-                Delta::Replaced(Listing { number, mut changed, mut unchanged }) => {
+                Delta::Replaced(Listing {
+                    number,
+                    mut changed,
+                    mut unchanged,
+                }) => {
                     unchanged.sort_unstable();
                     changed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
                     let listed = |key: &K::Key| {
-                        unchanged.binary_search(key).is_ok() || changed.binary_search_by(|new| new.0.cmp(key)).is_ok()
+                        unchanged.binary_search(key).is_ok()
+                            || changed.binary_search_by(|new| new.0.cmp(key)).is_ok()
                     };
-                    state.unlisted(part, listed).iter().for_each(|key| state.remove(key, None, true, changes));
+                    state
+                        .unlisted(part, listed)
+                        .iter()
+                        .for_each(|key| state.remove(key, None, true, changes));
                     // Growing step by step would keep two tables alive at the peak.
-                    state.entries.reserve(changed.len().saturating_sub(state.entries.len()));
-                    changed.into_iter().for_each(|(key, staged)| put(state, key, staged, changes));
+                    state
+                        .entries
+                        .reserve(changed.len().saturating_sub(state.entries.len()));
+                    changed
+                        .into_iter()
+                        .for_each(|(key, staged)| put(state, key, staged, changes));
                     list = number;
                 }
             }
@@ -102,15 +119,33 @@ mod tests {
     #[test]
     fn an_addition_still_in_the_fifo_is_deleted_by_a_list_that_omits_it() {
         let store = Store::new(2, Codec(None), |object| object);
-        let put = |part, n| Delta::Put(n, Staged::Stored(store.prepare(&n, Stamp::new(None, "1"), part, Number(n))));
+        let put = |part, n| {
+            Delta::Put(
+                n,
+                Staged::Stored(store.prepare(&n, Stamp::new(None, "1"), part, Number(n))),
+            )
+        };
         let mut fifo = DeltaFifo::new();
         fifo.push(0, "1".into(), put(0, 1));
         fifo.push(1, "1".into(), put(1, 2));
-        fifo.push(0, "2".into(), Delta::Replaced(Listing { number: 1, changed: vec![], unchanged: vec![] }));
+        fifo.push(
+            0,
+            "2".into(),
+            Delta::Replaced(Listing {
+                number: 1,
+                changed: vec![],
+                unchanged: vec![],
+            }),
+        );
 
         let mut changes = Vec::new();
-        fifo.apply(&mut store.write(), store.codec(), &mut |change| changes.push(change));
+        fifo.apply(&mut store.write(), store.codec(), &mut |change| {
+            changes.push(change)
+        });
         assert_eq!(store.keys(), [2], "the other source keeps its object");
-        assert!(matches!(changes[2].effect, Effect::Deleted { missed: true, .. }));
+        assert!(matches!(
+            changes[2].effect,
+            Effect::Deleted { missed: true, .. }
+        ));
     }
 }

@@ -23,7 +23,11 @@ pub(crate) enum Target<'a, K: Object> {
 
 pub(crate) trait Barrier<K: Object>: Any + Send + Sync {
     /// What a read that begins now must wait for. Fails if the cache cannot answer for `target` at all.
-    fn pending(&self, informer: &Informer<K>, target: Target<'_, K>) -> Result<Option<Box<dyn Pending<K>>>>;
+    fn pending(
+        &self,
+        informer: &Informer<K>,
+        target: Target<'_, K>,
+    ) -> Result<Option<Box<dyn Pending<K>>>>;
 }
 
 #[async_trait]
@@ -37,7 +41,11 @@ pub(crate) trait Pending<K: Object>: Send + Sync {
 
 impl<K: Object> Informer<K> {
     /// `waited` is told how long a read waited, if it had to.
-    pub(crate) async fn get_fresh(&self, key: &K::Key, waited: &Histogram) -> Result<Option<Arc<K>>> {
+    pub(crate) async fn get_fresh(
+        &self,
+        key: &K::Key,
+        waited: &Histogram,
+    ) -> Result<Option<Arc<K>>> {
         let found = |state: &State<K>| match state.set_aside.get(key) {
             Some(aside) => Err(aside.reason.clone()),
             None => Ok(state.entries.get(key).map(|entry| entry.value.clone())),
@@ -46,18 +54,27 @@ impl<K: Object> Informer<K> {
             Ok(value) => Ok(value.map(|value| self.store().codec().decode(&value))),
             Err(reason) => Err(Error::new(
                 ErrorKind::Undecodable,
-                format!("{} {key} is set aside: {reason}; mend the object or its Rust type", self.name()),
+                format!(
+                    "{} {key} is set aside: {reason}; mend the object or its Rust type",
+                    self.name()
+                ),
             )),
         }
     }
 
-    pub(crate) async fn list_fresh(&self, query: &Query<K>, waited: &Histogram) -> Result<Vec<Arc<K>>> {
+    pub(crate) async fn list_fresh(
+        &self,
+        query: &Query<K>,
+        waited: &Histogram,
+    ) -> Result<Vec<Arc<K>>> {
         // Decoding a large packed store takes seconds, and the lease must be renewed meanwhile.
         while !self.store().index_batch(query) {
             yield_now().await;
         }
         let target = Target::Region(query.region.as_deref());
-        let candidates = self.read_fresh(target, waited, |state| state.candidates(query)).await?;
+        let candidates = self
+            .read_fresh(target, waited, |state| state.candidates(query))
+            .await?;
         let mut found = Vec::new();
         for (number, batch) in candidates.chunks(BATCH).enumerate() {
             if number > 0 && self.store().codec().0.is_some() {
@@ -69,7 +86,12 @@ impl<K: Object> Informer<K> {
     }
 
     fn lists_done(&self) -> Vec<u64> {
-        self.store().read().progress.iter().map(|progress| progress.list).collect()
+        self.store()
+            .read()
+            .progress
+            .iter()
+            .map(|progress| progress.list)
+            .collect()
     }
 
     async fn read_fresh<T>(
@@ -82,7 +104,9 @@ impl<K: Object> Informer<K> {
             Some(barrier) => barrier.pending(self, target)?,
             None => None,
         };
-        let Some(mut pending) = pending else { return Ok(read(&self.store().read())) };
+        let Some(mut pending) = pending else {
+            return Ok(read(&self.store().read()));
+        };
         let (begun, lists) = (Instant::now(), self.lists_done());
         let wait = async {
             pending.settle(self).await?;
@@ -99,7 +123,11 @@ impl<K: Object> Informer<K> {
         result.unwrap_or_else(|_| {
             // The watch may be dead without knowing it, and a list meets every expectation. But if a list is what
             // held the watch up, asking for another could keep it from ever running.
-            if lists.into_iter().enumerate().all(|(part, done)| self.lists_begun(part) == done) {
+            if lists
+                .into_iter()
+                .enumerate()
+                .all(|(part, done)| self.lists_begun(part) == done)
+            {
                 self.request_list();
             }
             let (name, seconds) = (self.name(), DEADLINE.as_secs());

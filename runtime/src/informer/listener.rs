@@ -32,7 +32,9 @@ impl<K: Object> Notice<'_, K> {
 
     pub(crate) fn after(&self) -> Option<&K> {
         match &self.change.effect {
-            Effect::Added(new) | Effect::Updated(_, new) => Some(self.new.get_or_init(|| self.codec.decode(new))),
+            Effect::Added(new) | Effect::Updated(_, new) => {
+                Some(self.new.get_or_init(|| self.codec.decode(new)))
+            }
             Effect::Deleted { .. } => None,
         }
     }
@@ -40,7 +42,10 @@ impl<K: Object> Notice<'_, K> {
     /// Every state that somebody may have seen or be told of.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &K> {
         let other = match &self.change.effect {
-            Effect::Deleted { cached: Some(cached), .. } => Some(&**self.new.get_or_init(|| self.codec.decode(cached))),
+            Effect::Deleted {
+                cached: Some(cached),
+                ..
+            } => Some(&**self.new.get_or_init(|| self.codec.decode(cached))),
             _ => self.after(),
         };
         self.before().into_iter().chain(other)
@@ -90,7 +95,12 @@ impl<K: Object> Shared<K> {
         let turned = std::mem::take(&mut state.turned);
         drop(state);
         for change in changes {
-            let notice = Notice { change: &change, codec, old: OnceCell::new(), new: OnceCell::new() };
+            let notice = Notice {
+                change: &change,
+                codec,
+                old: OnceCell::new(),
+                new: OnceCell::new(),
+            };
             for listener in &listeners {
                 if contain(|| listener.notify(&notice)).is_none() {
                     tracing::error!(informer = self.name, key = %change.key, "a listener panicked on a change");
@@ -98,7 +108,9 @@ impl<K: Object> Shared<K> {
             }
         }
         for (key, mended) in turned {
-            listeners.iter().for_each(|listener| listener.turned(&key, mended));
+            listeners
+                .iter()
+                .for_each(|listener| listener.turned(&key, mended));
         }
         drop(registered);
         self.applied.raise();

@@ -37,9 +37,18 @@ impl Metrics {
         let mut group = Group::new(&[("informer", name)]);
         Self {
             objects: group.gauge("trimtab_informer_objects", "Objects in the cache."),
-            synced: group.gauge("trimtab_informer_synced", "1 if the cache has a complete list and is not refused."),
-            undecodable: group.gauge("trimtab_informer_undecodable_objects", "Objects that are set aside."),
-            silence: group.seconds("trimtab_informer_last_heard_seconds", "Time since the source was last heard."),
+            synced: group.gauge(
+                "trimtab_informer_synced",
+                "1 if the cache has a complete list and is not refused.",
+            ),
+            undecodable: group.gauge(
+                "trimtab_informer_undecodable_objects",
+                "Objects that are set aside.",
+            ),
+            silence: group.seconds(
+                "trimtab_informer_last_heard_seconds",
+                "Time since the source was last heard.",
+            ),
             lists: group.counters(
                 "trimtab_informer_lists_total",
                 "Lists begun.",

@@ -37,7 +37,9 @@ pub(crate) use self::{
     listener::{Listener, Notice},
     set::{AnyInformer, InformerSet},
 };
-use self::{fifo::DeltaFifo, listener::Listeners, metrics::Metrics, part::Part, reflector::Reflector};
+use self::{
+    fifo::DeltaFifo, listener::Listeners, metrics::Metrics, part::Part, reflector::Reflector,
+};
 use crate::{
     clock::Clock,
     error::{Error, ErrorKind},
@@ -104,7 +106,10 @@ impl<K: Object> Informer<K> {
         let reflectors = (0..shared.parts.len()).map(|id| Reflector::new(shared, id, &clock).run());
         let drain = async {
             loop {
-                shared.pushed.wait_until(|| !shared.fifo.lock().is_empty()).await;
+                shared
+                    .pushed
+                    .wait_until(|| !shared.fifo.lock().is_empty())
+                    .await;
                 shared.drain();
             }
         };
@@ -123,7 +128,17 @@ impl<K: Object> Informer<K> {
 
     /// Waits until the store holds a complete list.
     pub async fn synced(&self) {
-        self.0.applied.wait_until(|| self.0.store.read().progress.iter().all(|progress| progress.list > 0)).await;
+        self.0
+            .applied
+            .wait_until(|| {
+                self.0
+                    .store
+                    .read()
+                    .progress
+                    .iter()
+                    .all(|progress| progress.list > 0)
+            })
+            .await;
     }
 
     /// Fails, with the cause, while the store has no complete list or the source refuses to be followed.
@@ -131,11 +146,16 @@ impl<K: Object> Informer<K> {
         let progress = self.0.store.read().progress.clone();
         for (part, progress) in self.0.parts.iter().zip(progress) {
             let cause = match part.error() {
-                Some(error) if progress.list == 0 || error.remedy == Remedy::Refused => error.to_string(),
+                Some(error) if progress.list == 0 || error.remedy == Remedy::Refused => {
+                    error.to_string()
+                }
                 None if progress.list == 0 => "the first list is not complete".to_owned(),
                 _ => continue,
             };
-            return Err(Error::new(ErrorKind::NotSynced, format!("{} is not synced: {cause}", self.name())));
+            return Err(Error::new(
+                ErrorKind::NotSynced,
+                format!("{} is not synced: {cause}", self.name()),
+            ));
         }
         Ok(())
     }
@@ -143,15 +163,28 @@ impl<K: Object> Informer<K> {
     /// Exports the `trimtab_informer_*` metrics. A factory or a manager does this for its own informers.
     pub fn register_metrics(&self, registry: &Registry) -> Result<(), Error> {
         let shared = Arc::downgrade(&self.0);
-        self.0.metrics.group.register(registry, &format!("the informer {:?}", self.name()), move || {
-            let Some(informer) = shared.upgrade().map(Informer) else { return };
-            let (metrics, parts) = (&informer.0.metrics, &informer.0.parts);
-            metrics.synced.set(informer.health().is_ok().into());
-            metrics.silence.set(parts.iter().map(Part::silence).max().unwrap_or_default().as_secs_f64());
-            let state = informer.store().read();
-            metrics.objects.set(state.entries.len() as i64);
-            metrics.undecodable.set(state.set_aside.len() as i64);
-        })
+        self.0.metrics.group.register(
+            registry,
+            &format!("the informer {:?}", self.name()),
+            move || {
+                let Some(informer) = shared.upgrade().map(Informer) else {
+                    return;
+                };
+                let (metrics, parts) = (&informer.0.metrics, &informer.0.parts);
+                metrics.synced.set(informer.health().is_ok().into());
+                metrics.silence.set(
+                    parts
+                        .iter()
+                        .map(Part::silence)
+                        .max()
+                        .unwrap_or_default()
+                        .as_secs_f64(),
+                );
+                let state = informer.store().read();
+                metrics.objects.set(state.entries.len() as i64);
+                metrics.undecodable.set(state.set_aside.len() as i64);
+            },
+        )
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -181,15 +214,21 @@ impl<K: Object> Informer<K> {
 
 impl<K: Object> Shared<K> {
     async fn has_room(&self) {
-        self.applied.wait_until(|| !self.fifo.lock().is_full()).await;
+        self.applied
+            .wait_until(|| !self.fifo.lock().is_full())
+            .await;
     }
 
     async fn list_requested(&self, part: &Part<K>) {
-        self.requests.wait_until(|| part.lists_wanted.load(SeqCst) > part.lists_begun.load(SeqCst)).await;
+        self.requests
+            .wait_until(|| part.lists_wanted.load(SeqCst) > part.lists_begun.load(SeqCst))
+            .await;
     }
 
     async fn drained(&self) {
-        self.applied.wait_until(|| self.fifo.lock().is_empty()).await;
+        self.applied
+            .wait_until(|| self.fifo.lock().is_empty())
+            .await;
     }
 }
 

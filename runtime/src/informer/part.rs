@@ -21,7 +21,13 @@ pub(super) struct Part<K> {
 
 impl<K: Object> Part<K> {
     pub(super) fn new(source: Box<dyn ListerWatcher<K>>) -> Self {
-        Self { source, lists_begun: 0.into(), lists_wanted: 0.into(), heard: Instant::now().into(), error: None.into() }
+        Self {
+            source,
+            lists_begun: 0.into(),
+            lists_wanted: 0.into(),
+            heard: Instant::now().into(),
+            error: None.into(),
+        }
     }
 
     pub(super) fn heard(&self) {
@@ -35,7 +41,11 @@ impl<K: Object> Part<K> {
     /// A refusal stands until the source works again, so that a passing fault does not make it look healthy.
     pub(super) fn report(&self, error: SourceError) {
         let mut known = self.error.lock();
-        if error.remedy == Remedy::Refused || known.as_ref().is_none_or(|known| known.remedy != Remedy::Refused) {
+        if error.remedy == Remedy::Refused
+            || known
+                .as_ref()
+                .is_none_or(|known| known.remedy != Remedy::Refused)
+        {
             *known = Some(error);
         }
     }

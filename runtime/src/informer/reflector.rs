@@ -73,8 +73,8 @@ impl<'a, K: Object> Reflector<'a, K> {
     pub(super) async fn run(mut self) {
         loop {
             let round = AssertUnwindSafe(self.round()).catch_unwind().await;
-            let (at_least, delay) =
-                self.plan(round.unwrap_or_else(|_| Err(SourceError::refused("the source panicked"))));
+            let (at_least, delay) = self
+                .plan(round.unwrap_or_else(|_| Err(SourceError::refused("the source panicked"))));
             if !delay.is_zero() {
                 // A new leader asks for a list, and must not sit out the backoff of an outage that is over.
                 let hurried = async {
@@ -105,8 +105,12 @@ impl<'a, K: Object> Reflector<'a, K> {
             Err(error) => {
                 let next = match error.remedy {
                     Remedy::Relist => (Step::List(ListCause::Expired), RestartCause::Expired),
-                    Remedy::Retry if watching => (Step::Watch { suspect: true }, RestartCause::Error),
-                    Remedy::Retry | Remedy::Refused => (Step::List(ListCause::Error), RestartCause::Error),
+                    Remedy::Retry if watching => {
+                        (Step::Watch { suspect: true }, RestartCause::Error)
+                    }
+                    Remedy::Retry | Remedy::Refused => {
+                        (Step::List(ListCause::Error), RestartCause::Error)
+                    }
                 };
                 if error.remedy == Remedy::Relist {
                     tracing::info!(informer, %error, "listing again");
@@ -123,9 +127,15 @@ impl<'a, K: Object> Reflector<'a, K> {
             self.informer.metrics.restarted(cause);
         }
         self.step = step;
-        let backoff = self.short_rounds.checked_sub(1).map(|times| doubled(FIRST_DELAY, times, LONGEST_DELAY));
+        let backoff = self
+            .short_rounds
+            .checked_sub(1)
+            .map(|times| doubled(FIRST_DELAY, times, LONGEST_DELAY));
         self.short_rounds = self.short_rounds.saturating_add(1);
-        (at_least, self.clock.jitter(backoff.unwrap_or_default().max(at_least)))
+        (
+            at_least,
+            self.clock.jitter(backoff.unwrap_or_default().max(at_least)),
+        )
     }
 
     async fn round(&mut self) -> Result<End, SourceError> {
@@ -147,12 +157,18 @@ impl<'a, K: Object> Reflector<'a, K> {
         self.informer.drained().await;
         self.informer.metrics.listed(cause);
         let number = self.part.lists_begun.fetch_add(1, SeqCst) + 1;
-        let mut listing = Listing { number, changed: Vec::new(), unchanged: Vec::new() };
+        let mut listing = Listing {
+            number,
+            changed: Vec::new(),
+            unchanged: Vec::new(),
+        };
         let mut stream = self.part.source.list().await?;
         loop {
             tokio::task::coop::consume_budget().await;
-            let event =
-                stream.next().await.ok_or_else(|| SourceError::retry("the list ended before it was complete"))??;
+            let event = stream
+                .next()
+                .await
+                .ok_or_else(|| SourceError::retry("the list ended before it was complete"))??;
             self.part.heard();
             match event {
                 SourceEvent::Changed { object, version } => {
@@ -160,17 +176,32 @@ impl<'a, K: Object> Reflector<'a, K> {
                     let stamp = Stamp::new(object.incarnation(), &version);
                     match self.known(&key, stamp) {
                         Some(key) => listing.unchanged.push(key),
-                        None => listing.changed.push((key.clone(), self.stage(&key, stamp, object))),
+                        None => listing
+                            .changed
+                            .push((key.clone(), self.stage(&key, stamp, object))),
                     }
                 }
-                SourceEvent::Undecodable { key, incarnation, version, reason } => {
-                    let staged = self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+                SourceEvent::Undecodable {
+                    key,
+                    incarnation,
+                    version,
+                    reason,
+                } => {
+                    let staged =
+                        self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
                     listing.changed.push((key, staged));
                 }
-                SourceEvent::Deleted { .. } => return Err(SourceError::retry("the list held a deletion")),
+                SourceEvent::Deleted { .. } => {
+                    return Err(SourceError::retry("the list held a deletion"));
+                }
                 SourceEvent::Bookmark { .. } => {}
                 SourceEvent::Listed { version } => {
-                    tracing::debug!(informer = self.informer.name, version, changed = listing.changed.len(), "listed");
+                    tracing::debug!(
+                        informer = self.informer.name,
+                        version,
+                        changed = listing.changed.len(),
+                        "listed"
+                    );
                     (self.step, self.distrust_versions) = (Step::Watch { suspect: false }, false);
                     self.push(version, Delta::Replaced(listing));
                     return Ok(stream);
@@ -183,7 +214,9 @@ impl<'a, K: Object> Reflector<'a, K> {
     fn known(&self, key: &K::Key, stamp: Stamp) -> Option<K::Key> {
         let state = self.informer.store.read();
         let (known, entry) = state.entries.get_key_value(key)?;
-        let same = !self.distrust_versions && entry.stamp.is_same_state(stamp) && !state.set_aside.contains_key(key);
+        let same = !self.distrust_versions
+            && entry.stamp.is_same_state(stamp)
+            && !state.set_aside.contains_key(key);
         same.then(|| known.clone())
     }
 
@@ -192,7 +225,11 @@ impl<'a, K: Object> Reflector<'a, K> {
             // A stream that is over at once was only a list.
             match stream.next().now_or_never() {
                 Some(None) => {}
-                Some(Some(first)) => return self.follow(futures::stream::iter([first]).chain(stream).boxed()).await,
+                Some(Some(first)) => {
+                    return self
+                        .follow(futures::stream::iter([first]).chain(stream).boxed())
+                        .await;
+                }
                 None => return self.follow(stream).await,
             }
         }
@@ -233,16 +270,25 @@ impl<'a, K: Object> Reflector<'a, K> {
                 let staged = self.stage(&key, stamp, object);
                 self.push(version, Delta::Put(key, staged));
             }
-            SourceEvent::Undecodable { key, incarnation, version, reason } => {
-                let staged = self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+            SourceEvent::Undecodable {
+                key,
+                incarnation,
+                version,
+                reason,
+            } => {
+                let staged =
+                    self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
                 self.push(version, Delta::Put(key, staged));
             }
             SourceEvent::Deleted { key, last, version } => {
                 let last = last.and_then(|object| self.transform(object));
-                let last = last.map(|object| self.informer.store.codec().encode(object, |object| object));
+                let last =
+                    last.map(|object| self.informer.store.codec().encode(object, |object| object));
                 self.push(version, Delta::Deleted(key, last));
             }
-            SourceEvent::Bookmark { version } | SourceEvent::Listed { version } => self.push(version, Delta::Bookmark),
+            SourceEvent::Bookmark { version } | SourceEvent::Listed { version } => {
+                self.push(version, Delta::Bookmark)
+            }
         }
     }
 
@@ -255,14 +301,20 @@ impl<'a, K: Object> Reflector<'a, K> {
 
     fn stage(&self, key: &K::Key, stamp: Stamp, object: K) -> Staged<K> {
         match self.transform(object) {
-            Some(object) => Staged::Stored(self.informer.store.prepare(key, stamp, self.id, object)),
+            Some(object) => {
+                Staged::Stored(self.informer.store.prepare(key, stamp, self.id, object))
+            }
             None => self.set_aside(key, stamp, "the transform panicked".into()),
         }
     }
 
     fn set_aside(&self, key: &K::Key, stamp: Stamp, reason: String) -> Staged<K> {
         tracing::error!(informer = self.informer.name, %key, reason, "an object is set aside until it is mended");
-        Staged::Aside(Box::new(SetAside { stamp, reason, part: self.id }))
+        Staged::Aside(Box::new(SetAside {
+            stamp,
+            reason,
+            part: self.id,
+        }))
     }
 
     fn push(&mut self, version: String, delta: Delta<K>) {

@@ -40,7 +40,14 @@ impl<K: Object> AnyInformer for Informer<K> {
 
     fn refresh(&self) -> BoxFuture<'_, ()> {
         let wanted = self.request_list();
-        let done = move || self.store().read().progress.iter().zip(&wanted).all(|(have, want)| have.list >= *want);
+        let done = move || {
+            self.store()
+                .read()
+                .progress
+                .iter()
+                .zip(&wanted)
+                .all(|(have, want)| have.list >= *want)
+        };
         self.0.applied.wait_until(done).boxed()
     }
 
@@ -96,6 +103,8 @@ impl InformerSet {
 }
 
 fn holds<K: Object>(members: &[Arc<dyn AnyInformer>], informer: &Informer<K>) -> bool {
-    let mut of_this_type = members.iter().filter_map(|member| (&**member as &dyn Any).downcast_ref::<Informer<K>>());
+    let mut of_this_type = members
+        .iter()
+        .filter_map(|member| (&**member as &dyn Any).downcast_ref::<Informer<K>>());
     of_this_type.any(|known| Arc::ptr_eq(&known.0, &informer.0))
 }

@@ -77,7 +77,10 @@ struct Inbox<K: Object> {
 impl<K: Object> Inbox<K> {
     fn push_all(&self, state: &State<K>, item: fn(Value<K>) -> Item<Value<K>>) {
         let mut backlog = self.backlog.lock();
-        state.ordered(|_, _| true).into_iter().for_each(|(key, entry)| backlog.push(key, item(entry.value.clone())));
+        state
+            .ordered(|_, _| true)
+            .into_iter()
+            .for_each(|(key, entry)| backlog.push(key, item(entry.value.clone())));
     }
 }
 
@@ -95,14 +98,26 @@ impl<K: Object> Listener<K> for Inbox<K> {
 
 impl<K: Object> Subscription<K> {
     pub(super) fn new(informer: &Informer<K>) -> Self {
-        let inbox = Arc::new(Inbox { backlog: Mutex::new(Backlog::new()), waker: AtomicWaker::new() });
-        informer.listen(Arc::downgrade(&inbox) as _, |state| inbox.push_all(state, Item::Added));
-        Self { informer: informer.clone(), inbox, resync: None }
+        let inbox = Arc::new(Inbox {
+            backlog: Mutex::new(Backlog::new()),
+            waker: AtomicWaker::new(),
+        });
+        informer.listen(Arc::downgrade(&inbox) as _, |state| {
+            inbox.push_all(state, Item::Added)
+        });
+        Self {
+            informer: informer.clone(),
+            inbox,
+            resync: None,
+        }
     }
 
     /// Also yields every cached object once a `period`, without asking the source. Zero means never.
     pub fn resync(self, period: Duration) -> Self {
-        Self { resync: (!period.is_zero()).then(|| (period, Box::pin(tokio::time::sleep(period)))), ..self }
+        Self {
+            resync: (!period.is_zero()).then(|| (period, Box::pin(tokio::time::sleep(period)))),
+            ..self
+        }
     }
 }
 
@@ -116,15 +131,24 @@ impl<K: Object> Stream for Subscription<K> {
         {
             timer.as_mut().reset(clock::after(Instant::now(), *period));
             cx.waker().wake_by_ref();
-            this.informer.between_changes(|state| this.inbox.push_all(state, Item::Resync));
+            this.informer
+                .between_changes(|state| this.inbox.push_all(state, Item::Resync));
         }
         this.inbox.waker.register(cx.waker());
-        let Some(item) = this.inbox.backlog.lock().pop() else { return Poll::Pending };
+        let Some(item) = this.inbox.backlog.lock().pop() else {
+            return Poll::Pending;
+        };
         let decode = |value| this.informer.store().codec().decode(&value);
         Poll::Ready(Some(match item {
             Item::Added(new) => Event::Added(decode(new)),
-            Item::Updated(old, new) => Event::Updated { old: decode(old), new: decode(new) },
-            Item::Deleted(last, missed) => Event::Deleted { last: decode(last), missed },
+            Item::Updated(old, new) => Event::Updated {
+                old: decode(old),
+                new: decode(new),
+            },
+            Item::Deleted(last, missed) => Event::Deleted {
+                last: decode(last),
+                missed,
+            },
             Item::Resync(same) => Event::Resync(decode(same)),
         }))
     }
@@ -132,6 +156,8 @@ impl<K: Object> Stream for Subscription<K> {
 
 impl<K: Object> fmt::Debug for Subscription<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Subscription").field(&self.informer.name()).finish()
+        f.debug_tuple("Subscription")
+            .field(&self.informer.name())
+            .finish()
     }
 }

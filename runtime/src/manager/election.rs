@@ -51,17 +51,30 @@ impl LeaderElection {
     /// Contends for the Lease `name` in the client's default namespace, with client-go's timings: 15 s, 10 s and 2 s.
     pub fn new(name: &str) -> Self {
         let [lease, renew, retry] = [15, 10, 2].map(Duration::from_secs);
-        Self { name: name.to_owned(), namespace: None, identity: None, lease, renew, retry }
+        Self {
+            name: name.to_owned(),
+            namespace: None,
+            identity: None,
+            lease,
+            renew,
+            retry,
+        }
     }
 
     /// The namespace of the Lease.
     pub fn namespace(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()), ..self }
+        Self {
+            namespace: Some(namespace.to_owned()),
+            ..self
+        }
     }
 
     /// This replica's name in the Lease. No other may have it. By default it is `HOSTNAME` and a random number.
     pub fn identity(self, identity: &str) -> Self {
-        Self { identity: Some(identity.to_owned()), ..self }
+        Self {
+            identity: Some(identity.to_owned()),
+            ..self
+        }
     }
 
     /// Others wait `lease` before they take over, a leader stops if it cannot renew for `renew`, and everyone tries
@@ -76,11 +89,19 @@ impl LeaderElection {
                 "the election's timings need lease ({lease:?}) > renew ({renew:?}) > 1.25 x retry ({retry:?}) > 0"
             )));
         }
-        Ok(Self { lease, renew, retry, ..self })
+        Ok(Self {
+            lease,
+            renew,
+            retry,
+            ..self
+        })
     }
 
     pub(super) fn key(&self, default_namespace: &str) -> Key {
-        Key::new(self.namespace.as_deref().unwrap_or(default_namespace), &self.name)
+        Key::new(
+            self.namespace.as_deref().unwrap_or(default_namespace),
+            &self.name,
+        )
     }
 }
 
@@ -108,15 +129,31 @@ impl Elector {
         if !writer.transport.is_connected() {
             return Err(Error::config("leader election needs a cluster"));
         }
-        if key.name().is_empty() || key.namespace().is_none() || options.identity.as_deref() == Some("") {
-            return Err(Error::config("leader election needs a name, a namespace and an identity that are not empty"));
+        if key.name().is_empty()
+            || key.namespace().is_none()
+            || options.identity.as_deref() == Some("")
+        {
+            return Err(Error::config(
+                "leader election needs a name, a namespace and an identity that are not empty",
+            ));
         }
         object_path(&ApiResource::erase::<Lease>(&()), &key)?;
-        let random =
-            || format!("{}_{:016x}", std::env::var("HOSTNAME").as_deref().unwrap_or("trimtab"), clock.random());
-        let contender = Mutex::new(Contender::new(options.identity.clone().unwrap_or_else(random), options.lease));
+        let random = || {
+            format!(
+                "{}_{:016x}",
+                std::env::var("HOSTNAME").as_deref().unwrap_or("trimtab"),
+                clock.random()
+            )
+        };
+        let contender = Mutex::new(Contender::new(
+            options.identity.clone().unwrap_or_else(random),
+            options.lease,
+        ));
         let mut group = Group::new(&[("name", &options.name)]);
-        let leading = group.gauge("leader_election_master_status", "1 on the leader and 0 on a standby.");
+        let leading = group.gauge(
+            "leader_election_master_status",
+            "1 on the leader and 0 on a standby.",
+        );
         group.register(factory.registry(), "the election", || {})?;
         Ok(Self {
             options,
@@ -161,7 +198,10 @@ impl Elector {
             }
         };
         self.writer.fence.close();
-        Error::new(ErrorKind::LeaseLost, format!("lost the lease {}: {cause}", self.key))
+        Error::new(
+            ErrorKind::LeaseLost,
+            format!("lost the lease {}: {cause}", self.key),
+        )
     }
 
     /// Takes or renews the lease, and returns until when this replica may work. `None` if another holds it.
@@ -169,11 +209,24 @@ impl Elector {
         let end = after(Instant::now(), self.options.renew);
         let exchange = async {
             let held = self.held.lock().take();
-            let found = if held.is_some() { held } else { self.read().await? };
-            let record = found.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
-            let claim = self.contender.lock().claim(record.as_ref(), Instant::now(), self.clock.now());
+            let found = if held.is_some() {
+                held
+            } else {
+                self.read().await?
+            };
+            let record = found
+                .as_ref()
+                .map(|lease| lease.spec.clone().unwrap_or_default());
+            let claim =
+                self.contender
+                    .lock()
+                    .claim(record.as_ref(), Instant::now(), self.clock.now());
             let Some(claim) = claim else { return Ok(None) };
-            let method = if found.is_some() { Method::PUT } else { Method::POST };
+            let method = if found.is_some() {
+                Method::PUT
+            } else {
+                Method::POST
+            };
             let mut lease = found.unwrap_or_default();
             (lease.metadata.name, lease.spec) = (Some(self.key.name().to_owned()), Some(claim));
             let stored = self.call(method, Some(&lease)).await?;
@@ -181,16 +234,27 @@ impl Elector {
             Ok(Some(end))
         };
         // Half the deadline, so that one request that hangs leaves time for another.
-        let late =
-            |_| Err(Error::new(ErrorKind::Api, format!("the server did not answer about the lease {}", self.key)));
-        let result = timeout(self.options.renew / 2, exchange).await.unwrap_or_else(late);
+        let late = |_| {
+            Err(Error::new(
+                ErrorKind::Api,
+                format!("the server did not answer about the lease {}", self.key),
+            ))
+        };
+        let result = timeout(self.options.renew / 2, exchange)
+            .await
+            .unwrap_or_else(late);
         match &result {
             Ok(Some(end)) => self.writer.fence.open_until(*end),
             Ok(None) => {}
-            Err(error) if code(error) == Some(409) => tracing::debug!(%error, "another replica wrote the lease first"),
+            Err(error) if code(error) == Some(409) => {
+                tracing::debug!(%error, "another replica wrote the lease first")
+            }
             Err(error) => tracing::warn!(%error, "cannot take or renew the lease"),
         }
-        let refusal = result.as_ref().err().filter(|error| matches!(code(error), Some(400..=404 | 422)));
+        let refusal = result
+            .as_ref()
+            .err()
+            .filter(|error| matches!(code(error), Some(400..=404 | 422)));
         *self.health.election_problem.lock() = refusal.map(Error::to_string);
         result
     }
@@ -201,7 +265,9 @@ impl Elector {
         if release {
             match timeout(RELEASE_DEADLINE, self.release()).await {
                 Ok(Ok(())) => {}
-                Ok(Err(error)) => tracing::warn!(%error, "the lease was not released, and will expire"),
+                Ok(Err(error)) => {
+                    tracing::warn!(%error, "the lease was not released, and will expire")
+                }
                 Err(_) => tracing::warn!("the lease was not released in time, and will expire"),
             }
         }
@@ -209,14 +275,22 @@ impl Elector {
 
     async fn release(&self) -> Result<()> {
         loop {
-            let Some(mut lease) = self.read().await? else { return Ok(()) };
-            let Some(record) = lease.spec.take().filter(|record| self.contender.lock().holds(record)) else {
+            let Some(mut lease) = self.read().await? else {
+                return Ok(());
+            };
+            let Some(record) = lease
+                .spec
+                .take()
+                .filter(|record| self.contender.lock().holds(record))
+            else {
                 return Ok(());
             };
             lease.spec = Some(released(record, self.clock.now()));
             match self.call(Method::PUT, Some(&lease)).await {
                 // A renewal that was cancelled can still land.
-                Err(error) if error.kind() == ErrorKind::Conflict => sleep(Duration::from_millis(50)).await,
+                Err(error) if error.kind() == ErrorKind::Conflict => {
+                    sleep(Duration::from_millis(50)).await
+                }
                 result => return result.map(drop),
             }
         }
@@ -241,6 +315,7 @@ impl Elector {
         if let Some(lease) = body {
             call = call.json(&json!(lease));
         }
-        call.run(|request| self.writer.transport.send(request)).await
+        call.run(|request| self.writer.transport.send(request))
+            .await
     }
 }

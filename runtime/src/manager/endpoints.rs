@@ -37,40 +37,70 @@ impl Endpoints {
     fn answer(&self, path: &str, query: &str) -> (StatusCode, &'static str, String) {
         let probe = |problems: Vec<String>| match problems.is_empty() {
             true => (StatusCode::OK, TEXT, "ok\n".to_owned()),
-            false => (StatusCode::SERVICE_UNAVAILABLE, TEXT, problems.join("\n") + "\n"),
+            false => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                TEXT,
+                problems.join("\n") + "\n",
+            ),
         };
         match path {
             "/healthz" => probe(self.0.liveness_problems()),
             "/readyz" => probe(self.0.readiness_problems()),
-            "/metrics" => match TextEncoder::new().encode_to_string(&self.0.factory.registry().gather()) {
-                Ok(text) => (StatusCode::OK, prometheus::TEXT_FORMAT, text),
-                Err(error) => {
-                    (StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("cannot encode the metrics: {error}\n"))
+            "/metrics" => {
+                match TextEncoder::new().encode_to_string(&self.0.factory.registry().gather()) {
+                    Ok(text) => (StatusCode::OK, prometheus::TEXT_FORMAT, text),
+                    Err(error) => (
+                        StatusCode::INTERNAL_SERVER_ERROR,
+                        TEXT,
+                        format!("cannot encode the metrics: {error}\n"),
+                    ),
                 }
-            },
+            }
             "/explain" if self.0.explains() => self.explain(query),
             _ => (StatusCode::NOT_FOUND, TEXT, "not found\n".to_owned()),
         }
     }
 
     fn explain(&self, query: &str) -> (StatusCode, &'static str, String) {
-        let parameter = |name| form_urlencoded::parse(query.as_bytes()).find(|pair| pair.0 == name).map(|pair| pair.1);
+        let parameter = |name| {
+            form_urlencoded::parse(query.as_bytes())
+                .find(|pair| pair.0 == name)
+                .map(|pair| pair.1)
+        };
         let controllers = self.0.controllers.lock().clone();
         if query.is_empty() {
-            let failing: Vec<_> = controllers.iter().flat_map(|controller| controller.failing()).collect();
-            return (StatusCode::OK, "application/json", format!("{:#}\n", serde_json::json!({"failing": failing})));
+            let failing: Vec<_> = controllers
+                .iter()
+                .flat_map(|controller| controller.failing())
+                .collect();
+            return (
+                StatusCode::OK,
+                "application/json",
+                format!("{:#}\n", serde_json::json!({"failing": failing})),
+            );
         }
         let controller = match parameter("controller") {
-            Some(name) => controllers.iter().find(|controller| controller.name() == name),
+            Some(name) => controllers
+                .iter()
+                .find(|controller| controller.name() == name),
             None => controllers.first().filter(|_| controllers.len() == 1),
         };
         let Some((controller, key)) = controller.zip(parameter("key")) else {
-            let names: Vec<_> = controllers.iter().map(|controller| controller.name()).collect();
-            let usage =
-                format!("ask for ?controller=NAME&key=NAMESPACE/NAME; the controllers are: {}\n", names.join(", "));
+            let names: Vec<_> = controllers
+                .iter()
+                .map(|controller| controller.name())
+                .collect();
+            let usage = format!(
+                "ask for ?controller=NAME&key=NAMESPACE/NAME; the controllers are: {}\n",
+                names.join(", ")
+            );
             return (StatusCode::BAD_REQUEST, TEXT, usage);
         };
-        (StatusCode::OK, "application/json", format!("{:#}\n", controller.explain(&key)))
+        (
+            StatusCode::OK,
+            "application/json",
+            format!("{:#}\n", controller.explain(&key)),
+        )
     }
 }
 
@@ -85,12 +115,21 @@ impl<B> tower::Service<Request<B>> for Endpoints {
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (status, content_type, body) = match *request.method() {
-            Method::GET | Method::HEAD => self.answer(request.uri().path(), request.uri().query().unwrap_or_default()),
-            _ => (StatusCode::METHOD_NOT_ALLOWED, TEXT, "only GET is served\n".to_owned()),
+            Method::GET | Method::HEAD => self.answer(
+                request.uri().path(),
+                request.uri().query().unwrap_or_default(),
+            ),
+            _ => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                TEXT,
+                "only GET is served\n".to_owned(),
+            ),
         };
         let mut response = Response::new(body);
         *response.status_mut() = status;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         Box::pin(ready(Ok(response)))
     }
 }

@@ -37,10 +37,20 @@ impl Health {
         #[cfg(target_os = "linux")]
         factory
             .registry()
-            .register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))
+            .register(Box::new(
+                prometheus::process_collector::ProcessCollector::for_self(),
+            ))
             .expect("each manager has a new registry");
         let (liveness, readiness, election_problem, controllers, explain) = Default::default();
-        Self { factory, liveness, readiness, election_problem, controllers, phase: Mutex::new(Phase::New), explain }
+        Self {
+            factory,
+            liveness,
+            readiness,
+            election_problem,
+            controllers,
+            phase: Mutex::new(Phase::New),
+            explain,
+        }
     }
 
     pub(super) fn allow_explain(&self) {
@@ -93,7 +103,11 @@ impl Health {
             Phase::Stopped(cause) => Some(format!("the manager has stopped: {cause}")),
         });
         let informers = self.factory.set().members();
-        problems.extend(informers.iter().filter_map(|informer| Some(informer.health().err()?.to_string())));
+        problems.extend(
+            informers
+                .iter()
+                .filter_map(|informer| Some(informer.health().err()?.to_string())),
+        );
         problems.extend(self.election_problem.lock().clone());
         problems
     }
@@ -103,7 +117,10 @@ fn failing(checks: &Mutex<Vec<Check>>) -> Vec<String> {
     let checks = checks.lock().clone();
     let problem = |(name, check): Check| match contain(&*check) {
         Some(Ok(())) => None,
-        Some(Err(failure)) => Some(format!("check {name:?} failed: {}", redact::describe(&*failure.error))),
+        Some(Err(failure)) => Some(format!(
+            "check {name:?} failed: {}",
+            redact::describe(&*failure.error)
+        )),
         None => Some(format!("check {name:?} panicked")),
     };
     checks.into_iter().filter_map(problem).collect()

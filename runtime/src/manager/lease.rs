@@ -21,7 +21,12 @@ pub(super) struct Contender {
 impl Contender {
     pub(super) fn new(identity: String, duration: Duration) -> Self {
         let seconds = i32::try_from(duration.as_millis().div_ceil(1000)).unwrap_or(i32::MAX);
-        Self { identity, seconds, observed: None, hold: Duration::ZERO }
+        Self {
+            identity,
+            seconds,
+            observed: None,
+            hold: Duration::ZERO,
+        }
     }
 
     pub(super) fn holds(&self, record: &LeaseSpec) -> bool {
@@ -29,28 +34,53 @@ impl Contender {
     }
 
     /// The record to write over `found`, or `None` while another replica may hold the lease.
-    pub(super) fn claim(&mut self, found: Option<&LeaseSpec>, now: Instant, time: Timestamp) -> Option<LeaseSpec> {
-        if self.observed.as_ref().is_none_or(|(known, _)| known.as_ref() != found) {
+    pub(super) fn claim(
+        &mut self,
+        found: Option<&LeaseSpec>,
+        now: Instant,
+        time: Timestamp,
+    ) -> Option<LeaseSpec> {
+        if self
+            .observed
+            .as_ref()
+            .is_none_or(|(known, _)| known.as_ref() != found)
+        {
             self.observed = Some((found.cloned(), now));
             // Deleting the Lease does not stop its holder, so then the last duration stands.
             if let Some(record) = found {
-                let taken =
-                    record.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty() && !self.holds(record));
-                let seconds = record.lease_duration_seconds.unwrap_or(self.seconds).try_into().unwrap_or(0);
-                self.hold = if taken { Duration::from_secs(seconds) } else { Duration::ZERO };
+                let taken = record
+                    .holder_identity
+                    .as_ref()
+                    .is_some_and(|holder| !holder.is_empty() && !self.holds(record));
+                let seconds = record
+                    .lease_duration_seconds
+                    .unwrap_or(self.seconds)
+                    .try_into()
+                    .unwrap_or(0);
+                self.hold = if taken {
+                    Duration::from_secs(seconds)
+                } else {
+                    Duration::ZERO
+                };
             }
         }
-        if self.observed.as_ref().is_some_and(|(_, since)| now - *since < self.hold) {
+        if self
+            .observed
+            .as_ref()
+            .is_some_and(|(_, since)| now - *since < self.hold)
+        {
             return None;
         }
         let mut record = found.cloned().unwrap_or_default();
         if !self.holds(&record) {
             record.holder_identity = Some(self.identity.clone());
             record.acquire_time = Some(MicroTime(time));
-            record.lease_transitions =
-                Some(found.map_or(0, |old| old.lease_transitions.unwrap_or(0).saturating_add(1)));
+            record.lease_transitions = Some(found.map_or(0, |old| {
+                old.lease_transitions.unwrap_or(0).saturating_add(1)
+            }));
         }
-        (record.renew_time, record.lease_duration_seconds) = (Some(MicroTime(time)), Some(self.seconds));
+        (record.renew_time, record.lease_duration_seconds) =
+            (Some(MicroTime(time)), Some(self.seconds));
         Some(record)
     }
 }
@@ -81,21 +111,40 @@ mod tests {
 
     /// Looks once a second, and returns the second at which the lease is claimed.
     fn claimed_at(record: impl Fn(u64) -> Option<LeaseSpec>) -> Option<u64> {
-        let (mut us, start) = (Contender::new("us".into(), Duration::from_secs(15)), Instant::now());
+        let (mut us, start) = (
+            Contender::new("us".into(), Duration::from_secs(15)),
+            Instant::now(),
+        );
         let time = Timestamp::from_second(1_900_000_000).unwrap();
-        (0..200).find(|&second| us.claim(record(second).as_ref(), start + Duration::from_secs(second), time).is_some())
+        (0..200).find(|&second| {
+            us.claim(
+                record(second).as_ref(),
+                start + Duration::from_secs(second),
+                time,
+            )
+            .is_some()
+        })
     }
 
     #[test]
     fn the_holders_duration_counts_and_its_clock_does_not() {
-        assert_eq!(claimed_at(|_| Some(held_by_another(60, Timestamp::UNIX_EPOCH))), Some(60));
-        assert_eq!(claimed_at(|_| Some(held_by_another(5, Timestamp::MAX))), Some(5));
+        assert_eq!(
+            claimed_at(|_| Some(held_by_another(60, Timestamp::UNIX_EPOCH))),
+            Some(60)
+        );
+        assert_eq!(
+            claimed_at(|_| Some(held_by_another(5, Timestamp::MAX))),
+            Some(5)
+        );
     }
 
     #[test]
     fn a_lease_that_keeps_being_renewed_is_never_taken() {
         assert_eq!(
-            claimed_at(|second| Some(held_by_another(15, Timestamp::from_second(second as i64 / 10).unwrap()))),
+            claimed_at(|second| Some(held_by_another(
+                15,
+                Timestamp::from_second(second as i64 / 10).unwrap()
+            ))),
             None
         );
     }
@@ -104,7 +153,13 @@ mod tests {
     fn a_missing_or_released_lease_is_taken_at_once_but_a_deleted_one_is_waited_out() {
         let held = held_by_another(15, Timestamp::UNIX_EPOCH);
         assert_eq!(claimed_at(|_| None), Some(0));
-        assert_eq!(claimed_at(|_| Some(released(held.clone(), Timestamp::UNIX_EPOCH))), Some(0));
-        assert_eq!(claimed_at(|second| (second < 3).then(|| held.clone())), Some(18));
+        assert_eq!(
+            claimed_at(|_| Some(released(held.clone(), Timestamp::UNIX_EPOCH))),
+            Some(0)
+        );
+        assert_eq!(
+            claimed_at(|second| (second < 3).then(|| held.clone())),
+            Some(18)
+        );
     }
 }

@@ -26,10 +26,19 @@ use crate::{
 const CANCEL_DEADLINE: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(manager: Manager, stop: BoxFuture<'_, ()>) -> Result<()> {
-    let (health, factory, patience) = (manager.health.clone(), manager.factory.clone(), manager.shutdown_timeout);
+    let (health, factory, patience) = (
+        manager.health.clone(),
+        manager.factory.clone(),
+        manager.shutdown_timeout,
+    );
     let _stopped = health.stop_on_drop();
-    let mut run =
-        Run { parts: Parts::default(), stop, shutdown: Shutdown::new(), controllers: Vec::new(), elector: None };
+    let mut run = Run {
+        parts: Parts::default(),
+        stop,
+        shutdown: Shutdown::new(),
+        controllers: Vec::new(),
+        elector: None,
+    };
 
     let mut result = match run.work(manager).await {
         Ok(never) => match never {},
@@ -38,7 +47,9 @@ pub(super) async fn run(manager: Manager, stop: BoxFuture<'_, ()>) -> Result<()>
     };
     health.enter(Phase::Stopping);
     run.shutdown.request();
-    run.controllers.iter().for_each(|controller| controller.halt());
+    run.controllers
+        .iter()
+        .for_each(|controller| controller.halt());
     if result.is_ok() {
         tracing::info!("shutting down");
         result = timeout(patience, run.parts.drain()).await.unwrap_or_else(|_| {
@@ -48,11 +59,13 @@ pub(super) async fn run(manager: Manager, stop: BoxFuture<'_, ()>) -> Result<()>
     }
     let unanswered = factory.writer().unanswered();
     // A write that is cancelled on its way can still land, so then the next leader must wait for the lease to expire.
-    let quiet =
-        timeout(CANCEL_DEADLINE, run.parts.cancel()).await.is_ok() && factory.writer().unanswered() == unanswered;
+    let quiet = timeout(CANCEL_DEADLINE, run.parts.cancel()).await.is_ok()
+        && factory.writer().unanswered() == unanswered;
     if let Some(elector) = run.elector {
         factory.writer().fence.close();
-        let lost = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
+        let lost = result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
         elector.resign(quiet && !lost).await;
     }
     result.inspect_err(|error| health.enter(Phase::Stopped(error.to_string())))
@@ -80,36 +93,69 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn work(&mut self, manager: Manager) -> Result<std::convert::Infallible, Interruption> {
-        let Manager { factory, health, clock, sync_timeout, .. } = manager;
-        let environment = Environment { factory: &factory, clock: &clock, explain: health.explains() };
-        self.controllers =
-            manager.controllers.into_iter().map(|plan| plan.connect(&environment)).collect::<Result<_>>()?;
-        let elector = manager.election.map(|election| Elector::new(election, &factory, &clock, &health)).transpose()?;
+        let Manager {
+            factory,
+            health,
+            clock,
+            sync_timeout,
+            ..
+        } = manager;
+        let environment = Environment {
+            factory: &factory,
+            clock: &clock,
+            explain: health.explains(),
+        };
+        self.controllers = manager
+            .controllers
+            .into_iter()
+            .map(|plan| plan.connect(&environment))
+            .collect::<Result<_>>()?;
+        let elector = manager
+            .election
+            .map(|election| Elector::new(election, &factory, &clock, &health))
+            .transpose()?;
         health.start(&self.controllers);
 
         if let Some(listener) = manager.listener {
-            self.parts.spawn("the HTTP server", AtShutdown::Cancel, server::serve(listener, health.clone()));
+            self.parts.spawn(
+                "the HTTP server",
+                AtShutdown::Cancel,
+                server::serve(listener, health.clone()),
+            );
         }
         let informers = factory.clone();
-        self.parts.spawn("the informers", AtShutdown::Cancel, async move { Err(informers.set().run(clock).await) });
-        let (leader_tasks, tasks): (Vec<_>, _) = manager.tasks.into_iter().partition(|task| task.leader_only);
+        self.parts
+            .spawn("the informers", AtShutdown::Cancel, async move {
+                Err(informers.set().run(clock).await)
+            });
+        let (leader_tasks, tasks): (Vec<_>, _) =
+            manager.tasks.into_iter().partition(|task| task.leader_only);
         self.start_tasks(tasks);
-        self.during(all_informers(&factory, sync_timeout, AnyInformer::synced)).await??;
+        self.during(all_informers(&factory, sync_timeout, AnyInformer::synced))
+            .await??;
 
         if let Some(elector) = elector.map(Arc::new) {
             self.elector = Some(elector.clone());
             let won = self.during(elector.acquire()).await?;
-            self.parts.spawn("the election", AtShutdown::Cancel, async move { Err(elector.hold(won).await) });
+            self.parts
+                .spawn("the election", AtShutdown::Cancel, async move {
+                    Err(elector.hold(won).await)
+                });
             // A quiet watch cannot prove that it has seen the last leader's writes.
-            self.during(all_informers(&factory, sync_timeout, AnyInformer::refresh)).await??;
+            self.during(all_informers(&factory, sync_timeout, AnyInformer::refresh))
+                .await??;
         }
 
         for controller in &self.controllers {
             tracing::info!(controller = controller.name(), "starting");
             let name = format!("controller {:?}", controller.name());
             let [workers, feeders] = controller.clone().start();
-            workers.into_iter().for_each(|worker| self.parts.spawn(&name, AtShutdown::Await, worker.map(Ok)));
-            feeders.into_iter().for_each(|feeder| self.parts.spawn(&name, AtShutdown::Cancel, feeder.map(Ok)));
+            workers
+                .into_iter()
+                .for_each(|worker| self.parts.spawn(&name, AtShutdown::Await, worker.map(Ok)));
+            feeders
+                .into_iter()
+                .for_each(|feeder| self.parts.spawn(&name, AtShutdown::Cancel, feeder.map(Ok)));
         }
         self.start_tasks(leader_tasks);
         self.during(std::future::pending()).await
@@ -128,12 +174,14 @@ impl Run<'_> {
     fn start_tasks(&mut self, tasks: Vec<Task>) {
         for Task { name, run, .. } in tasks {
             let (name, shutdown) = (format!("task {name:?}"), self.shutdown.clone());
-            self.parts.spawn(&name.clone(), AtShutdown::Await, async move {
-                run(shutdown).await.map_err(|failure| {
-                    let message = format!("{name} failed: {}", redact::describe(&*failure.error));
-                    Error::new(ErrorKind::Stopped, message).caused_by(failure.error)
-                })
-            });
+            self.parts
+                .spawn(&name.clone(), AtShutdown::Await, async move {
+                    run(shutdown).await.map_err(|failure| {
+                        let message =
+                            format!("{name} failed: {}", redact::describe(&*failure.error));
+                        Error::new(ErrorKind::Stopped, message).caused_by(failure.error)
+                    })
+                });
         }
     }
 }
@@ -145,8 +193,14 @@ async fn all_informers(
     step: for<'a> fn(&'a dyn AnyInformer) -> BoxFuture<'a, ()>,
 ) -> Result<()> {
     let members = factory.set().members();
-    let waits: Vec<_> = members.iter().map(|member| timeout(patience, step(&**member))).collect();
-    let late = members.iter().zip(join_all(waits).await).filter(|(_, wait)| wait.is_err());
+    let waits: Vec<_> = members
+        .iter()
+        .map(|member| timeout(patience, step(&**member)))
+        .collect();
+    let late = members
+        .iter()
+        .zip(join_all(waits).await)
+        .filter(|(_, wait)| wait.is_err());
     let cause = |member: &dyn AnyInformer| match member.health() {
         Ok(()) => format!("{} did not finish a new list", member.name()),
         Err(error) => error.to_string(),
@@ -155,5 +209,8 @@ async fn all_informers(
     if causes.is_empty() {
         return Ok(());
     }
-    Err(Error::new(ErrorKind::NotSynced, format!("gave up after {patience:?}: {}", causes.join("; "))))
+    Err(Error::new(
+        ErrorKind::NotSynced,
+        format!("gave up after {patience:?}: {}", causes.join("; ")),
+    ))
 }

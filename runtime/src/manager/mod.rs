@@ -79,7 +79,9 @@ impl Manager {
             // A parser's message can quote the file, which holds credentials.
             let cause = error.to_string();
             let cause = cause.lines().next().unwrap_or_default();
-            Error::config(format!("no cluster is configured; set KUBECONFIG or run in a pod ({cause})"))
+            Error::config(format!(
+                "no cluster is configured; set KUBECONFIG or run in a pod ({cause})"
+            ))
         })?;
         Self::from_config(config)
     }
@@ -88,10 +90,17 @@ impl Manager {
     pub fn from_config(mut config: Config) -> Result<Self, Error> {
         config.default_retry = false;
         let url = &config.cluster_url;
-        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let port = url
+            .port()
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
         let host = format!("{}{port}", url.host().unwrap_or_default());
-        let client = Client::try_from(config)
-            .map_err(|error| Error::config(format!("cannot make a client for {host}: {}", redact::describe(&error))))?;
+        let client = Client::try_from(config).map_err(|error| {
+            Error::config(format!(
+                "cannot make a client for {host}: {}",
+                redact::describe(&error)
+            ))
+        })?;
         Ok(Self::with(InformerFactory::with(Some(client), &host)))
     }
 
@@ -121,7 +130,8 @@ impl Manager {
 
     /// Adds a reconciler, or a [`Controller`](crate::Controller) that adjusts one.
     pub fn controller(mut self, controller: impl IntoController) -> Self {
-        self.controllers.push(controller.into_controller().into_blueprint());
+        self.controllers
+            .push(controller.into_controller().into_blueprint());
         self
     }
 
@@ -134,7 +144,11 @@ impl Manager {
     }
 
     /// Like [`task`](Self::task), but it starts with the controllers: after the caches sync, and only on the leader.
-    pub fn leader_task<F>(self, name: &str, task: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
+    pub fn leader_task<F>(
+        self,
+        name: &str,
+        task: impl FnOnce(Shutdown) -> F + Send + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
@@ -142,21 +156,32 @@ impl Manager {
     }
 
     fn add_task(mut self, name: &str, leader_only: bool, run: TaskFn) -> Self {
-        self.tasks.push(Task { name: name.to_owned(), leader_only, run });
+        self.tasks.push(Task {
+            name: name.to_owned(),
+            leader_only,
+            run,
+        });
         self
     }
 
     /// Runs the controllers only while this replica holds a Lease.
     pub fn leader_election(self, election: LeaderElection) -> Self {
-        Self { election: Some(election), ..self }
+        Self {
+            election: Some(election),
+            ..self
+        }
     }
 
     /// Binds `address` now, and serves the [`Endpoints`] there while the manager runs. Without this nothing listens.
     pub fn serve(self, address: impl ToSocketAddrs + fmt::Display) -> Result<Self, Error> {
-        let listener =
-            TcpListener::bind(&address).and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
-        let listener = listener.map_err(|error| Error::config(format!("cannot listen on {address}: {error}")))?;
-        Ok(Self { listener: Some(listener), ..self })
+        let listener = TcpListener::bind(&address)
+            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+        let listener = listener
+            .map_err(|error| Error::config(format!("cannot listen on {address}: {error}")))?;
+        Ok(Self {
+            listener: Some(listener),
+            ..self
+        })
     }
 
     /// The address that [`serve`](Self::serve) has bound.
@@ -171,25 +196,45 @@ impl Manager {
     }
 
     /// Makes `/healthz` fail while `check` does. It runs for each probe, so keep it quick.
-    pub fn health_check(self, name: &str, check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static) -> Self {
-        self.health.liveness.lock().push((name.to_owned(), Arc::new(check)));
+    pub fn health_check(
+        self,
+        name: &str,
+        check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.health
+            .liveness
+            .lock()
+            .push((name.to_owned(), Arc::new(check)));
         self
     }
 
     /// Makes `/readyz` fail while `check` does.
-    pub fn ready_check(self, name: &str, check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static) -> Self {
-        self.health.readiness.lock().push((name.to_owned(), Arc::new(check)));
+    pub fn ready_check(
+        self,
+        name: &str,
+        check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.health
+            .readiness
+            .lock()
+            .push((name.to_owned(), Arc::new(check)));
         self
     }
 
     /// How long the caches may take to sync before the manager fails: 2 minutes by default.
     pub fn sync_timeout(self, timeout: Duration) -> Self {
-        Self { sync_timeout: timeout, ..self }
+        Self {
+            sync_timeout: timeout,
+            ..self
+        }
     }
 
     /// How long a shutdown waits for reconciles and tasks before it cancels them: 25 seconds by default.
     pub fn shutdown_timeout(self, timeout: Duration) -> Self {
-        Self { shutdown_timeout: timeout, ..self }
+        Self {
+            shutdown_timeout: timeout,
+            ..self
+        }
     }
 
     /// Replaces the system's clock, for tests.
@@ -223,8 +268,15 @@ impl Manager {
     /// The roles and bindings that give a ServiceAccount what the controllers and the election declare, and no more.
     /// They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its own is taken to be in the account's.
     pub fn rbac(&self, namespace: &str, account: &str) -> Result<Vec<DynamicObject>, Error> {
-        let grants = self.controllers.iter().map(|controller| controller.grants()).collect::<Result<Vec<_>, _>>()?;
-        let lease = self.election.as_ref().map(|election| election.key(namespace));
+        let grants = self
+            .controllers
+            .iter()
+            .map(|controller| controller.grants())
+            .collect::<Result<Vec<_>, _>>()?;
+        let lease = self
+            .election
+            .as_ref()
+            .map(|election| election.key(namespace));
         Ok(rbac::objects(namespace, account, grants.concat(), lease))
     }
 
@@ -248,6 +300,8 @@ impl Manager {
 
 impl fmt::Debug for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Manager").field("controllers", &self.controllers.len()).finish_non_exhaustive()
+        f.debug_struct("Manager")
+            .field("controllers", &self.controllers.len())
+            .finish_non_exhaustive()
     }
 }

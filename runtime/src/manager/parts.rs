@@ -29,12 +29,15 @@ impl Parts {
         let panicked = Error::new(ErrorKind::Stopped, format!("{name} panicked"));
         self.awaited += usize::from(at_shutdown == AtShutdown::Await);
         let ended = AssertUnwindSafe(part).catch_unwind();
-        self.tasks.spawn(ended.map(move |ended| ended.unwrap_or(Err(panicked)).map(|()| at_shutdown)));
+        self.tasks
+            .spawn(ended.map(move |ended| ended.unwrap_or(Err(panicked)).map(|()| at_shutdown)));
     }
 
     /// Waits for a part to end, which may be never.
     async fn next(&mut self) -> Result<()> {
-        let Some(ended) = self.tasks.join_next().await else { return std::future::pending().await };
+        let Some(ended) = self.tasks.join_next().await else {
+            return std::future::pending().await;
+        };
         let cancelled = |_| Error::new(ErrorKind::Stopped, "the async runtime is shutting down");
         self.awaited -= usize::from(ended.map_err(cancelled)?? == AtShutdown::Await);
         Ok(())

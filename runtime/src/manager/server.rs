@@ -17,7 +17,8 @@ const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
 const MOST_CONNECTIONS: usize = 128;
 
 pub(super) async fn serve(listener: std::net::TcpListener, health: Arc<Health>) -> Result<()> {
-    let listener = TcpListener::from_std(listener).map_err(|error| Error::config(format!("cannot listen: {error}")))?;
+    let listener = TcpListener::from_std(listener)
+        .map_err(|error| Error::config(format!("cannot listen: {error}")))?;
     let (mut tasks, mut open) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
         let stream = match listener.accept().await {

@@ -32,7 +32,8 @@ impl Shutdown {
 
 /// One future for the first signal, and one for the second. The first is ready only while the second is polled.
 pub(super) fn signals() -> Result<(impl Future<Output = ()>, impl Future<Output = Error>)> {
-    let mut signals = Signals::new().map_err(|error| Error::config(format!("cannot listen for signals: {error}")))?;
+    let mut signals = Signals::new()
+        .map_err(|error| Error::config(format!("cannot listen for signals: {error}")))?;
     let (shutdown, first) = {
         let shutdown = Shutdown::new();
         (shutdown.clone(), async move { shutdown.requested().await })
@@ -53,7 +54,10 @@ struct Signals([tokio::signal::unix::Signal; 2]);
 impl Signals {
     fn new() -> std::io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
     }
 
     async fn next(&mut self) {

@@ -8,7 +8,9 @@ use tokio::time::Instant;
 use super::{Priority, state::State};
 use crate::metrics::Group;
 
-const BUCKETS: [f64; 12] = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0];
+const BUCKETS: [f64; 12] = [
+    1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0,
+];
 
 pub(super) struct Metrics {
     depth: IntGaugeVec,
@@ -25,14 +27,34 @@ impl Metrics {
     pub(super) fn new(name: &str) -> Self {
         let mut group = Group::new(&[("name", name), ("controller", name)]);
         Self {
-            depth: group.gauge_vec("workqueue_depth", "Keys that are ready and wait for a worker.", "priority"),
+            depth: group.gauge_vec(
+                "workqueue_depth",
+                "Keys that are ready and wait for a worker.",
+                "priority",
+            ),
             adds: group.counter("workqueue_adds_total", "Times that a key became ready."),
-            unfinished: group.seconds("workqueue_unfinished_work_seconds", "Summed age of the work in progress."),
-            longest: group
-                .seconds("workqueue_longest_running_processor_seconds", "Age of the oldest work in progress."),
-            retries: group.counter("workqueue_retries_total", "Times that a key was queued again after a failure."),
-            waited: group.histogram("workqueue_queue_duration_seconds", "How long a ready key waited.", &BUCKETS),
-            worked: group.histogram("workqueue_work_duration_seconds", "How long a worker had a key.", &BUCKETS),
+            unfinished: group.seconds(
+                "workqueue_unfinished_work_seconds",
+                "Summed age of the work in progress.",
+            ),
+            longest: group.seconds(
+                "workqueue_longest_running_processor_seconds",
+                "Age of the oldest work in progress.",
+            ),
+            retries: group.counter(
+                "workqueue_retries_total",
+                "Times that a key was queued again after a failure.",
+            ),
+            waited: group.histogram(
+                "workqueue_queue_duration_seconds",
+                "How long a ready key waited.",
+                &BUCKETS,
+            ),
+            worked: group.histogram(
+                "workqueue_work_duration_seconds",
+                "How long a worker had a key.",
+                &BUCKETS,
+            ),
             group,
         }
     }
@@ -41,8 +63,12 @@ impl Metrics {
         // With every worker stuck nobody else looks at the timers, and that is when the depth matters most.
         state.fire_timers(now);
         // The label values are controller-runtime's default and low priorities.
-        self.depth.with_label_values(&["0"]).set(state.depth(Priority::High) as i64);
-        self.depth.with_label_values(&["-100"]).set(state.depth(Priority::Low) as i64);
+        self.depth
+            .with_label_values(&["0"])
+            .set(state.depth(Priority::High) as i64);
+        self.depth
+            .with_label_values(&["-100"])
+            .set(state.depth(Priority::Low) as i64);
         self.adds.inc_by(std::mem::take(&mut state.adds));
         let ages = || state.taken_at().map(|since| (now - since).as_secs_f64());
         self.unfinished.set(ages().fold(0.0, |sum, age| sum + age));

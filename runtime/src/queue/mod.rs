@@ -81,7 +81,13 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
     pub fn new(name: &str, retry: Retry) -> Self {
         let (metrics, limiter) = (Metrics::new(name), Limiter::new(retry, Instant::now()));
         let (waited, worked) = (metrics.waited.local(), metrics.worked.local());
-        let inner = Inner { state: State::new(), limiter, phase: Phase::Open, waited, worked };
+        let inner = Inner {
+            state: State::new(),
+            limiter,
+            phase: Phase::Open,
+            waited,
+            worked,
+        };
         Self(Arc::new(Shared {
             name: name.to_owned(),
             inner: Mutex::new(inner),
@@ -115,7 +121,10 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
     pub async fn take(&self) -> Option<Work<K>> {
         // Workers that never wait must not starve the other tasks of their thread.
         tokio::task::coop::consume_budget().await;
-        let mut relay = Relay { queue: &self.0, armed: false };
+        let mut relay = Relay {
+            queue: &self.0,
+            armed: false,
+        };
         loop {
             let mut notified = pin!(self.0.workers.notified());
             let due = {
@@ -127,7 +136,12 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
                     relay.armed &= inner.state.ready() > 0 || inner.state.next_due().is_some();
                     inner.waited.observe((now - since).as_secs_f64());
                     drop(inner);
-                    return Some(Work { queue: self.clone(), key, taken: now, succeeded: false });
+                    return Some(Work {
+                        queue: self.clone(),
+                        key,
+                        taken: now,
+                        succeeded: false,
+                    });
                 }
                 if inner.phase != Phase::Open {
                     return None;
@@ -168,7 +182,10 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
     /// Waits until no key is ready or with a worker. After [`WorkQueue::shut_down`] that is final.
     pub async fn drained(&self) {
         let idle = |state: &State<K>| state.ready() + state.taken_at().len() == 0;
-        self.0.released.wait_until(|| idle(&self.0.inner.lock().state)).await;
+        self.0
+            .released
+            .wait_until(|| idle(&self.0.inner.lock().state))
+            .await;
     }
 
     /// Exports the `workqueue_*` metrics of this queue.
@@ -177,14 +194,18 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         K: Send + 'static,
     {
         let queue = Arc::downgrade(&self.0);
-        self.0.metrics.group.register(registry, &format!("the queue {:?}", self.0.name), move || {
-            if let Some(queue) = queue.upgrade() {
-                let mut inner = queue.inner.lock();
-                inner.waited.flush();
-                inner.worked.flush();
-                queue.metrics.refresh(&mut inner.state, Instant::now());
-            }
-        })
+        self.0.metrics.group.register(
+            registry,
+            &format!("the queue {:?}", self.0.name),
+            move || {
+                if let Some(queue) = queue.upgrade() {
+                    let mut inner = queue.inner.lock();
+                    inner.waited.flush();
+                    inner.worked.flush();
+                    queue.metrics.refresh(&mut inner.state, Instant::now());
+                }
+            },
+        )
     }
 
     /// Hands out no more keys, not even the ready ones.
@@ -280,7 +301,13 @@ impl<K: Clone + Eq + Hash> Work<K> {
 
     /// Releases the key and queues it again after its backoff, which this returns.
     pub fn retry(self) -> Duration {
-        let delay = self.queue.0.inner.lock().limiter.next_delay(&self.key, Instant::now());
+        let delay = self
+            .queue
+            .0
+            .inner
+            .lock()
+            .limiter
+            .next_delay(&self.key, Instant::now());
         self.queue.0.metrics.retries.inc();
         self.queue.add_after(self.key.clone(), delay);
         delay

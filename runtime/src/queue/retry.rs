@@ -42,7 +42,11 @@ impl Retry {
 
     /// Each key waits these delays in turn, and then repeats the last. An empty schedule waits 5 ms.
     pub fn schedule(
-        delays: impl IntoIterator<Item = Duration, IntoIter: Send + 'static> + Clone + Send + Sync + 'static,
+        delays: impl IntoIterator<Item = Duration, IntoIter: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         Self::with(move || Box::new(delays.clone().into_iter()))
     }
@@ -60,7 +64,11 @@ impl Retry {
     }
 
     fn with(schedule: impl Fn() -> Delays + Send + Sync + 'static) -> Self {
-        Self { schedule: Arc::new(schedule), quota: None }.rate_limit(Duration::from_millis(100), 100)
+        Self {
+            schedule: Arc::new(schedule),
+            quota: None,
+        }
+        .rate_limit(Duration::from_millis(100), 100)
     }
 
     /// Replaces the shared bucket: after `burst` retries, one more every `period`, which is cut to a day.
@@ -71,7 +79,10 @@ impl Retry {
         let period = period.min(Duration::from_secs(86_400));
         let most = u32::try_from((1 << 60) / period.as_nanos().max(1)).unwrap_or(u32::MAX);
         let burst = NonZeroU32::new(burst.min(most)).unwrap_or(NonZeroU32::MIN);
-        Self { quota: Quota::with_period(period).map(|quota| quota.allow_burst(burst)), ..self }
+        Self {
+            quota: Quota::with_period(period).map(|quota| quota.allow_burst(burst)),
+            ..self
+        }
     }
 }
 
@@ -107,16 +118,26 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
             period: quota.replenish_interval(),
             origin: now,
         });
-        Self { retry, failing: HashMap::new(), bucket }
+        Self {
+            retry,
+            failing: HashMap::new(),
+            bucket,
+        }
     }
 
     pub(super) fn next_delay(&mut self, key: &K, now: Instant) -> Duration {
-        let start = || Failing { delays: (self.retry.schedule)(), last: BASE, count: 0 };
+        let start = || Failing {
+            delays: (self.retry.schedule)(),
+            last: BASE,
+            count: 0,
+        };
         let failing = self.failing.entry(key.clone()).or_insert_with(start);
         failing.last = failing.delays.next().unwrap_or(failing.last);
         failing.count = failing.count.saturating_add(1);
         let own = failing.last;
-        own.max(self.bucket.as_ref().map_or(Duration::ZERO, |bucket| bucket.reserve(now, self.failing.len())))
+        own.max(self.bucket.as_ref().map_or(Duration::ZERO, |bucket| {
+            bucket.reserve(now, self.failing.len())
+        }))
     }
 
     pub(super) fn forget(&mut self, key: &K) {
@@ -148,7 +169,9 @@ impl Bucket {
     fn reserve(&self, now: Instant, failing: usize) -> Duration {
         let (clock, elapsed) = (self.limiter.clock(), now - self.origin);
         clock.advance(elapsed.saturating_sub(clock.now().into()));
-        let longest = self.period.saturating_mul(u32::try_from(failing).unwrap_or(u32::MAX));
+        let longest = self
+            .period
+            .saturating_mul(u32::try_from(failing).unwrap_or(u32::MAX));
         if Duration::from(clock.now()).saturating_sub(elapsed) >= longest {
             return longest;
         }
@@ -166,7 +189,9 @@ mod tests {
     fn delays(retry: Retry, count: usize) -> Vec<u128> {
         let now = Instant::now();
         let mut limiter = Limiter::new(retry, now);
-        (0..count).map(|_| limiter.next_delay(&"key", now).as_millis()).collect()
+        (0..count)
+            .map(|_| limiter.next_delay(&"key", now).as_millis())
+            .collect()
     }
 
     #[test]
@@ -178,7 +203,10 @@ mod tests {
 
     #[test]
     fn a_schedule_that_runs_out_repeats_its_last_delay() {
-        assert_eq!(delays(Retry::schedule([7, 30].map(Duration::from_millis)), 4), [7, 30, 30, 30]);
+        assert_eq!(
+            delays(Retry::schedule([7, 30].map(Duration::from_millis)), 4),
+            [7, 30, 30, 30]
+        );
         assert_eq!(delays(Retry::schedule([]), 2), [5, 5]);
     }
 
@@ -186,9 +214,14 @@ mod tests {
     fn the_bucket_spreads_retries_after_its_burst_and_fills_again() {
         let now = Instant::now();
         let mut limiter = Limiter::new(Retry::default(), now);
-        let delays: Vec<_> = (0..103).map(|key| limiter.next_delay(&key, now).as_millis()).collect();
+        let delays: Vec<_> = (0..103)
+            .map(|key| limiter.next_delay(&key, now).as_millis())
+            .collect();
         assert_eq!(delays[99..], [5, 100, 200, 300]);
-        assert_eq!(limiter.next_delay(&999, now + Duration::from_secs(60)), BASE);
+        assert_eq!(
+            limiter.next_delay(&999, now + Duration::from_secs(60)),
+            BASE
+        );
     }
 
     #[test]
@@ -199,23 +232,41 @@ mod tests {
             limiter.next_delay(&"busy", now);
             limiter.forget(&"busy");
         }
-        assert_eq!(limiter.next_delay(&"other", now), Duration::from_millis(100));
+        assert_eq!(
+            limiter.next_delay(&"other", now),
+            Duration::from_millis(100)
+        );
     }
 
     #[test]
     fn extreme_rate_limits_do_not_overflow() {
-        assert_eq!(delays(Retry::default().rate_limit(Duration::MAX, u32::MAX), 2), [5, 10]);
-        assert_eq!(delays(Retry::default().rate_limit(Duration::ZERO, 0), 2), [5, 10]);
-        assert_eq!(delays(Retry::default().rate_limit(Duration::from_secs(1), 0), 2), [5, 1000]);
+        assert_eq!(
+            delays(Retry::default().rate_limit(Duration::MAX, u32::MAX), 2),
+            [5, 10]
+        );
+        assert_eq!(
+            delays(Retry::default().rate_limit(Duration::ZERO, 0), 2),
+            [5, 10]
+        );
+        assert_eq!(
+            delays(Retry::default().rate_limit(Duration::from_secs(1), 0), 2),
+            [5, 1000]
+        );
     }
 
     #[cfg(feature = "backoff")]
     #[test]
     fn a_policy_of_the_backoff_crate_is_a_schedule() {
         let retry = Retry::backoff(|| {
-            backoff::ExponentialBackoffBuilder::new().with_randomization_factor(0.0).with_multiplier(3.0).build()
+            backoff::ExponentialBackoffBuilder::new()
+                .with_randomization_factor(0.0)
+                .with_multiplier(3.0)
+                .build()
         });
         assert_eq!(delays(retry, 3), [500, 1500, 4500]);
-        assert_eq!(delays(Retry::backoff(|| backoff::backoff::Stop {}), 2), [5, 5]);
+        assert_eq!(
+            delays(Retry::backoff(|| backoff::backoff::Stop {}), 2),
+            [5, 5]
+        );
     }
 }

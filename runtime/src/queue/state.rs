@@ -91,7 +91,8 @@ impl<K: Clone + Eq + Hash> State<K> {
             None => {}
         }
         let ticket = self.ticket(now);
-        self.slots.insert(key.clone(), Slot::Ready(priority, ticket));
+        self.slots
+            .insert(key.clone(), Slot::Ready(priority, ticket));
         match priority {
             Priority::High => self.high.push_back(key),
             Priority::Low => drop(self.low.insert(ticket.1, key)),
@@ -124,7 +125,11 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     pub(super) fn fire_timers(&mut self, now: Instant) {
-        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
+        while let Some(timer) = self
+            .timers
+            .first_entry()
+            .filter(|timer| timer.key().0 <= now)
+        {
             let ((due, _), key) = timer.remove_entry();
             self.add(key, Priority::High, due);
         }
@@ -133,16 +138,28 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// The next key, and since when it was ready.
     pub(super) fn take(&mut self, now: Instant) -> Option<(K, Instant)> {
         self.fire_timers(now);
-        let key = if !self.low.is_empty() && (self.high.is_empty() || self.high_streak + 1 >= LOW_SHARE) {
+        let key = if !self.low.is_empty()
+            && (self.high.is_empty() || self.high_streak + 1 >= LOW_SHARE)
+        {
             self.high_streak = 0;
             self.low.pop_first()?.1
         } else {
-            self.high_streak = if self.low.is_empty() { 0 } else { self.high_streak + 1 };
+            self.high_streak = if self.low.is_empty() {
+                0
+            } else {
+                self.high_streak + 1
+            };
             self.high.pop_front()?
         };
         let ticket = self.ticket(now);
         self.taken.insert(ticket);
-        match std::mem::replace(self.slots.get_mut(&key)?, Slot::Taken { ticket, next: Next::Nothing }) {
+        match std::mem::replace(
+            self.slots.get_mut(&key)?,
+            Slot::Taken {
+                ticket,
+                next: Next::Nothing,
+            },
+        ) {
             Slot::Ready(_, (since, _)) => Some((key, since)),
             _ => unreachable!("the lanes hold only ready keys"),
         }
@@ -286,7 +303,10 @@ mod tests {
     fn a_key_delayed_a_million_times_has_one_timer_the_earliest() {
         let (mut state, now) = (State::new(), Instant::now());
         for round in 0..1_000_000u64 {
-            state.add_at("key", now + Duration::from_millis(1 + (round * 7919 + 5) % 100_000));
+            state.add_at(
+                "key",
+                now + Duration::from_millis(1 + (round * 7919 + 5) % 100_000),
+            );
         }
         assert_eq!(state.timers.len(), 1);
         assert_eq!(state.next_due(), Some(now + Duration::from_millis(1)));
@@ -313,6 +333,9 @@ mod tests {
         state.add("a", Priority::Low, now);
         state.add("b", Priority::Low, now);
         state.add("b", Priority::High, now);
-        assert_eq!(std::iter::from_fn(|| Some(state.take(now)?.0)).collect::<Vec<_>>(), ["b", "a"]);
+        assert_eq!(
+            std::iter::from_fn(|| Some(state.take(now)?.0)).collect::<Vec<_>>(),
+            ["b", "a"]
+        );
     }
 }

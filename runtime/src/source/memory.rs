@@ -35,8 +35,15 @@ struct State<K: Object> {
 impl<K: Object + Clone> Memory<K> {
     /// An empty collection.
     pub fn new() -> Self {
-        let state = State { objects: BTreeMap::new(), history: VecDeque::new(), version: 0 };
-        Self(Arc::new(Shared { state: Mutex::new(state), changed: Signal::default() }))
+        let state = State {
+            objects: BTreeMap::new(),
+            history: VecDeque::new(),
+            version: 0,
+        };
+        Self(Arc::new(Shared {
+            state: Mutex::new(state),
+            changed: Signal::default(),
+        }))
     }
 
     /// Adds or replaces an object.
@@ -71,12 +78,28 @@ impl<K: Object + Clone> Memory<K> {
     where
         K: PartialEq,
     {
-        let wanted: BTreeMap<_, _> = objects.into_iter().map(|object| (object.key(), object)).collect();
-        let gone: Vec<_> =
-            self.0.state.lock().objects.keys().filter(|key| !wanted.contains_key(key)).cloned().collect();
+        let wanted: BTreeMap<_, _> = objects
+            .into_iter()
+            .map(|object| (object.key(), object))
+            .collect();
+        let gone: Vec<_> = self
+            .0
+            .state
+            .lock()
+            .objects
+            .keys()
+            .filter(|key| !wanted.contains_key(key))
+            .cloned()
+            .collect();
         gone.iter().for_each(|key| self.remove(key));
         for (key, object) in wanted {
-            let known = self.0.state.lock().objects.get(&key).map(|(known, _)| known.clone());
+            let known = self
+                .0
+                .state
+                .lock()
+                .objects
+                .get(&key)
+                .map(|(known, _)| known.clone());
             if known.as_deref() != Some(&object) {
                 self.insert(object);
             }
@@ -86,23 +109,36 @@ impl<K: Object + Clone> Memory<K> {
     /// The change after `version`, if there is one yet.
     pub(super) fn next_after(&self, version: u64) -> Option<Result<SourceEvent<K>, SourceError>> {
         let state = self.0.state.lock();
-        let position =
-            state.version.checked_sub(version).and_then(|behind| state.history.len().checked_sub(behind as usize));
+        let position = state
+            .version
+            .checked_sub(version)
+            .and_then(|behind| state.history.len().checked_sub(behind as usize));
         let Some(position) = position else {
-            return Some(Err(SourceError::relist("the watch fell behind the history")));
+            return Some(Err(SourceError::relist(
+                "the watch fell behind the history",
+            )));
         };
         let (key, object) = state.history.get(position)?.clone();
         drop(state);
         let version = (version + 1).to_string();
         Some(Ok(match object {
-            Some(object) => SourceEvent::Changed { object: K::clone(&object), version },
-            None => SourceEvent::Deleted { key, last: None, version },
+            Some(object) => SourceEvent::Changed {
+                object: K::clone(&object),
+                version,
+            },
+            None => SourceEvent::Deleted {
+                key,
+                last: None,
+                version,
+            },
         }))
     }
 }
 
 pub(super) fn parse(version: &str) -> Result<u64, SourceError> {
-    version.parse().map_err(|_| SourceError::relist("the version is not from this source"))
+    version
+        .parse()
+        .map_err(|_| SourceError::relist("the version is not from this source"))
 }
 
 #[async_trait]
@@ -114,13 +150,19 @@ impl<K: Object + Clone> ListerWatcher<K> for Memory<K> {
             object: K::clone(&object),
             version: version.to_string(),
         };
-        let end = SourceEvent::Listed { version: state.version.to_string() };
+        let end = SourceEvent::Listed {
+            version: state.version.to_string(),
+        };
         Ok(stream::iter(objects.into_iter().map(changed).chain([end]).map(Ok)).boxed())
     }
 
     async fn watch(&self, after: &str) -> Result<SourceStream<K>, SourceError> {
         let next = |(memory, version): (Self, u64)| async move {
-            let event = memory.0.changed.wait_for(|| memory.next_after(version)).await;
+            let event = memory
+                .0
+                .changed
+                .wait_for(|| memory.next_after(version))
+                .await;
             Some((event, (memory, version + 1)))
         };
         Ok(stream::unfold((self.clone(), parse(after)?), next).boxed())

@@ -118,7 +118,11 @@ pub(crate) enum Remedy {
 
 impl SourceError {
     fn new(remedy: Remedy, message: impl Into<String>) -> Self {
-        Self { remedy, wait: Duration::ZERO, message: message.into() }
+        Self {
+            remedy,
+            wait: Duration::ZERO,
+            message: message.into(),
+        }
     }
 
     /// A passing fault. A watch resumes from its last version.

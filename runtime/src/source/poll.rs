@@ -42,7 +42,11 @@ impl<K: Object + Clone + PartialEq> Poll<K> {
         F: Future<Output = Result<Vec<K>, Failure>> + Send + 'static,
     {
         let interval = interval.max(Duration::from_millis(1));
-        Self(Arc::new(Shared { interval, list: Box::new(move || list().boxed()), known: Memory::new() }))
+        Self(Arc::new(Shared {
+            interval,
+            list: Box::new(move || list().boxed()),
+            known: Memory::new(),
+        }))
     }
 }
 
@@ -53,9 +57,13 @@ impl<K: Object + Clone + PartialEq> Shared<K> {
                 self.known.replace(objects);
                 Ok(())
             }
-            Ok(Err(failure)) if failure.is_terminal() => Err(SourceError::refused(format!("cannot poll: {failure}"))),
+            Ok(Err(failure)) if failure.is_terminal() => {
+                Err(SourceError::refused(format!("cannot poll: {failure}")))
+            }
             Ok(Err(failure)) => Err(SourceError::retry(format!("cannot poll: {failure}"))),
-            Err(_) => Err(SourceError::retry("cannot poll: the call did not return in time")),
+            Err(_) => Err(SourceError::retry(
+                "cannot poll: the call did not return in time",
+            )),
         }
     }
 }
@@ -75,7 +83,12 @@ impl<K: Object + Clone + PartialEq> ListerWatcher<K> for Poll<K> {
             tokio::time::sleep(poll.interval).await;
             poll.refresh().await?;
             // The bookmark tells the informer that the source was heard.
-            Ok(Some((super::SourceEvent::Bookmark { version: version.to_string() }, (poll, version))))
+            Ok(Some((
+                super::SourceEvent::Bookmark {
+                    version: version.to_string(),
+                },
+                (poll, version),
+            )))
         };
         Ok(stream::try_unfold((self.0.clone(), parse(after)?), next).boxed())
     }
@@ -88,6 +101,8 @@ impl<K: Object + Clone + PartialEq> ListerWatcher<K> for Poll<K> {
 
 impl<K: Object> fmt::Debug for Poll<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Poll").field("interval", &self.0.interval).finish_non_exhaustive()
+        f.debug_struct("Poll")
+            .field("interval", &self.0.interval)
+            .finish_non_exhaustive()
     }
 }

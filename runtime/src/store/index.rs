@@ -41,8 +41,17 @@ impl<K: 'static, V: Hash + 'static> Index<K, V> {
 
     pub(super) fn erase(&self) -> AnyIndex<K> {
         let index = Self::new(self.name, self.values);
-        let terms = move |object: &K| (index.values)(object).iter().map(|value| index.term(value)).collect();
-        AnyIndex { id: self.id(), name: self.name, terms: Arc::new(terms) }
+        let terms = move |object: &K| {
+            (index.values)(object)
+                .iter()
+                .map(|value| index.term(value))
+                .collect()
+        };
+        AnyIndex {
+            id: self.id(),
+            name: self.name,
+            terms: Arc::new(terms),
+        }
     }
 }
 
@@ -79,6 +88,10 @@ impl<K> AnyIndex<K> {
 
 impl<K> Clone for AnyIndex<K> {
     fn clone(&self) -> Self {
-        Self { id: self.id, name: self.name, terms: self.terms.clone() }
+        Self {
+            id: self.id,
+            name: self.name,
+            terms: self.terms.clone(),
+        }
     }
 }

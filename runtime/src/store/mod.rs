@@ -67,7 +67,11 @@ struct Shared<K: Object> {
 impl<K: Object> Store<K> {
     /// `compact` is applied to each object that is kept decoded.
     pub(crate) fn new(parts: usize, codec: Codec<K>, compact: fn(K) -> K) -> Self {
-        Self(Arc::new(Shared { state: RwLock::new(State::new(parts)), codec, compact }))
+        Self(Arc::new(Shared {
+            state: RwLock::new(State::new(parts)),
+            codec,
+            compact,
+        }))
     }
 
     /// The object with this key.
@@ -88,7 +92,11 @@ impl<K: Object> Store<K> {
 
     /// Every key, in order. This decodes nothing.
     pub fn keys(&self) -> Vec<K::Key> {
-        self.read().ordered(|_, _| true).into_iter().map(|(key, _)| key.clone()).collect()
+        self.read()
+            .ordered(|_, _| true)
+            .into_iter()
+            .map(|(key, _)| key.clone())
+            .collect()
     }
 
     /// How many objects there are.
@@ -103,7 +111,11 @@ impl<K: Object> Store<K> {
 
     /// The objects whose latest state does not decode, each with the reason.
     pub fn undecodable(&self) -> Vec<(K::Key, String)> {
-        self.read().set_aside.iter().map(|(key, aside)| (key.clone(), aside.reason.clone())).collect()
+        self.read()
+            .set_aside
+            .iter()
+            .map(|(key, aside)| (key.clone(), aside.reason.clone()))
+            .collect()
     }
 
     pub(crate) fn contains(&self, key: &K::Key) -> bool {
@@ -123,16 +135,32 @@ impl<K: Object> Store<K> {
     }
 
     /// Decodes and filters, which is done outside the lock.
-    pub(crate) fn select(&self, candidates: &[Value<K>], query: &Query<K>) -> impl Iterator<Item = Arc<K>> {
-        candidates.iter().map(|value| self.codec().decode(value)).filter(|object| query.matches(object))
+    pub(crate) fn select(
+        &self,
+        candidates: &[Value<K>],
+        query: &Query<K>,
+    ) -> impl Iterator<Item = Arc<K>> {
+        candidates
+            .iter()
+            .map(|value| self.codec().decode(value))
+            .filter(|object| query.matches(object))
     }
 
     /// Brings an object into the form that the store keeps, without storing it.
     pub(crate) fn prepare(&self, key: &K::Key, stamp: Stamp, part: u32, object: K) -> Entry<K> {
         let indexes = self.read().indexes.clone();
-        let terms = indexes.iter().flat_map(|index| index.terms(key, &object)).collect();
+        let terms = indexes
+            .iter()
+            .flat_map(|index| index.terms(key, &object))
+            .collect();
         let value = self.codec().encode(object, self.0.compact);
-        Entry { value, stamp, terms, indexed: indexes.len() as u32, part }
+        Entry {
+            value,
+            stamp,
+            terms,
+            indexed: indexes.len() as u32,
+            part,
+        }
     }
 
     pub(crate) fn codec(&self) -> &Codec<K> {

@@ -48,7 +48,10 @@ impl Zstd {
         let dictionary = self.dictionary.get();
         let compressor = match &mut writer.compressor {
             Some(compressor) => compressor,
-            none => none.insert(Compressor::with_dictionary(LEVEL, dictionary.map_or(&[], Vec::as_slice))?),
+            none => none.insert(Compressor::with_dictionary(
+                LEVEL,
+                dictionary.map_or(&[], Vec::as_slice),
+            )?),
         };
         let mut value = Vec::with_capacity(1 + zstd::zstd_safe::compress_bound(json.len()));
         value.push(u8::from(dictionary.is_some()));
@@ -64,19 +67,31 @@ impl Zstd {
         writer.sizes.push(sample.len());
         if writer.sizes.len() >= SAMPLES || writer.samples.len() >= SAMPLE_BYTES {
             // Training fails on samples that have nothing in common, and then a dictionary would not help.
-            if let Ok(dictionary) = zstd::dict::from_continuous(&writer.samples, &writer.sizes, DICTIONARY_BYTES) {
+            if let Ok(dictionary) =
+                zstd::dict::from_continuous(&writer.samples, &writer.sizes, DICTIONARY_BYTES)
+            {
                 self.dictionary.get_or_init(|| dictionary);
             }
-            *writer = Writer { learned: true, ..Writer::default() };
+            *writer = Writer {
+                learned: true,
+                ..Writer::default()
+            };
         }
     }
 
     fn decompress(&self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         let (pool, frame) = (&self.readers[usize::from(bytes[0])], &bytes[1..]);
-        let dictionary = self.dictionary.get().filter(|_| bytes[0] == 1).map_or(&[][..], Vec::as_slice);
+        let dictionary = self
+            .dictionary
+            .get()
+            .filter(|_| bytes[0] == 1)
+            .map_or(&[][..], Vec::as_slice);
         let idle = pool.lock().pop();
         let mut reader = idle.map_or_else(|| Decompressor::with_dictionary(dictionary), Ok)?;
-        let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(0);
+        let size = zstd::zstd_safe::get_frame_content_size(frame)
+            .ok()
+            .flatten()
+            .unwrap_or(0);
         let json = reader.decompress(frame, size as usize);
         pool.lock().push(reader);
         json
@@ -99,14 +114,20 @@ impl<K: Serialize + DeserializeOwned> Packer<K> for Zstd {
         if packed.is_none() {
             self.warned.get_or_init(|| {
                 let kind = std::any::type_name::<K>();
-                tracing::warn!(kind, "some objects do not decode from their own JSON, so they are cached unpacked");
+                tracing::warn!(
+                    kind,
+                    "some objects do not decode from their own JSON, so they are cached unpacked"
+                );
             });
         }
         packed
     }
 
     fn unpack(&self, bytes: &[u8]) -> K {
-        self.decompress(bytes).ok().and_then(|json| read(&json)).expect("it decoded when it was packed")
+        self.decompress(bytes)
+            .ok()
+            .and_then(|json| read(&json))
+            .expect("it decoded when it was packed")
     }
 }
 
@@ -125,7 +146,9 @@ mod tests {
     fn objects_from_before_and_after_the_dictionary_come_back_and_it_makes_them_smaller() {
         let packer = Zstd::default();
         let object = |n| json!({"name": format!("worker-{n}"), "image": "registry.example.com/team/trainer", "n": n});
-        let packed: Vec<_> = (0..2 * SAMPLES).map(|n| packer.pack(&object(n)).unwrap()).collect();
+        let packed: Vec<_> = (0..2 * SAMPLES)
+            .map(|n| packer.pack(&object(n)).unwrap())
+            .collect();
         for (n, bytes) in packed.iter().enumerate() {
             assert_eq!(Packer::<Value>::unpack(&packer, bytes), object(n));
         }

@@ -36,12 +36,19 @@ struct Clause<K> {
 impl<K: 'static> Query<K> {
     /// Every object.
     pub fn all() -> Self {
-        Self { clauses: Vec::new(), region: None }
+        Self {
+            clauses: Vec::new(),
+            region: None,
+        }
     }
 
     /// Only objects that have `value` in `index`.
     #[must_use]
-    pub fn index<V: Eq + Hash + Send + Sync + 'static>(self, index: &Index<K, V>, value: impl Into<V>) -> Self {
+    pub fn index<V: Eq + Hash + Send + Sync + 'static>(
+        self,
+        index: &Index<K, V>,
+        value: impl Into<V>,
+    ) -> Self {
         // The value is left out of the text, because it comes from an object's content.
         let text = format!("index {}", index.name);
         self.indexed(Breadth::Custom, index, value.into(), text)
@@ -57,23 +64,39 @@ impl<K: 'static> Query<K> {
         let (term, values) = (index.term(&value), index.values);
         self.clauses.push(Clause {
             lookup: Some((breadth, index.erase(), term)),
-            test: Arc::new(move |object| contain(|| values(object).contains(&value)).unwrap_or(false)),
+            test: Arc::new(move |object| {
+                contain(|| values(object).contains(&value)).unwrap_or(false)
+            }),
             text: text.into(),
         });
         self
     }
 
     /// Adds a condition that no index serves.
-    pub(crate) fn filtered(mut self, text: &'static str, test: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
-        self.clauses.push(Clause { lookup: None, test: Arc::new(test), text: text.into() });
+    pub(crate) fn filtered(
+        mut self,
+        text: &'static str,
+        test: impl Fn(&K) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.clauses.push(Clause {
+            lookup: None,
+            test: Arc::new(test),
+            text: text.into(),
+        });
         self
     }
 
     /// The indexes and terms of the narrowest conditions. Each of them holds every match.
     pub(crate) fn lookups(&self) -> impl Iterator<Item = (&AnyIndex<K>, Term)> {
-        let all = || self.clauses.iter().filter_map(|clause| clause.lookup.as_ref());
+        let all = || {
+            self.clauses
+                .iter()
+                .filter_map(|clause| clause.lookup.as_ref())
+        };
         let narrowest = all().map(|(breadth, ..)| *breadth).min();
-        all().filter(move |(breadth, ..)| Some(*breadth) == narrowest).map(|(_, index, term)| (index, *term))
+        all()
+            .filter(move |(breadth, ..)| Some(*breadth) == narrowest)
+            .map(|(_, index, term)| (index, *term))
     }
 
     pub(crate) fn matches(&self, object: &K) -> bool {
@@ -88,7 +111,10 @@ impl<K> Clone for Query<K> {
             test: clause.test.clone(),
             text: clause.text.clone(),
         };
-        Self { clauses: self.clauses.iter().map(clone).collect(), region: self.region.clone() }
+        Self {
+            clauses: self.clauses.iter().map(clone).collect(),
+            region: self.region.clone(),
+        }
     }
 }
 
@@ -97,6 +123,13 @@ impl<K> fmt::Debug for Query<K> {
         if self.clauses.is_empty() {
             return f.write_str("all");
         }
-        f.write_str(&self.clauses.iter().map(|clause| &*clause.text).collect::<Vec<_>>().join(", "))
+        f.write_str(
+            &self
+                .clauses
+                .iter()
+                .map(|clause| &*clause.text)
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
     }
 }

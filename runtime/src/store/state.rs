@@ -89,9 +89,19 @@ impl<K: Object> State<K> {
         }
     }
 
-    pub(crate) fn put(&mut self, key: K::Key, mut entry: Entry<K>, codec: &Codec<K>, changes: &mut Changes<'_, K>) {
+    pub(crate) fn put(
+        &mut self,
+        key: K::Key,
+        mut entry: Entry<K>,
+        codec: &Codec<K>,
+        changes: &mut Changes<'_, K>,
+    ) {
         self.evict_other_uid(&key, entry.stamp, changes);
-        self.turned.extend(self.set_aside.remove_entry(&key).map(|(key, _)| (key, true)));
+        self.turned.extend(
+            self.set_aside
+                .remove_entry(&key)
+                .map(|(key, _)| (key, true)),
+        );
         catch_up(&self.indexes, &key, &mut entry, codec);
         let (new, stamp) = (entry.value.clone(), entry.stamp);
         // The store's own key is reused, so that postings and queues share its memory.
@@ -102,7 +112,8 @@ impl<K: Object> State<K> {
             for &term in old_terms {
                 self.postings.remove(&(term, Some(key.clone())));
             }
-            self.postings.extend(entry.terms.iter().map(|&term| (term, Some(key.clone()))));
+            self.postings
+                .extend(entry.terms.iter().map(|&term| (term, Some(key.clone()))));
         }
         let effect = match self.entries.insert(key.clone(), entry) {
             Some(old) => Effect::Updated(old.value, new),
@@ -120,15 +131,31 @@ impl<K: Object> State<K> {
     }
 
     fn evict_other_uid(&mut self, key: &K::Key, stamp: Stamp, changes: &mut Changes<'_, K>) {
-        if self.entries.get(key).is_some_and(|old| old.stamp.uid != stamp.uid) {
+        if self
+            .entries
+            .get(key)
+            .is_some_and(|old| old.stamp.uid != stamp.uid)
+        {
             self.remove(key, None, true, changes);
         }
     }
 
     /// `last` is the final state, if the source told it.
-    pub(crate) fn remove(&mut self, key: &K::Key, last: Option<Value<K>>, missed: bool, changes: &mut Changes<'_, K>) {
-        self.turned.extend(self.set_aside.remove_entry(key).map(|(key, _)| (key, false)));
-        let Some((key, old)) = self.entries.remove_entry(key) else { return };
+    pub(crate) fn remove(
+        &mut self,
+        key: &K::Key,
+        last: Option<Value<K>>,
+        missed: bool,
+        changes: &mut Changes<'_, K>,
+    ) {
+        self.turned.extend(
+            self.set_aside
+                .remove_entry(key)
+                .map(|(key, _)| (key, false)),
+        );
+        let Some((key, old)) = self.entries.remove_entry(key) else {
+            return;
+        };
         for &term in &old.terms {
             self.postings.remove(&(term, Some(key.clone())));
         }
@@ -136,33 +163,61 @@ impl<K: Object> State<K> {
             self.entries.shrink_to_fit();
         }
         let cached = last.is_some().then(|| old.value.clone());
-        let effect = Effect::Deleted { last: last.unwrap_or(old.value), cached, missed };
-        changes(Change { key, stamp: old.stamp.of_deletion(), effect });
+        let effect = Effect::Deleted {
+            last: last.unwrap_or(old.value),
+            cached,
+            missed,
+        };
+        changes(Change {
+            key,
+            stamp: old.stamp.of_deletion(),
+            effect,
+        });
     }
 
     /// The entries whose key and entry `keep` accepts, in key order.
-    pub(crate) fn ordered(&self, keep: impl Fn(&K::Key, &Entry<K>) -> bool) -> Vec<(&K::Key, &Entry<K>)> {
+    pub(crate) fn ordered(
+        &self,
+        keep: impl Fn(&K::Key, &Entry<K>) -> bool,
+    ) -> Vec<(&K::Key, &Entry<K>)> {
         #[expect(clippy::disallowed_methods, reason = "it is sorted next")]
-        let mut entries: Vec<_> = self.entries.iter().filter(|(key, entry)| keep(key, entry)).collect();
+        let mut entries: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|(key, entry)| keep(key, entry))
+            .collect();
         entries.sort_unstable_by_key(|(key, _)| *key);
         entries
     }
 
     /// The keys from source `part` that are not `listed`.
     pub(crate) fn unlisted(&self, part: u32, listed: impl Fn(&K::Key) -> bool) -> Vec<K::Key> {
-        let stored = self.ordered(|key, entry| entry.part == part && !listed(key)).into_iter().map(|(key, _)| key);
-        let aside = self.set_aside.iter().filter(|(key, aside)| aside.part == part && !listed(key));
+        let stored = self
+            .ordered(|key, entry| entry.part == part && !listed(key))
+            .into_iter()
+            .map(|(key, _)| key);
+        let aside = self
+            .set_aside
+            .iter()
+            .filter(|(key, aside)| aside.part == part && !listed(key));
         stored.chain(aside.map(|(key, _)| key)).cloned().collect()
     }
 
     /// The latest stamp under `key`, whether the object decoded or not.
     pub(crate) fn stamp(&self, key: &K::Key) -> Option<Stamp> {
-        self.set_aside.get(key).map(|aside| aside.stamp).or_else(|| Some(self.entries.get(key)?.stamp))
+        self.set_aside
+            .get(key)
+            .map(|aside| aside.stamp)
+            .or_else(|| Some(self.entries.get(key)?.stamp))
     }
 
     /// Whether the indexes that `query` looks up cover every entry.
     pub(super) fn can_serve(&self, query: &Query<K>) -> bool {
-        query.lookups().all(|(index, _)| self.indexes[..self.complete].iter().any(|known| known.id == index.id))
+        query.lookups().all(|(index, _)| {
+            self.indexes[..self.complete]
+                .iter()
+                .any(|known| known.id == index.id)
+        })
     }
 
     /// Adds the indexes that `query` needs, and brings `most` entries up to date with them.
@@ -170,16 +225,28 @@ impl<K: Object> State<K> {
         for (index, _) in query.lookups() {
             if self.indexes.iter().all(|known| known.id != index.id) {
                 self.indexes.push(index.clone());
-                #[expect(clippy::disallowed_methods, reason = "the postings come out the same in any order")]
+                #[expect(
+                    clippy::disallowed_methods,
+                    reason = "the postings come out the same in any order"
+                )]
                 let keys = self.entries.keys().cloned().collect();
                 self.unindexed = keys;
             }
         }
-        for key in self.unindexed.drain(self.unindexed.len().saturating_sub(most)..) {
-            let Some(entry) = self.entries.get_mut(&key) else { continue };
+        for key in self
+            .unindexed
+            .drain(self.unindexed.len().saturating_sub(most)..)
+        {
+            let Some(entry) = self.entries.get_mut(&key) else {
+                continue;
+            };
             let known = entry.terms.len();
             catch_up(&self.indexes, &key, entry, codec);
-            self.postings.extend(entry.terms[known..].iter().map(|&term| (term, Some(key.clone()))));
+            self.postings.extend(
+                entry.terms[known..]
+                    .iter()
+                    .map(|&term| (term, Some(key.clone()))),
+            );
         }
         if self.unindexed.is_empty() {
             (self.unindexed, self.complete) = (Vec::new(), self.indexes.len());
@@ -189,9 +256,19 @@ impl<K: Object> State<K> {
     /// Every match of `query` and perhaps more, not decoded. The state must be able to serve it.
     pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
         let terms: Vec<_> = query.lookups().map(|(_, term)| term).collect();
-        let postings = |term| self.postings.range((term, None)..).take_while(move |posting| posting.0 == term);
+        let postings = |term| {
+            self.postings
+                .range((term, None)..)
+                .take_while(move |posting| posting.0 == term)
+        };
         let rarest = match terms[..] {
-            [] => return self.ordered(|_, _| true).iter().map(|(_, entry)| entry.value.clone()).collect(),
+            [] => {
+                return self
+                    .ordered(|_, _| true)
+                    .iter()
+                    .map(|(_, entry)| entry.value.clone())
+                    .collect();
+            }
             [only] => only,
             _ => {
                 // Walking them side by side finds the rarest term in no more steps than it has objects.
@@ -204,13 +281,22 @@ impl<K: Object> State<K> {
             }
         };
         let entries = postings(rarest).filter_map(|(_, key)| self.entries.get(key.as_ref()?));
-        let found = entries.filter(|entry| terms.iter().all(|term| *term == rarest || entry.terms.contains(term)));
+        let found = entries.filter(|entry| {
+            terms
+                .iter()
+                .all(|term| *term == rarest || entry.terms.contains(term))
+        });
         found.map(|entry| entry.value.clone()).collect()
     }
 }
 
 /// Adds the terms of the indexes that are newer than the entry.
-fn catch_up<K: Object>(indexes: &[AnyIndex<K>], key: &K::Key, entry: &mut Entry<K>, codec: &Codec<K>) {
+fn catch_up<K: Object>(
+    indexes: &[AnyIndex<K>],
+    key: &K::Key,
+    entry: &mut Entry<K>,
+    codec: &Codec<K>,
+) {
     let missing = &indexes[entry.indexed as usize..];
     if !missing.is_empty() {
         let object = codec.decode(&entry.value);

@@ -26,7 +26,11 @@ fn everything<T, K: Object>(_: &T, reconciled: &Store<K>) -> Vec<K::Key> {
 
 impl<K: Kind<DynamicType = ()> + std::fmt::Debug, const N: usize> Reconcile<K> for Generic<K, N> {
     async fn reconcile(&self, object: Arc<K>, cx: &Context<K>) -> Outcome {
-        self.runs.note(format!("{N} {} {}", cx.key().name(), object.meta().managed_fields.is_some()));
+        self.runs.note(format!(
+            "{N} {} {}",
+            cx.key().name(),
+            object.meta().managed_fields.is_some()
+        ));
         Ok(Action::done())
     }
 }
@@ -36,12 +40,27 @@ async fn a_generic_controller_gets_every_option() {
     let (world, runs) = (World::new(false, Default::default()), Runs::default());
     world.put_map("chosen", json!({"metadata": {"labels": {"pick": "me"}}}));
     world.put_map("other", json!({}));
-    let generic = Generic::<ConfigMap, 7> { selector: "pick=me", runs: runs.clone(), kind: PhantomData };
+    let generic = Generic::<ConfigMap, 7> {
+        selector: "pick=me",
+        runs: runs.clone(),
+        kind: PhantomData,
+    };
     let manager = TestManager::start(world.link.manager().controller(generic));
     world.settle().await;
-    let add_secret = || world.cluster.load_yaml("{apiVersion: v1, kind: Secret, metadata: {name: s}}").unwrap();
+    let add_secret = || {
+        world
+            .cluster
+            .load_yaml("{apiVersion: v1, kind: Secret, metadata: {name: s}}")
+            .unwrap()
+    };
     assert_eq!(world.caused_by(&runs, add_secret).await, ["7 chosen true"]);
-    assert_eq!(manager.metric("controller_runtime_max_concurrent_reconciles", &[("controller", "generic")]), 2.0);
+    assert_eq!(
+        manager.metric(
+            "controller_runtime_max_concurrent_reconciles",
+            &[("controller", "generic")]
+        ),
+        2.0
+    );
 }
 
 #[derive(Reconciler)]
@@ -60,11 +79,25 @@ impl Reconcile<DynamicObject> for AnyKind {
 async fn a_kind_that_is_known_only_at_run_time_is_reconciled() {
     let world = World::new(false, Default::default());
     world.put("a", 5);
-    let _manager = TestManager::start(world.link.manager().controller(AnyKind(ApiResource::erase::<Widget>(&()))));
+    let _manager = TestManager::start(
+        world
+            .link
+            .manager()
+            .controller(AnyKind(ApiResource::erase::<Widget>(&()))),
+    );
     world.settle().await;
-    world.cluster.delete::<ConfigMap>("default", "child").unwrap();
+    world
+        .cluster
+        .delete::<ConfigMap>("default", "child")
+        .unwrap();
     world.settle().await;
-    assert_eq!((AnyKind::NAME, world.widget("a").unwrap().status.unwrap().note.unwrap()), ("any-kind", "5".to_owned()));
+    assert_eq!(
+        (
+            AnyKind::NAME,
+            world.widget("a").unwrap().status.unwrap().note.unwrap()
+        ),
+        ("any-kind", "5".to_owned())
+    );
     assert_eq!(world.cluster.list::<ConfigMap>().len(), 1);
 }
 
@@ -72,11 +105,17 @@ async fn a_kind_that_is_known_only_at_run_time_is_reconciled() {
 async fn a_kind_that_is_known_only_at_run_time_keeps_to_the_controllers_namespaces() {
     let world = World::new(false, Default::default());
     world.put("a", 5);
-    let controller = Controller::new(AnyKind(ApiResource::erase::<Widget>(&()))).namespaces(["kube-public"]);
+    let controller =
+        Controller::new(AnyKind(ApiResource::erase::<Widget>(&()))).namespaces(["kube-public"]);
     let _manager = TestManager::start(world.link.manager().controller(controller));
     world.settle().await;
     assert!(world.widget("a").unwrap().status.is_none());
-    assert_eq!(world.requests(|request| request.namespace == "kube-public").len(), world.cluster.requests().len());
+    assert_eq!(
+        world
+            .requests(|request| request.namespace == "kube-public")
+            .len(),
+        world.cluster.requests().len()
+    );
 }
 
 #[test]

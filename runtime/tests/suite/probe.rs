@@ -25,7 +25,8 @@ macro_rules! hook {
 }
 pub(crate) use hook;
 
-pub(crate) type Hook = for<'a> fn(Arc<Widget>, &'a Context<Widget>, &'a Runs) -> BoxFuture<'a, Outcome>;
+pub(crate) type Hook =
+    for<'a> fn(Arc<Widget>, &'a Context<Widget>, &'a Runs) -> BoxFuture<'a, Outcome>;
 
 pub(crate) const IDLE: Hook = |_, _, _| async { Ok(Action::done()) }.boxed();
 
@@ -39,7 +40,12 @@ impl Runs {
     }
 
     pub(crate) fn times(&self, what: &str) -> Vec<Instant> {
-        self.0.lock().iter().filter(|(name, _)| name == what).map(|(_, at)| *at).collect()
+        self.0
+            .lock()
+            .iter()
+            .filter(|(name, _)| name == what)
+            .map(|(_, at)| *at)
+            .collect()
     }
 
     pub(crate) fn count(&self, what: &str) -> usize {
@@ -48,7 +54,10 @@ impl Runs {
 
     /// The milliseconds between its runs.
     pub(crate) fn gaps(&self, what: &str) -> Vec<u128> {
-        self.times(what).windows(2).map(|pair| (pair[1] - pair[0]).as_millis()).collect()
+        self.times(what)
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]).as_millis())
+            .collect()
     }
 
     pub(crate) fn take(&self) -> Vec<String> {
@@ -89,11 +98,17 @@ impl OnDeleted<Widget> for Probe {
 /// It can read Widgets and ConfigMaps.
 pub(crate) fn probe(packed: bool, reconcile: Hook, ending: Hook) -> (Controller<Probe>, Runs) {
     let runs = Runs::default();
-    let controller = Controller::new(Probe { reconcile, ending, runs: runs.clone() })
-        .writes::<Widget>(&[], None)
-        .writes::<ConfigMap>(&[], None);
+    let controller = Controller::new(Probe {
+        reconcile,
+        ending,
+        runs: runs.clone(),
+    })
+    .writes::<Widget>(&[], None)
+    .writes::<ConfigMap>(&[], None);
     (
-        controller.cache::<Widget>(|watch| in_mode(packed, watch)).cache::<ConfigMap>(|watch| in_mode(packed, watch)),
+        controller
+            .cache::<Widget>(|watch| in_mode(packed, watch))
+            .cache::<ConfigMap>(|watch| in_mode(packed, watch)),
         runs,
     )
 }
@@ -121,7 +136,11 @@ impl World {
     }
 
     /// The runs that `change` causes.
-    pub(crate) async fn caused_by<T>(&self, runs: &Runs, change: impl FnOnce() -> T) -> Vec<String> {
+    pub(crate) async fn caused_by<T>(
+        &self,
+        runs: &Runs,
+        change: impl FnOnce() -> T,
+    ) -> Vec<String> {
         runs.take();
         change();
         self.settle().await;

@@ -14,9 +14,11 @@ fn is_public(visibility: &Visibility) -> bool {
 }
 
 fn promises(attributes: &[Attribute]) -> impl ToTokens {
-    let kept = attributes
-        .iter()
-        .filter(|attribute| ["cfg", "derive", "non_exhaustive"].iter().any(|name| attribute.path().is_ident(name)));
+    let kept = attributes.iter().filter(|attribute| {
+        ["cfg", "derive", "non_exhaustive"]
+            .iter()
+            .any(|name| attribute.path().is_ident(name))
+    });
     quote!(#(#kept)*)
 }
 
@@ -33,20 +35,42 @@ fn text(tokens: impl ToTokens) -> String {
         (",)", ")"),
         ("mut self", "self"),
     ];
-    let text = tokens.to_token_stream().to_string().replace("& mut self", "&MUT self");
-    spaced.iter().fold(text, |text, (from, to)| text.replace(from, to)).replace("&MUT", "&mut")
+    let text = tokens
+        .to_token_stream()
+        .to_string()
+        .replace("& mut self", "&MUT self");
+    spaced
+        .iter()
+        .fold(text, |text, (from, to)| text.replace(from, to))
+        .replace("&MUT", "&mut")
 }
 
 fn lines(item: &Item, types: &BTreeSet<String>) -> Vec<String> {
     match item {
         Item::Fn(item) if is_public(&item.vis) => vec![text(&item.sig)],
         Item::Mod(item) if is_public(&item.vis) => vec![format!("mod {}", item.ident)],
-        Item::Type(syn::ItemType { vis, ident, generics, ty, .. }) if is_public(vis) => {
+        Item::Type(syn::ItemType {
+            vis,
+            ident,
+            generics,
+            ty,
+            ..
+        }) if is_public(vis) => {
             vec![text(quote!(type #ident #generics = #ty))]
         }
-        Item::Struct(syn::ItemStruct { vis, attrs, ident, generics, fields, .. }) if is_public(vis) => {
+        Item::Struct(syn::ItemStruct {
+            vis,
+            attrs,
+            ident,
+            generics,
+            fields,
+            ..
+        }) if is_public(vis) => {
             let attrs = promises(attrs);
-            let field = |syn::Field { ident: name, ty, .. }: &syn::Field| text(quote!(struct #ident has #name: #ty));
+            let field =
+                |syn::Field {
+                     ident: name, ty, ..
+                 }: &syn::Field| text(quote!(struct #ident has #name: #ty));
             fields
                 .iter()
                 .filter(|field| is_public(&field.vis))
@@ -54,33 +78,84 @@ fn lines(item: &Item, types: &BTreeSet<String>) -> Vec<String> {
                 .chain([text(quote!(struct #ident #generics #attrs))])
                 .collect()
         }
-        Item::Enum(syn::ItemEnum { vis, attrs, ident, generics, variants, .. }) if is_public(vis) => {
+        Item::Enum(syn::ItemEnum {
+            vis,
+            attrs,
+            ident,
+            generics,
+            variants,
+            ..
+        }) if is_public(vis) => {
             let attrs = promises(attrs);
-            let variant = |syn::Variant { attrs, ident: name, fields, .. }: &syn::Variant| {
-                let (attrs, names, types) =
-                    (promises(attrs), fields.iter().map(|field| &field.ident), fields.iter().map(|field| &field.ty));
+            let variant = |syn::Variant {
+                               attrs,
+                               ident: name,
+                               fields,
+                               ..
+                           }: &syn::Variant| {
+                let (attrs, names, types) = (
+                    promises(attrs),
+                    fields.iter().map(|field| &field.ident),
+                    fields.iter().map(|field| &field.ty),
+                );
                 text(quote!(enum #ident::#name(#(#names #types),*) #attrs))
             };
-            variants.iter().map(variant).chain([text(quote!(enum #ident #generics #attrs))]).collect()
+            variants
+                .iter()
+                .map(variant)
+                .chain([text(quote!(enum #ident #generics #attrs))])
+                .collect()
         }
-        Item::Trait(syn::ItemTrait { vis, ident, generics, supertraits, items, .. }) if is_public(vis) => {
+        Item::Trait(syn::ItemTrait {
+            vis,
+            ident,
+            generics,
+            supertraits,
+            items,
+            ..
+        }) if is_public(vis) => {
             let member = |member: &TraitItem| match member {
                 TraitItem::Fn(method) => {
-                    format!("{}{}", text(&method.sig), if method.default.is_some() { " (provided)" } else { "" })
+                    format!(
+                        "{}{}",
+                        text(&method.sig),
+                        if method.default.is_some() {
+                            " (provided)"
+                        } else {
+                            ""
+                        }
+                    )
                 }
-                TraitItem::Type(syn::TraitItemType { ident, bounds, .. }) => text(quote!(type #ident: #bounds)),
-                TraitItem::Const(syn::TraitItemConst { ident, ty, .. }) => text(quote!(const #ident: #ty)),
+                TraitItem::Type(syn::TraitItemType { ident, bounds, .. }) => {
+                    text(quote!(type #ident: #bounds))
+                }
+                TraitItem::Const(syn::TraitItemConst { ident, ty, .. }) => {
+                    text(quote!(const #ident: #ty))
+                }
                 other => text(other),
             };
-            let members = items.iter().map(|item| format!("trait {ident} has {}", member(item)));
-            members.chain([text(quote!(trait #ident #generics: #supertraits))]).collect()
+            let members = items
+                .iter()
+                .map(|item| format!("trait {ident} has {}", member(item)));
+            members
+                .chain([text(quote!(trait #ident #generics: #supertraits))])
+                .collect()
         }
-        Item::Impl(syn::ItemImpl { generics, trait_, self_ty, items, .. }) => {
-            let named = |tokens: String| types.contains(tokens.split('<').next().unwrap_or_default());
+        Item::Impl(syn::ItemImpl {
+            generics,
+            trait_,
+            self_ty,
+            items,
+            ..
+        }) => {
+            let named =
+                |tokens: String| types.contains(tokens.split('<').next().unwrap_or_default());
             if let Some((path, _)) = trait_ {
                 // Traits of this crate that are not public have a name that is in `types` with a `!` before it.
                 let private = named(format!("!{}", text(path)));
-                let blanket = generics.type_params().any(|parameter| parameter.ident == text(self_ty));
+                let blanket = generics
+                    .type_params()
+                    .any(|parameter| parameter.ident == text(self_ty));
                 if private || !blanket && !named(text(self_ty)) {
                     return Vec::new();
                 }
@@ -94,7 +169,9 @@ fn lines(item: &Item, types: &BTreeSet<String>) -> Vec<String> {
                 return associated.chain([text(&header)]).collect();
             }
             let method = |item: &ImplItem| match item {
-                ImplItem::Fn(syn::ImplItemFn { vis, attrs, sig, .. }) if is_public(vis) => {
+                ImplItem::Fn(syn::ImplItemFn {
+                    vis, attrs, sig, ..
+                }) if is_public(vis) => {
                     let attrs = promises(attrs);
                     Some(text(quote!(impl #generics #self_ty has #sig #attrs)))
                 }
@@ -116,7 +193,10 @@ fn exports(tree: &syn::UseTree) -> Vec<String> {
 
 fn listing(name: &str, folder: &Path) -> BTreeSet<String> {
     let parse = |(path, source): (String, String)| (path, syn::parse_file(&source).unwrap().items);
-    let files: Vec<_> = sources(&folder.join("src")).into_iter().map(parse).collect();
+    let files: Vec<_> = sources(&folder.join("src"))
+        .into_iter()
+        .map(parse)
+        .collect();
     let items = || files.iter().flat_map(|(_, items)| items);
     let type_name = |item: &Item| match item {
         Item::Struct(item) if is_public(&item.vis) => Some(item.ident.to_string()),
@@ -129,12 +209,19 @@ fn listing(name: &str, folder: &Path) -> BTreeSet<String> {
 
     // The paths under which the items are exported.
     let file = |end: &str| {
-        files.iter().find(|(path, _)| Path::new(path) == folder.join("src").join(end)).map(|(_, items)| items)
+        files
+            .iter()
+            .find(|(path, _)| Path::new(path) == folder.join("src").join(end))
+            .map(|(_, items)| items)
     };
     let root = file("lib.rs").unwrap();
     let modules = root.iter().filter_map(|item| match item {
         Item::Mod(module) if is_public(&module.vis) => {
-            let items = module.content.as_ref().map(|(_, items)| items).or(file(&format!("{}/mod.rs", module.ident)));
+            let items = module
+                .content
+                .as_ref()
+                .map(|(_, items)| items)
+                .or(file(&format!("{}/mod.rs", module.ident)));
             Some((format!("{}::", module.ident), items?))
         }
         _ => None,
@@ -146,7 +233,9 @@ fn listing(name: &str, folder: &Path) -> BTreeSet<String> {
         });
         all.extend(names.map(|name| format!("use {prefix}{name}")));
     }
-    all.into_iter().map(|line| format!("{name}: {line}")).collect()
+    all.into_iter()
+        .map(|line| format!("{name}: {line}"))
+        .collect()
 }
 
 #[test]
@@ -155,12 +244,26 @@ fn the_public_api_is_as_listed() {
     let actual = &listing("trimtab", root) | &listing("trimtab-testing", &root.join("../testing"));
     let file = root.join("tests/public-api.txt");
     if std::env::var_os("TRIMTAB_BLESS").is_some() {
-        fs::write(&file, actual.iter().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+        fs::write(
+            &file,
+            actual
+                .iter()
+                .map(|line| format!("{line}\n"))
+                .collect::<String>(),
+        )
+        .unwrap();
     }
-    let listed: BTreeSet<_> = fs::read_to_string(file).unwrap().lines().map(str::to_owned).collect();
+    let listed: BTreeSet<_> = fs::read_to_string(file)
+        .unwrap()
+        .lines()
+        .map(str::to_owned)
+        .collect();
     let (broken, added) = (&listed - &actual, &actual - &listed);
     assert!(broken.is_empty(), "these promises are broken: {broken:#?}");
-    assert!(added.is_empty(), "if users need these, list them with TRIMTAB_BLESS=1: {added:#?}");
+    assert!(
+        added.is_empty(),
+        "if users need these, list them with TRIMTAB_BLESS=1: {added:#?}"
+    );
 }
 
 #[test]
@@ -170,7 +273,21 @@ fn handles_and_futures_can_cross_threads() {
 
     fn shared<T: Send + Sync>() {}
     fn sent(_: impl Send) {}
-    shared::<(Error, Failure, Context<Widget>, InformerFactory, Endpoints, Shutdown, Store<Widget>, Query<Widget>)>();
-    shared::<(informer::Informer<Widget>, informer::Subscription<Widget>, queue::WorkQueue<Key>, Watch<Widget>)>();
+    shared::<(
+        Error,
+        Failure,
+        Context<Widget>,
+        InformerFactory,
+        Endpoints,
+        Shutdown,
+        Store<Widget>,
+        Query<Widget>,
+    )>();
+    shared::<(
+        informer::Informer<Widget>,
+        informer::Subscription<Widget>,
+        queue::WorkQueue<Key>,
+        Watch<Widget>,
+    )>();
     sent(Manager::without_cluster().run());
 }

@@ -36,12 +36,16 @@ async fn timers_fire_on_time_while_other_workers_are_busy_or_gone() {
         wait(100).await;
         late
     };
-    let mut workers: Vec<_> = (0..4).map(|_| tokio::spawn(worker(queue.clone()))).collect();
+    let mut workers: Vec<_> = (0..4)
+        .map(|_| tokio::spawn(worker(queue.clone())))
+        .collect();
     wait(1).await;
     queue.add_after(10, seconds(9));
     wait(1).await;
     workers.remove(0).abort();
-    [5, 7].into_iter().for_each(|due| queue.add_after(due, seconds(due - 2)));
+    [5, 7]
+        .into_iter()
+        .for_each(|due| queue.add_after(due, seconds(due - 2)));
     for worker in workers {
         assert_eq!(worker.await.unwrap(), Duration::ZERO);
     }
@@ -71,8 +75,14 @@ async fn the_metrics_show_a_stuck_worker_and_what_waits_behind_it() {
     queue.add("bulk", Low);
     queue.add_after("due", seconds(1));
     wait(7).await;
-    assert_eq!(metric(&registry, "workqueue_longest_running_processor_seconds", ""), 7.0);
+    assert_eq!(
+        metric(&registry, "workqueue_longest_running_processor_seconds", ""),
+        7.0
+    );
     assert_eq!(metric(&registry, "workqueue_depth", r#"priority="0""#), 1.0);
-    assert_eq!(metric(&registry, "workqueue_depth", r#"priority="-100""#), 1.0);
+    assert_eq!(
+        metric(&registry, "workqueue_depth", r#"priority="-100""#),
+        1.0
+    );
     assert_eq!(metric(&registry, "workqueue_adds_total", ""), 3.0);
 }

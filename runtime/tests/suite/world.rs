@@ -16,7 +16,13 @@ use trimtab::{
 use trimtab_testing::{FakeCluster, Fault, Link, Request, StreamingLists};
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[kube(group = "example.com", version = "v1", kind = "Widget", namespaced, status = "WidgetStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Widget",
+    namespaced,
+    status = "WidgetStatus"
+)]
 pub(crate) struct WidgetSpec {
     pub(crate) size: i64,
 }
@@ -29,7 +35,10 @@ pub(crate) struct WidgetStatus {
 }
 
 pub(crate) fn noted(note: impl ToString) -> WidgetStatus {
-    WidgetStatus { note: Some(note.to_string()), ..Default::default() }
+    WidgetStatus {
+        note: Some(note.to_string()),
+        ..Default::default()
+    }
 }
 
 /// Nothing to do with Kubernetes.
@@ -55,7 +64,9 @@ pub(crate) struct World {
 
 pub(crate) async fn run(packed: bool, test: impl AsyncFnOnce(World)) {
     let test = test(World::new(packed, StreamingLists::Served));
-    tokio::time::timeout(seconds(86_400), test).await.expect("the test waits for something that never happens");
+    tokio::time::timeout(seconds(86_400), test)
+        .await
+        .expect("the test waits for something that never happens");
 }
 
 impl World {
@@ -63,7 +74,11 @@ impl World {
         capture_logs();
         let cluster = FakeCluster::builder().streaming_lists(lists).build();
         cluster.install::<Widget>().unwrap();
-        Self { link: cluster.link("controller"), cluster, packed }
+        Self {
+            link: cluster.link("controller"),
+            cluster,
+            packed,
+        }
     }
 
     /// A new cluster for each way of listing.
@@ -84,7 +99,11 @@ impl World {
     pub(crate) fn follow<K: Kind + Serialize>(&self, watch: Watch<K>) -> Followed<K> {
         let factory = self.factory();
         let informer = factory.informer(self.mode(watch)).unwrap();
-        Followed { events: informer.subscribe(), informer, registry: factory.registry().clone() }
+        Followed {
+            events: informer.subscribe(),
+            informer,
+            registry: factory.registry().clone(),
+        }
     }
 
     /// Synced, with the first events taken.
@@ -95,16 +114,27 @@ impl World {
         widgets
     }
 
-    pub(crate) fn build<K: Object + Serialize + DeserializeOwned>(&self, builder: InformerBuilder<K>) -> Informer<K> {
+    pub(crate) fn build<K: Object + Serialize + DeserializeOwned>(
+        &self,
+        builder: InformerBuilder<K>,
+    ) -> Informer<K> {
         #[cfg(feature = "packed")]
-        let builder = if self.packed { builder.packed() } else { builder };
+        let builder = if self.packed {
+            builder.packed()
+        } else {
+            builder
+        };
         builder.build()
     }
 
     /// Creates or changes a Widget.
     pub(crate) fn put(&self, name: &str, size: i64) -> Widget {
-        let patched = self.cluster.patch("default", name, json!({"spec": {"size": size}}));
-        patched.or_else(|_| self.cluster.create(&Widget::new(name, WidgetSpec { size }))).unwrap()
+        let patched = self
+            .cluster
+            .patch("default", name, json!({"spec": {"size": size}}));
+        patched
+            .or_else(|_| self.cluster.create(&Widget::new(name, WidgetSpec { size })))
+            .unwrap()
     }
 
     pub(crate) fn delete(&self, name: &str) {
@@ -112,7 +142,10 @@ impl World {
     }
 
     pub(crate) fn widget(&self, name: &str) -> Option<Widget> {
-        self.cluster.get::<Widget>("default", name).as_deref().cloned()
+        self.cluster
+            .get::<Widget>("default", name)
+            .as_deref()
+            .cloned()
     }
 
     pub(crate) fn corrupt(&self, name: &str) {
@@ -122,14 +155,25 @@ impl World {
 
     /// Creates or patches a ConfigMap.
     pub(crate) fn put_map(&self, name: &str, mut content: Value) {
-        if self.cluster.patch::<ConfigMap>("default", name, content.clone()).is_err() {
+        if self
+            .cluster
+            .patch::<ConfigMap>("default", name, content.clone())
+            .is_err()
+        {
             content["metadata"]["name"] = json!(name);
-            self.cluster.create::<ConfigMap>(&serde_json::from_value(content).unwrap()).unwrap();
+            self.cluster
+                .create::<ConfigMap>(&serde_json::from_value(content).unwrap())
+                .unwrap();
         }
     }
 
     /// The first `times` requests for which `which` holds meet `fault`.
-    pub(crate) fn fail(&self, mut times: usize, fault: Fault, which: impl Fn(&Request) -> bool + Send + 'static) {
+    pub(crate) fn fail(
+        &self,
+        mut times: usize,
+        fault: Fault,
+        which: impl Fn(&Request) -> bool + Send + 'static,
+    ) {
         self.link.intercept(move |request| {
             (times > 0 && which(request)).then(|| {
                 times -= 1;
@@ -173,11 +217,20 @@ pub(crate) struct Followed<K: Object> {
 
 impl<K: Kind> Followed<K> {
     pub(crate) fn names(&self) -> Vec<String> {
-        self.informer.store().list(&Query::all()).iter().map(|object| object.name_any()).collect()
+        self.informer
+            .store()
+            .list(&Query::all())
+            .iter()
+            .map(|object| object.name_any())
+            .collect()
     }
 
     pub(crate) fn lists(&self, cause: &str) -> f64 {
-        metric(&self.registry, "trimtab_informer_lists_total", &format!("cause={cause:?}"))
+        metric(
+            &self.registry,
+            "trimtab_informer_lists_total",
+            &format!("cause={cause:?}"),
+        )
     }
 }
 
@@ -190,7 +243,9 @@ impl Followed<Widget> {
             match event {
                 Event::Added(_) => format!("added {name}={size}"),
                 Event::Updated { old, .. } => format!("updated {name}={}>{size}", old.spec.size),
-                Event::Deleted { missed: true, .. } => format!("missed the deletion of {name}={size}"),
+                Event::Deleted { missed: true, .. } => {
+                    format!("missed the deletion of {name}={size}")
+                }
                 Event::Deleted { .. } => format!("deleted {name}={size}"),
                 _ => format!("resync {name}={size}"),
             }
@@ -204,14 +259,21 @@ pub(crate) fn ready<K: Object>(events: &mut Subscription<K>) -> Vec<Event<K>> {
 }
 
 pub(crate) fn exposition(registry: &Registry) -> String {
-    TextEncoder::new().encode_to_string(&registry.gather()).unwrap()
+    TextEncoder::new()
+        .encode_to_string(&registry.gather())
+        .unwrap()
 }
 
 /// The sum of the series of `name` whose line holds `label`.
 pub(crate) fn metric(registry: &Registry, name: &str, label: &str) -> f64 {
     let text = exposition(registry);
-    let series = text.lines().filter(|line| line.starts_with(&format!("{name}{{")) && line.contains(label));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).reduce(|a, b| a + b).expect(name)
+    let series = text
+        .lines()
+        .filter(|line| line.starts_with(&format!("{name}{{")) && line.contains(label));
+    series
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .reduce(|a, b| a + b)
+        .expect(name)
 }
 
 pub(crate) fn key(name: &str) -> Key {
@@ -234,13 +296,18 @@ pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::time::timeout(seconds(180), polling).await.unwrap_or_else(|_| panic!("it never became true that {what}"));
+    tokio::time::timeout(seconds(180), polling)
+        .await
+        .unwrap_or_else(|_| panic!("it never became true that {what}"));
 }
 
 #[track_caller]
 pub(crate) fn assert_mentions(text: impl ToString, words: &[&str]) {
     let text = text.to_string();
-    assert!(words.iter().all(|word| text.contains(word)), "expected {words:?} in: {text}");
+    assert!(
+        words.iter().all(|word| text.contains(word)),
+        "expected {words:?} in: {text}"
+    );
 }
 
 thread_local!(static LOG: RefCell<String> = RefCell::default());
@@ -263,6 +330,9 @@ fn capture_logs() {
             Ok(())
         }
     }
-    let _ =
-        tracing_subscriber::fmt().with_env_filter("trimtab=debug").with_ansi(false).with_writer(|| Buffer).try_init();
+    let _ = tracing_subscriber::fmt()
+        .with_env_filter("trimtab=debug")
+        .with_ansi(false)
+        .with_writer(|| Buffer)
+        .try_init();
 }

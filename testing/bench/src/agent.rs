@@ -57,10 +57,16 @@ impl Role {
 pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
     // Falling back to ~/.kube/config could put this load on a cluster that matters.
     let named = env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
-    ensure!(named, "set KUBECONFIG to the cluster to read; `trimtab-bench serve` starts one");
+    ensure!(
+        named,
+        "set KUBECONFIG to the cluster to read; `trimtab-bench serve` starts one"
+    );
     let began = Instant::now();
-    let config =
-        async { Config::from_kubeconfig(&KubeConfigOptions::default()).await.context("cannot use KUBECONFIG") };
+    let config = async {
+        Config::from_kubeconfig(&KubeConfigOptions::default())
+            .await
+            .context("cannot use KUBECONFIG")
+    };
     let start = match subject.program {
         Program::Rust(start) => start,
         Program::Download => {
@@ -75,7 +81,11 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
 
     let commands = (role != Role::Sync).then(read_commands);
     let probe = Arc::new(Probe::default());
-    let cache = start(config.await?, (role == Role::Controller).then(|| probe.clone())).await?;
+    let cache = start(
+        config.await?,
+        (role == Role::Controller).then(|| probe.clone()),
+    )
+    .await?;
     print_synced(cache.len(), began.elapsed())?;
     if let Some(mut commands) = commands {
         while let Some(line) = commands.recv().await {
@@ -87,9 +97,15 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
 }
 
 fn print_synced(objects: usize, took: Duration) -> Result<()> {
-    let Usage { cpu_seconds, peak_rss_mib, .. } = Usage::of(process::id())?;
+    let Usage {
+        cpu_seconds,
+        peak_rss_mib,
+        ..
+    } = Usage::of(process::id())?;
     let seconds = took.as_secs_f64();
-    println!("objects={objects} seconds={seconds:.3} cpu_seconds={cpu_seconds:.2} peak_rss_mib={peak_rss_mib:.1}");
+    println!(
+        "objects={objects} seconds={seconds:.3} cpu_seconds={cpu_seconds:.2} peak_rss_mib={peak_rss_mib:.1}"
+    );
     Ok(())
 }
 
@@ -108,11 +124,19 @@ fn read_commands() -> mpsc::UnboundedReceiver<String> {
 async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> {
     let (command, argument) = line.split_once(' ').unwrap_or((line, ""));
     let reader = |key: &str| {
-        let (namespace, name) = key.split_once('/').with_context(|| format!("{key:?} is not NAMESPACE/NAME"))?;
+        let (namespace, name) = key
+            .split_once('/')
+            .with_context(|| format!("{key:?} is not NAMESPACE/NAME"))?;
         anyhow::Ok(cache.reader(namespace, name))
     };
     match command {
-        "count" => return Ok(format!("objects={} reconciles={}", cache.len(), probe.count())),
+        "count" => {
+            return Ok(format!(
+                "objects={} reconciles={}",
+                cache.len(),
+                probe.count()
+            ));
+        }
         "await" => {
             let read = reader(argument)?;
             while read().is_none() {
@@ -120,21 +144,40 @@ async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> 
             }
         }
         "read" => {
-            let readers = argument.split(' ').map(reader).collect::<Result<Vec<_>>>()?;
+            let readers = argument
+                .split(' ')
+                .map(reader)
+                .collect::<Result<Vec<_>>>()?;
             let (start, mut reads) = (Instant::now(), 0);
             while start.elapsed() < READ_FOR {
-                ensure!(readers.iter().all(|read| read().is_some()), "a pod is missing from the cache");
+                ensure!(
+                    readers.iter().all(|read| read().is_some()),
+                    "a pod is missing from the cache"
+                );
                 reads += readers.len();
             }
-            return Ok(format!("nanos={}", start.elapsed().as_nanos() as f64 / reads as f64));
+            return Ok(format!(
+                "nanos={}",
+                start.elapsed().as_nanos() as f64 / reads as f64
+            ));
         }
         "hold" => probe.hold(),
-        "release" => return Ok(format!("seconds={}", probe.release(argument.parse()?).await.as_secs_f64())),
+        "release" => {
+            return Ok(format!(
+                "seconds={}",
+                probe.release(argument.parse()?).await.as_secs_f64()
+            ));
+        }
         "time" => probe.start_timing(),
         "delays" => {
             let delays = probe.take_delays_ms();
             let at = |share| percentile(&delays, share).context("no timed pod was reconciled");
-            return Ok(format!("samples={} p50_ms={} p99_ms={}", delays.len(), at(0.5)?, at(0.99)?));
+            return Ok(format!(
+                "samples={} p50_ms={} p99_ms={}",
+                delays.len(),
+                at(0.5)?,
+                at(0.99)?
+            ));
         }
         _ => bail!("unknown command {command:?}"),
     }

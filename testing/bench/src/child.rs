@@ -25,7 +25,12 @@ pub(crate) struct Child {
 
 impl Child {
     /// Starts the subject, waits until it has cached exactly `pods` pods, and returns what it says that took.
-    pub(crate) async fn start(subject: &Subject, role: Role, kubeconfig: &Path, pods: u64) -> Result<(Self, Figures)> {
+    pub(crate) async fn start(
+        subject: &Subject,
+        role: Role,
+        kubeconfig: &Path,
+        pods: u64,
+    ) -> Result<(Self, Figures)> {
         let mut command = match subject.program {
             Program::Go { tuned } => go::command(&go::program()?, tuned, role),
             Program::Rust(_) | Program::Download => {
@@ -35,12 +40,24 @@ impl Child {
             }
         };
         // The server is on loopback, and `kube` would send even that through a proxy.
-        command.env("KUBECONFIG", kubeconfig).env_remove("HTTPS_PROXY").env_remove("https_proxy");
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start it")?;
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .env_remove("HTTPS_PROXY")
+            .env_remove("https_proxy");
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start it")?;
 
         let output = BufReader::new(process.stdout.take().expect("it is piped"));
         let (sender, lines) = mpsc::unbounded_channel();
-        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         let mut child = Self { process, lines };
         let synced = child.next_line().await.context("while it synced")?;
         let objects = synced.get("objects")?;
@@ -52,7 +69,9 @@ impl Child {
     pub(crate) async fn ask(&mut self, command: &str) -> Result<Figures> {
         let doing = || format!("during `{}`", command.split(' ').next().unwrap_or_default());
         let input = self.process.stdin.as_mut().expect("it is piped");
-        input.write_all(format!("{command}\n").as_bytes()).with_context(doing)?;
+        input
+            .write_all(format!("{command}\n").as_bytes())
+            .with_context(doing)?;
         self.next_line().await.with_context(doing)
     }
 
@@ -64,7 +83,10 @@ impl Child {
     pub(crate) async fn await_reconciles(&mut self, count: u64) -> Result<()> {
         let deadline = Instant::now() + DEADLINE;
         while self.ask("count").await?.get("reconciles")? < count as f64 {
-            ensure!(Instant::now() < deadline, "it did not reach {count} reconciles within {DEADLINE:?}");
+            ensure!(
+                Instant::now() < deadline,
+                "it did not reach {count} reconciles within {DEADLINE:?}"
+            );
             sleep(Duration::from_millis(50)).await;
         }
         Ok(())
@@ -80,7 +102,10 @@ impl Child {
             if after.cpu_seconds == before.cpu_seconds {
                 return Ok(after);
             }
-            ensure!(Instant::now() < deadline, "it did not go idle within {DEADLINE:?}");
+            ensure!(
+                Instant::now() < deadline,
+                "it did not go idle within {DEADLINE:?}"
+            );
         }
     }
 
@@ -93,7 +118,9 @@ impl Child {
     }
 
     async fn next_line(&mut self) -> Result<Figures> {
-        let line = timeout(DEADLINE, self.lines.recv()).await.with_context(|| format!("no answer in {DEADLINE:?}"))?;
+        let line = timeout(DEADLINE, self.lines.recv())
+            .await
+            .with_context(|| format!("no answer in {DEADLINE:?}"))?;
         match line {
             Some(line) => line.parse(),
             None => anyhow::bail!("its process ended ({})", self.process.wait()?),

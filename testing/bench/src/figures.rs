@@ -9,7 +9,10 @@ pub(crate) struct Figures(BTreeMap<String, f64>);
 
 impl Figures {
     pub(crate) fn get(&self, name: &str) -> Result<f64> {
-        self.0.get(name).copied().with_context(|| format!("the subject did not report {name}"))
+        self.0
+            .get(name)
+            .copied()
+            .with_context(|| format!("the subject did not report {name}"))
     }
 }
 
@@ -17,9 +20,14 @@ impl FromStr for Figures {
     type Err = Error;
 
     fn from_str(line: &str) -> Result<Self> {
-        let pair = |word: &str| word.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
+        let pair = |word: &str| {
+            word.split_once('=')
+                .and_then(|(name, value)| Some((name.into(), value.parse().ok()?)))
+        };
         let pairs = line.split_whitespace().map(pair).collect::<Option<_>>();
-        pairs.map(Self).with_context(|| format!("expected name=number pairs from the subject, but got {line:?}"))
+        pairs.map(Self).with_context(|| {
+            format!("expected name=number pairs from the subject, but got {line:?}")
+        })
     }
 }
 
@@ -31,7 +39,11 @@ pub(crate) fn percentile(values: &[f64], share: f64) -> Option<f64> {
 
 pub(crate) fn median(values: &[f64]) -> Option<f64> {
     let values = sorted(values);
-    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+    Some(
+        values
+            .get(values.len() / 2)?
+            .midpoint(values[(values.len() - 1) / 2]),
+    )
 }
 
 fn sorted(values: &[f64]) -> Vec<f64> {

@@ -76,7 +76,11 @@ async fn main() -> ExitCode {
     let outcome = match cli.command.unwrap_or(Command::All(cli.options)) {
         Command::All(options) => workloads::run_all(options.plan()).await,
         Command::Sync { subject } => agent::run(subject, Role::Sync).await,
-        Command::Serve { pods, kubeconfig, generated } => serve(pods, &kubeconfig, generated).await,
+        Command::Serve {
+            pods,
+            kubeconfig,
+            generated,
+        } => serve(pods, &kubeconfig, generated).await,
         Command::Agent { subject, role } => agent::run(subject, role).await,
     };
     if let Err(error) = &outcome {
@@ -87,20 +91,43 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(pods: u64, kubeconfig: &Path, generated: bool) -> Result<()> {
-    anyhow::ensure!(!kubeconfig.exists(), "{} exists already; name a new file", kubeconfig.display());
+    anyhow::ensure!(
+        !kubeconfig.exists(),
+        "{} exists already; name a new file",
+        kubeconfig.display()
+    );
     if generated {
-        publish(Source::start(Shape::Reference, pods).await?.kubeconfig(), kubeconfig).await
+        publish(
+            Source::start(Shape::Reference, pods).await?.kubeconfig(),
+            kubeconfig,
+        )
+        .await
     } else {
-        publish(pods::loaded_control_plane(pods).await?.kubeconfig(), kubeconfig).await
+        publish(
+            pods::loaded_control_plane(pods).await?.kubeconfig(),
+            kubeconfig,
+        )
+        .await
     }
 }
 
 /// Keeps a copy of `kubeconfig` at `copy` until a signal arrives.
 async fn publish(kubeconfig: &Path, copy: &Path) -> Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let file = fs::File::options().write(true).create_new(true).mode(0o600).open(copy);
-    file.with_context(|| format!("cannot create {}", copy.display()))?.write_all(&fs::read(kubeconfig)?)?;
-    eprintln!("ready: KUBECONFIG={} trimtab-bench sync SUBJECT", copy.display());
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let file = fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(copy);
+    file.with_context(|| format!("cannot create {}", copy.display()))?
+        .write_all(&fs::read(kubeconfig)?)?;
+    eprintln!(
+        "ready: KUBECONFIG={} trimtab-bench sync SUBJECT",
+        copy.display()
+    );
     tokio::select! {
         biased;
         _ = interrupt.recv() => {}

@@ -59,18 +59,31 @@ pub(crate) struct Plan {
 
 impl Options {
     pub(crate) fn plan(self) -> Plan {
-        let size = |chosen: Option<u64>, full, tiny| chosen.unwrap_or(if self.tiny { tiny } else { full });
+        let size =
+            |chosen: Option<u64>, full, tiny| chosen.unwrap_or(if self.tiny { tiny } else { full });
         let workloads = Workload::value_variants().iter().copied();
-        let chosen = |subject: &&Subject| self.subjects.iter().any(|chosen| chosen.name == subject.name);
+        let chosen = |subject: &&Subject| {
+            self.subjects
+                .iter()
+                .any(|chosen| chosen.name == subject.name)
+        };
         Plan {
-            workloads: workloads.filter(|each| self.workloads.is_empty() || self.workloads.contains(each)).collect(),
-            subjects: SUBJECTS.iter().filter(|each| self.subjects.is_empty() || chosen(each)).collect(),
+            workloads: workloads
+                .filter(|each| self.workloads.is_empty() || self.workloads.contains(each))
+                .collect(),
+            subjects: SUBJECTS
+                .iter()
+                .filter(|each| self.subjects.is_empty() || chosen(each))
+                .collect(),
             runs: self.runs.unwrap_or(if self.tiny { 1 } else { 3 }),
             slow_runs: self.runs.unwrap_or(1),
             pods: size(self.pods, 20_000, 60),
             dispatch_keys: size(self.dispatch_keys, 20_000, 200),
             dispatch_rounds: size(None, 3, 1),
-            latency: self.latency_seconds.map_or(Duration::from_millis(size(None, 4_000, 200)), Duration::from_secs),
+            latency: self.latency_seconds.map_or(
+                Duration::from_millis(size(None, 4_000, 200)),
+                Duration::from_secs,
+            ),
             base_pods: size(self.base_pods, 5_000, 20),
             million_pods: size(self.million_pods, 1_000_000, 600),
             churn: Duration::from_secs(size(self.churn_seconds, 600, 1)),

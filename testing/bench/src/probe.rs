@@ -28,8 +28,14 @@ impl Probe {
     pub(crate) async fn reconcile(&self, pod: &Pod) {
         if self.timing.load(SeqCst) {
             let now = wall_clock_nanos();
-            if let Some(sent) = pod.annotations().get(SENT_ANNOTATION).and_then(|sent| sent.parse().ok()) {
-                self.delays_ms.lock().push(now.saturating_sub(sent) as f64 / 1e6);
+            if let Some(sent) = pod
+                .annotations()
+                .get(SENT_ANNOTATION)
+                .and_then(|sent| sent.parse().ok())
+            {
+                self.delays_ms
+                    .lock()
+                    .push(now.saturating_sub(sent) as f64 / 1e6);
             }
         }
         if self.held.load(SeqCst) {

@@ -18,17 +18,35 @@ impl Usage {
     pub(crate) fn of(process: u32) -> Result<Self> {
         let read = |file| {
             let path = format!("/proc/{process}/{file}");
-            fs::read_to_string(&path).with_context(|| format!("cannot read {path}; the benchmark needs Linux"))
+            fs::read_to_string(&path)
+                .with_context(|| format!("cannot read {path}; the benchmark needs Linux"))
         };
         let (status, stat) = (read("status")?, read("stat")?);
         let mib = |label| {
-            let kib = status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
-            anyhow::Ok(kib.with_context(|| format!("process {process} has ended"))?.parse::<f64>()? / 1024.0)
+            let kib = status
+                .lines()
+                .find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
+            anyhow::Ok(
+                kib.with_context(|| format!("process {process} has ended"))?
+                    .parse::<f64>()?
+                    / 1024.0,
+            )
         };
         // The program's name comes before these fields, in brackets, and may hold spaces.
-        let (_, fields) = stat.rsplit_once(')').context("cannot parse /proc/PID/stat")?;
-        let ticks = fields.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-        Ok(Self { rss_mib: mib("VmRSS:")?, peak_rss_mib: mib("VmHWM:")?, cpu_seconds: ticks / TICKS_PER_SECOND })
+        let (_, fields) = stat
+            .rsplit_once(')')
+            .context("cannot parse /proc/PID/stat")?;
+        let ticks = fields
+            .split_whitespace()
+            .skip(11)
+            .take(2)
+            .map(str::parse::<f64>)
+            .sum::<Result<f64, _>>()?;
+        Ok(Self {
+            rss_mib: mib("VmRSS:")?,
+            peak_rss_mib: mib("VmHWM:")?,
+            cpu_seconds: ticks / TICKS_PER_SECOND,
+        })
     }
 
     /// Lowers the recorded peak to the present size.

@@ -6,15 +6,29 @@ use std::process::{Command, Output};
 fn bench(arguments: &[&str]) -> Output {
     let empty = tempfile::tempdir().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_trimtab-bench"));
-    command.args(arguments).env_clear().env("PATH", empty.path()).env("HOME", empty.path()).output().unwrap()
+    command
+        .args(arguments)
+        .env_clear()
+        .env("PATH", empty.path())
+        .env("HOME", empty.path())
+        .output()
+        .unwrap()
 }
 
 #[test]
 fn it_measures_what_it_can_and_says_what_it_skipped() {
-    let output = bench(&["--tiny", "--workloads=sync,dispatch", "--subjects=kube-runtime,controller-runtime"]);
+    let output = bench(&[
+        "--tiny",
+        "--workloads=sync,dispatch",
+        "--subjects=kube-runtime,controller-runtime",
+    ]);
     assert!(output.status.success(), "{output:?}");
     let report = String::from_utf8(output.stdout).unwrap();
-    for expected in ["| Dispatch: empty reconciles", "Skipped controller-runtime", "Skipped sync: cannot find etcd"] {
+    for expected in [
+        "| Dispatch: empty reconciles",
+        "Skipped controller-runtime",
+        "Skipped sync: cannot find etcd",
+    ] {
         assert!(report.contains(expected), "{report}");
     }
 }
@@ -23,5 +37,9 @@ fn it_measures_what_it_can_and_says_what_it_skipped() {
 fn sync_reads_no_cluster_unless_kubeconfig_names_one() {
     let output = bench(&["sync", "kube-runtime"]);
     assert!(!output.status.success());
-    assert!(String::from_utf8(output.stderr).unwrap().contains("set KUBECONFIG"));
+    assert!(
+        String::from_utf8(output.stderr)
+            .unwrap()
+            .contains("set KUBECONFIG")
+    );
 }

@@ -25,12 +25,22 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(options: Options) -> trimtab_testing::Result<std::convert::Infallible> {
-    #[expect(clippy::disallowed_methods, reason = "other programs compare the server's times with the real one")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "other programs compare the server's times with the real one"
+    )]
     let now = jiff::Timestamp::now();
     // Seeded by the time, so that a client that outlives the server never sees a uid twice.
-    let cluster = FakeCluster::builder().start_time(now).seed(now.as_microsecond().unsigned_abs()).build();
+    let cluster = FakeCluster::builder()
+        .start_time(now)
+        .seed(now.as_microsecond().unsigned_abs())
+        .build();
     let served = cluster.serve(options.port).await?;
     served.write_kubeconfig(&options.kubeconfig)?;
-    eprintln!("serving on {}; kubeconfig in {}", served.url(), options.kubeconfig.display());
+    eprintln!(
+        "serving on {}; kubeconfig in {}",
+        served.url(),
+        options.kubeconfig.display()
+    );
     std::future::pending().await
 }

@@ -16,7 +16,11 @@ pub(super) struct Access {
 
 impl Access {
     /// Writes a kubeconfig with one `cluster` and one `user`, and reads it back so that all three forms agree.
-    pub(super) async fn create(kubeconfig: PathBuf, cluster: Value, user: Value) -> io::Result<Self> {
+    pub(super) async fn create(
+        kubeconfig: PathBuf,
+        cluster: Value,
+        user: Value,
+    ) -> io::Result<Self> {
         let document = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -27,12 +31,17 @@ impl Access {
         });
         fs::write(&kubeconfig, format!("{document:#}\n"))?;
         let parsed = Kubeconfig::read_from(&kubeconfig).map_err(io::Error::other)?;
-        let mut config =
-            Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await.map_err(io::Error::other)?;
+        let mut config = Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default())
+            .await
+            .map_err(io::Error::other)?;
         // `kube` takes HTTPS_PROXY from the environment, but no proxy can reach our loopback.
         config.proxy_url = None;
         let client = Client::try_from(config.clone()).map_err(io::Error::other)?;
-        Ok(Self { kubeconfig, config, client })
+        Ok(Self {
+            kubeconfig,
+            config,
+            client,
+        })
     }
 }
 

@@ -35,25 +35,45 @@ impl Servers {
         retry_taken_ports(|| async { Self::start_on(etcd, api_server, free_ports()?).await }).await
     }
 
-    pub(super) async fn start_on(etcd: &Path, api_server: &Path, ports: [u16; 3]) -> io::Result<(Self, Access)> {
+    pub(super) async fn start_on(
+        etcd: &Path,
+        api_server: &Path,
+        ports: [u16; 3],
+    ) -> io::Result<(Self, Access)> {
         let [etcd_port, peer_port, api_port] = ports;
         let etcd_url = format!("http://127.0.0.1:{etcd_port}");
-        let servers = Self { processes: Processes::new()?, api_server: api_server.to_owned(), api_port, etcd_url };
+        let servers = Self {
+            processes: Processes::new()?,
+            api_server: api_server.to_owned(),
+            api_port,
+            etcd_url,
+        };
         servers.start_etcd(etcd, peer_port).await?;
 
         let folder = servers.processes.folder();
         let token = access::secret()?;
-        fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        fs::write(
+            folder.join("tokens.csv"),
+            format!("{token},admin,admin,system:masters\n"),
+        )?;
         servers.spawn_api_server()?;
 
         // The key is written second, so by then the certificate is whole.
         let has_key = || async { fs::metadata(folder.join(KEY)) };
-        servers.processes.wait_until(API_SERVER, "write its certificate", has_key).await?;
+        servers
+            .processes
+            .wait_until(API_SERVER, "write its certificate", has_key)
+            .await?;
         let cluster = json!({
             "server": format!("https://127.0.0.1:{api_port}"),
             "certificate-authority": folder.join(CERTIFICATE).to_string_lossy(),
         });
-        let access = Access::create(folder.join("kubeconfig"), cluster, json!({ "token": token })).await?;
+        let access = Access::create(
+            folder.join("kubeconfig"),
+            cluster,
+            json!({ "token": token }),
+        )
+        .await?;
         servers.wait_until_ready(&access).await?;
         Ok((servers, access))
     }
@@ -76,7 +96,10 @@ impl Servers {
     ) -> io::Result<()> {
         let mut command = Command::new(program);
         // Without an election it has no lease to lose, and so survives `kill_api_server`.
-        command.args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"]).arg(&access.kubeconfig).args(flags);
+        command
+            .args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"])
+            .arg(&access.kubeconfig)
+            .args(flags);
         self.processes.spawn(name, &mut command)?;
         self.processes.wait_for_log(name, "Starting").await
     }
@@ -85,16 +108,25 @@ impl Servers {
         let peer_url = format!("http://127.0.0.1:{peer_port}");
         let mut command = Command::new(program);
         // etcd refuses to start if an ETCD_* variable of the environment repeats a flag.
-        command.env_clear().args(["--data-dir=etcd", "--unsafe-no-fsync", "--quota-backend-bytes=8589934592"]).args([
-            format!("--listen-client-urls={}", self.etcd_url),
-            format!("--advertise-client-urls={}", self.etcd_url),
-            format!("--listen-peer-urls={peer_url}"),
-            format!("--initial-advertise-peer-urls={peer_url}"),
-            format!("--initial-cluster=default={peer_url}"),
-        ]);
+        command
+            .env_clear()
+            .args([
+                "--data-dir=etcd",
+                "--unsafe-no-fsync",
+                "--quota-backend-bytes=8589934592",
+            ])
+            .args([
+                format!("--listen-client-urls={}", self.etcd_url),
+                format!("--advertise-client-urls={}", self.etcd_url),
+                format!("--listen-peer-urls={peer_url}"),
+                format!("--initial-advertise-peer-urls={peer_url}"),
+                format!("--initial-cluster=default={peer_url}"),
+            ]);
         self.processes.spawn("etcd", &mut command)?;
         // An answer on the port would not prove that the etcd behind it is ours.
-        self.processes.wait_for_log("etcd", "ready to serve client requests").await
+        self.processes
+            .wait_for_log("etcd", "ready to serve client requests")
+            .await
     }
 
     fn spawn_api_server(&self) -> io::Result<()> {
@@ -129,19 +161,30 @@ impl Servers {
         let ready = || async {
             // The default namespace is created in the background, and readiness does not wait for it.
             for path in ["/readyz", "/api/v1/namespaces/default"] {
-                let request = http::Request::get(path).body(Vec::new()).map_err(io::Error::other)?;
-                client.request_text(request).await.map_err(io::Error::other)?;
+                let request = http::Request::get(path)
+                    .body(Vec::new())
+                    .map_err(io::Error::other)?;
+                client
+                    .request_text(request)
+                    .await
+                    .map_err(io::Error::other)?;
             }
             Ok(())
         };
-        self.processes.wait_until(API_SERVER, "become ready", ready).await
+        self.processes
+            .wait_until(API_SERVER, "become ready", ready)
+            .await
     }
 }
 
-async fn retry_taken_ports<T, F: Future<Output = io::Result<T>>>(attempt: impl Fn() -> F) -> io::Result<T> {
+async fn retry_taken_ports<T, F: Future<Output = io::Result<T>>>(
+    attempt: impl Fn() -> F,
+) -> io::Result<T> {
     for _ in 1..PORT_ATTEMPTS {
         match attempt().await {
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                tokio::time::sleep(Duration::from_secs(1)).await
+            }
             outcome => return outcome,
         }
     }
@@ -152,5 +195,9 @@ async fn retry_taken_ports<T, F: Future<Output = io::Result<T>>>(attempt: impl F
 pub(super) fn free_ports() -> io::Result<[u16; 3]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     let [a, b, c] = [bind()?, bind()?, bind()?];
-    Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])
+    Ok([
+        a.local_addr()?.port(),
+        b.local_addr()?.port(),
+        c.local_addr()?.port(),
+    ])
 }

@@ -65,15 +65,26 @@ impl ControlPlaneBuilder {
     /// Starts the programs and waits until the API server is ready.
     pub async fn start(self) -> io::Result<ControlPlane> {
         // A missing program should not cost the seconds that the others take to start.
-        let collector = self.garbage_collector.then(|| programs::find("kube-controller-manager")).transpose()?;
-        let scheduler = self.scheduler.then(|| programs::find("kube-scheduler")).transpose()?;
-        let (servers, access) = Servers::start(&programs::find("etcd")?, &programs::find(API_SERVER)?).await?;
+        let collector = self
+            .garbage_collector
+            .then(|| programs::find("kube-controller-manager"))
+            .transpose()?;
+        let scheduler = self
+            .scheduler
+            .then(|| programs::find("kube-scheduler"))
+            .transpose()?;
+        let (servers, access) =
+            Servers::start(&programs::find("etcd")?, &programs::find(API_SERVER)?).await?;
         if let Some(program) = collector {
             let flags = ["--controllers=garbagecollector,namespace"];
-            servers.start_component("kube-controller-manager", &program, &access, &flags).await?;
+            servers
+                .start_component("kube-controller-manager", &program, &access, &flags)
+                .await?;
         }
         if let Some(program) = scheduler {
-            servers.start_component("kube-scheduler", &program, &access, &[]).await?;
+            servers
+                .start_component("kube-scheduler", &program, &access, &[])
+                .await?;
         }
         Ok(ControlPlane { servers, access })
     }
@@ -117,21 +128,39 @@ impl ControlPlane {
     pub async fn install<K: CustomResourceExt>(&self) -> io::Result<()> {
         let (name, kind) = (K::crd_name(), K::api_resource());
         Api::<CustomResourceDefinition>::all(self.client())
-            .patch(name, &PatchParams::apply("trimtab-testing").force(), &Patch::Apply(K::crd()))
+            .patch(
+                name,
+                &PatchParams::apply("trimtab-testing").force(),
+                &Patch::Apply(K::crd()),
+            )
             .await
             .map_err(|error| io::Error::other(format!("cannot install the CRD {name}: {error}")))?;
 
         let (client, kind) = (&self.access.client, &kind);
         let served = move || async move {
-            let group = client.list_api_group_resources(&kind.api_version).await.map_err(io::Error::other)?;
-            if !group.resources.iter().any(|resource| resource.name == kind.plural) {
+            let group = client
+                .list_api_group_resources(&kind.api_version)
+                .await
+                .map_err(io::Error::other)?;
+            if !group
+                .resources
+                .iter()
+                .any(|resource| resource.name == kind.plural)
+            {
                 return Err(io::Error::other("discovery does not list it"));
             }
             // Without a limit, the list is refused until the kind's watch cache is up, as a watch would be.
             let objects = Api::<DynamicObject>::all_with(client.clone(), kind);
-            objects.list(&ListParams::default()).await.map(drop).map_err(io::Error::other)
+            objects
+                .list(&ListParams::default())
+                .await
+                .map(drop)
+                .map_err(io::Error::other)
         };
-        self.servers.processes.wait_until(API_SERVER, &format!("serve {name}"), served).await
+        self.servers
+            .processes
+            .wait_until(API_SERVER, &format!("serve {name}"), served)
+            .await
     }
 
     /// Ends kube-apiserver with SIGKILL, if it runs. etcd keeps the data.
@@ -154,6 +183,8 @@ impl ControlPlane {
 
 impl fmt::Debug for ControlPlane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ControlPlane").field("kubeconfig", &self.kubeconfig()).finish_non_exhaustive()
+        f.debug_struct("ControlPlane")
+            .field("kubeconfig", &self.kubeconfig())
+            .finish_non_exhaustive()
     }
 }

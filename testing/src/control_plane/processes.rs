@@ -52,10 +52,28 @@ impl Processes {
             watchdog.process_group(0);
         }
         let folder = folder.prefix("trimtab-control-plane-").tempdir()?;
-        watchdog.args(["-c", WATCHDOG, "trimtab-watchdog"]).arg(folder.path()).env("ids", "");
-        let watchdog = (watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn())
-            .map_err(|error| io::Error::new(error.kind(), format!("a control plane needs /bin/sh: {error}")))?;
-        Ok(Self { running: Mutex::new(Running { children: BTreeMap::new(), watchdog }), folder })
+        watchdog
+            .args(["-c", WATCHDOG, "trimtab-watchdog"])
+            .arg(folder.path())
+            .env("ids", "");
+        let watchdog = (watchdog
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn())
+        .map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("a control plane needs /bin/sh: {error}"),
+            )
+        })?;
+        Ok(Self {
+            running: Mutex::new(Running {
+                children: BTreeMap::new(),
+                watchdog,
+            }),
+            folder,
+        })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -66,12 +84,22 @@ impl Processes {
     pub(super) fn spawn(&self, name: &'static str, command: &mut Command) -> io::Result<()> {
         let mut running = self.running.lock();
         if running.children.contains_key(name) {
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, format!("{name} is already running")));
+            return Err(io::Error::new(
+                io::ErrorKind::AlreadyExists,
+                format!("{name} is already running"),
+            ));
         }
         let log = File::create(self.log_path(name))?;
-        command.current_dir(self.folder()).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command
+            .current_dir(self.folder())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log);
         let child = command.spawn().map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot run {}: {error}", command.get_program().display()))
+            io::Error::new(
+                error.kind(),
+                format!("cannot run {}: {error}", command.get_program().display()),
+            )
         })?;
         running.children.insert(name, child);
         running.tell_watchdog();
@@ -83,7 +111,12 @@ impl Processes {
     }
 
     /// Repeats `probe` until it succeeds. Fails early if `name` exits, with `AddrInUse` if its port was taken.
-    pub(super) async fn wait_until<T, F>(&self, name: &str, goal: &str, probe: impl Fn() -> F) -> io::Result<T>
+    pub(super) async fn wait_until<T, F>(
+        &self,
+        name: &str,
+        goal: &str,
+        probe: impl Fn() -> F,
+    ) -> io::Result<T>
     where
         F: Future<Output = io::Result<T>>,
     {
@@ -96,8 +129,16 @@ impl Processes {
             };
             if let Some(status) = self.exit_status(name)? {
                 let taken = self.log(name).contains("address already in use");
-                let kind = if taken { io::ErrorKind::AddrInUse } else { io::ErrorKind::Other };
-                return Err(self.failure(kind, name, &format!("ended ({status}) before it could {goal}")));
+                let kind = if taken {
+                    io::ErrorKind::AddrInUse
+                } else {
+                    io::ErrorKind::Other
+                };
+                return Err(self.failure(
+                    kind,
+                    name,
+                    &format!("ended ({status}) before it could {goal}"),
+                ));
             }
             if Instant::now() >= deadline {
                 let what = format!("did not {goal} within {DEADLINE:?}: {cause}");
@@ -120,7 +161,12 @@ impl Processes {
 
     #[cfg(test)]
     pub(super) fn ids(&self) -> Vec<u32> {
-        self.running.lock().children.values().map(Child::id).collect()
+        self.running
+            .lock()
+            .children
+            .values()
+            .map(Child::id)
+            .collect()
     }
 
     /// Closes the watchdog's pipe, as the death of this process would.
@@ -131,7 +177,10 @@ impl Processes {
 
     pub(super) fn exit_status(&self, name: &str) -> io::Result<Option<ExitStatus>> {
         let mut running = self.running.lock();
-        let child = running.children.get_mut(name).ok_or_else(|| io::Error::other(format!("{name} is not running")))?;
+        let child = running
+            .children
+            .get_mut(name)
+            .ok_or_else(|| io::Error::other(format!("{name} is not running")))?;
         let status = child.try_wait()?;
         if status.is_some() {
             running.kill(name);
@@ -158,7 +207,9 @@ impl Processes {
 
 impl Running {
     fn kill(&mut self, name: &str) {
-        let Some(mut child) = self.children.remove(name) else { return };
+        let Some(mut child) = self.children.remove(name) else {
+            return;
+        };
         // Both calls fail only for a child that has gone already.
         let _ = child.kill();
         self.tell_watchdog();
@@ -166,7 +217,11 @@ impl Running {
     }
 
     fn tell_watchdog(&mut self) {
-        let ids: Vec<_> = self.children.values().map(|child| child.id().to_string()).collect();
+        let ids: Vec<_> = self
+            .children
+            .values()
+            .map(|child| child.id().to_string())
+            .collect();
         if let Some(pipe) = &mut self.watchdog.stdin {
             // Should someone have killed the watchdog, dropping still cleans up.
             let _ = pipe.write_all(format!("{}\n", ids.join(" ")).as_bytes());

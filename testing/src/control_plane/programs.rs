@@ -5,23 +5,37 @@ use std::path::{self, PathBuf};
 use std::{env, io};
 
 pub(super) fn find(name: &str) -> io::Result<PathBuf> {
-    find_with(name, |variable| env::var_os(variable).filter(|value| !value.is_empty()))
+    find_with(name, |variable| {
+        env::var_os(variable).filter(|value| !value.is_empty())
+    })
 }
 
-pub(super) fn find_with(name: &str, lookup: impl Fn(&str) -> Option<OsString>) -> io::Result<PathBuf> {
+pub(super) fn find_with(
+    name: &str,
+    lookup: impl Fn(&str) -> Option<OsString>,
+) -> io::Result<PathBuf> {
     let missing = |message| io::Error::new(io::ErrorKind::NotFound, message);
     let variable = format!("TEST_ASSET_{}", name.to_ascii_uppercase().replace('-', "_"));
     if let Some(file) = lookup(&variable).map(PathBuf::from) {
         // Falling back would quietly test another version than the one asked for.
         if !file.is_file() {
-            return Err(missing(format!("{variable} is {}, which is not a file", file.display())));
+            return Err(missing(format!(
+                "{variable} is {}, which is not a file",
+                file.display()
+            )));
         }
         return path::absolute(file);
     }
 
     let search_path = lookup("PATH").unwrap_or_default();
-    let folders = lookup("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().chain(env::split_paths(&search_path));
-    match folders.map(|folder| folder.join(name)).find(|file| file.is_file()) {
+    let folders = lookup("KUBEBUILDER_ASSETS")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(env::split_paths(&search_path));
+    match folders
+        .map(|folder| folder.join(name))
+        .find(|file| file.is_file())
+    {
         Some(file) => path::absolute(file),
         None => Err(missing(format!(
             "cannot find {name}: set {variable} to the program, set KUBEBUILDER_ASSETS to its folder, or put it on \

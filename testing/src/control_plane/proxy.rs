@@ -55,7 +55,11 @@ pub struct ProxiedWrite {
 }
 
 impl Proxy {
-    pub(super) async fn start(mut upstream: Config, lag: Duration, folder: &Path) -> io::Result<Self> {
+    pub(super) async fn start(
+        mut upstream: Config,
+        lag: Duration,
+        folder: &Path,
+    ) -> io::Result<Self> {
         // Whether to repeat a request is for the client under test to decide.
         upstream.default_retry = false;
         let upstream = Client::try_from(upstream).map_err(io::Error::other)?;
@@ -66,10 +70,19 @@ impl Proxy {
         let cluster = json!({ "server": format!("http://{address}{prefix}") });
         let access = Access::create(kubeconfig, cluster, json!({})).await?;
 
-        let relay = Arc::new(Relay { upstream, prefix, lag, writes: Mutex::default() });
+        let relay = Arc::new(Relay {
+            upstream,
+            prefix,
+            lag,
+            writes: Mutex::default(),
+        });
         let mut server = JoinSet::new();
         server.spawn(serve(listener, relay.clone()));
-        Ok(Self { access, relay, _server: server })
+        Ok(Self {
+            access,
+            relay,
+            _server: server,
+        })
     }
 
     /// A client that goes through the proxy.
@@ -95,7 +108,9 @@ impl Proxy {
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("lag", &self.relay.lag).finish_non_exhaustive()
+        f.debug_struct("Proxy")
+            .field("lag", &self.relay.lag)
+            .finish_non_exhaustive()
     }
 }
 
@@ -127,25 +142,44 @@ impl Relay {
     /// An error drops the connection, which is also what a client sees of a dead API server.
     async fn forward(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, BoxError> {
         let (mut head, body) = request.into_parts();
-        let target = head.uri.path_and_query().and_then(|target| target.as_str().strip_prefix(&self.prefix));
+        let target = head
+            .uri
+            .path_and_query()
+            .and_then(|target| target.as_str().strip_prefix(&self.prefix));
         let Some(target) = target.filter(|target| target.starts_with('/')) else {
             let text = Full::from("use the server URL of the proxy's kubeconfig, with its path\n");
-            let body = text.map_err(|never: Infallible| match never {}).boxed_unsync();
-            return Ok(Response::builder().status(StatusCode::UNAUTHORIZED).body(body)?);
+            let body = text
+                .map_err(|never: Infallible| match never {})
+                .boxed_unsync();
+            return Ok(Response::builder()
+                .status(StatusCode::UNAUTHORIZED)
+                .body(body)?);
         };
         head.uri = target.parse()?;
         if head.method != Method::GET {
             let (method, path) = (head.method.clone(), head.uri.path().to_owned());
-            self.writes.lock().push(ProxiedWrite { method, path, at: Instant::now() });
+            self.writes.lock().push(ProxiedWrite {
+                method,
+                path,
+                at: Instant::now(),
+            });
         }
         let watch = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
             .any(|(name, value)| name == "watch" && (value == "true" || value == "1"));
 
-        for name in [header::HOST, header::AUTHORIZATION, header::CONNECTION, header::TRANSFER_ENCODING] {
+        for name in [
+            header::HOST,
+            header::AUTHORIZATION,
+            header::CONNECTION,
+            header::TRANSFER_ENCODING,
+        ] {
             head.headers.remove(name);
         }
         let body = body.collect().await?.to_bytes();
-        let reply = self.upstream.send(Request::from_parts(head, body.into())).await?;
+        let reply = self
+            .upstream
+            .send(Request::from_parts(head, body.into()))
+            .await?;
         Ok(if watch && reply.status().is_success() {
             reply.map(|body| StreamBody::new(delay(body, self.lag)).boxed_unsync())
         } else {
@@ -155,12 +189,18 @@ impl Relay {
 }
 
 /// A task reads ahead and stamps each chunk as it arrives. Sleeping between reads instead would add the lags up.
-fn delay(mut body: kube::client::Body, lag: Duration) -> impl Stream<Item = Result<Frame<Bytes>, BoxError>> {
+fn delay(
+    mut body: kube::client::Body,
+    lag: Duration,
+) -> impl Stream<Item = Result<Frame<Bytes>, BoxError>> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let mut reader = JoinSet::new();
     reader.spawn(async move {
         loop {
-            let frame = body.frame().await.map(|frame| frame.map_err(BoxError::from));
+            let frame = body
+                .frame()
+                .await
+                .map(|frame| frame.map_err(BoxError::from));
             let last = !matches!(frame, Some(Ok(_)));
             if sender.send((Instant::now() + lag, frame)).is_err() || last {
                 break;

@@ -85,14 +85,20 @@ impl FakeClusterBuilder {
 
     /// Whether streaming lists are served, as they are by default.
     pub fn streaming_lists(self, streaming_lists: StreamingLists) -> Self {
-        Self { streaming_lists, ..self }
+        Self {
+            streaming_lists,
+            ..self
+        }
     }
 
     /// Makes the cluster. To follow a paused clock, it must be made inside that runtime.
     pub fn build(self) -> FakeCluster {
         let clock = Clock::starting_at(self.start_time);
         let state = State::new(Server::new(clock, self.seed), self.streaming_lists);
-        FakeCluster { state: Arc::new(Mutex::new(state)), clock }
+        FakeCluster {
+            state: Arc::new(Mutex::new(state)),
+            clock,
+        }
     }
 }
 
@@ -104,7 +110,11 @@ impl FakeCluster {
 
     /// Starts from the default options.
     pub fn builder() -> FakeClusterBuilder {
-        FakeClusterBuilder { seed: 0, start_time: DEFAULT_START, streaming_lists: StreamingLists::default() }
+        FakeClusterBuilder {
+            seed: 0,
+            start_time: DEFAULT_START,
+            streaming_lists: StreamingLists::default(),
+        }
     }
 
     /// The cluster's time: the start time plus what has passed on tokio's clock.
@@ -124,10 +134,12 @@ impl FakeCluster {
     /// The connection called `name`, which has its own faults. The same name always gives the same link.
     pub fn link(&self, name: &str) -> Link {
         let links = &mut self.lock().links;
-        let index = (1..links.len()).find(|&index| links[index].0 == name).unwrap_or_else(|| {
-            links.push((name.into(), Faults::default()));
-            links.len() - 1
-        });
+        let index = (1..links.len())
+            .find(|&index| links[index].0 == name)
+            .unwrap_or_else(|| {
+                links.push((name.into(), Faults::default()));
+                links.len() - 1
+            });
         Link::new(self.clone(), index)
     }
 
@@ -169,7 +181,10 @@ impl FakeCluster {
     /// Saves what is stored, as a backup of etcd does.
     pub fn snapshot(&self) -> Snapshot {
         let server = &self.lock().server;
-        Snapshot { storage: server.storage.clone(), kinds: server.kinds.clone() }
+        Snapshot {
+            storage: server.storage.clone(),
+            kinds: server.kinds.clone(),
+        }
     }
 
     /// Goes back to a snapshot, as a restore of etcd does.
@@ -219,11 +234,17 @@ impl FakeCluster {
         let verb = match &change.before {
             _ if change.deleted => "removed",
             None => "created",
-            Some(before) if before.is_terminating() != change.after.is_terminating() => "began to delete",
+            Some(before) if before.is_terminating() != change.after.is_terminating() => {
+                "began to delete"
+            }
             Some(_) => "changed",
         };
         let name = [change.after.namespace(), change.after.name()].join("/");
-        Some(format!("{verb} {} {}", change.collection, name.trim_start_matches('/')))
+        Some(format!(
+            "{verb} {} {}",
+            change.collection,
+            name.trim_start_matches('/')
+        ))
     }
 
     pub(crate) fn clear_hooks(&self) {
@@ -241,12 +262,16 @@ impl Default for FakeCluster {
 
 impl fmt::Debug for FakeCluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FakeCluster").field("now", &self.now()).finish_non_exhaustive()
+        f.debug_struct("FakeCluster")
+            .field("now", &self.now())
+            .finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("revision", &self.storage.revision).finish_non_exhaustive()
+        f.debug_struct("Snapshot")
+            .field("revision", &self.storage.revision)
+            .finish_non_exhaustive()
     }
 }

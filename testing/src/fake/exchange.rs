@@ -13,7 +13,11 @@ use super::{
     wire::{self, Call, Content, Reply, Step},
 };
 
-pub(super) async fn exchange(cluster: FakeCluster, link: usize, call: Call) -> io::Result<http::Response<ReplyBody>> {
+pub(super) async fn exchange(
+    cluster: FakeCluster,
+    link: usize,
+    call: Call,
+) -> io::Result<http::Response<ReplyBody>> {
     let mut request = choose_fault(&cluster, link, &call);
     if let Some(Fault::Delay(delay)) = request.fault {
         let _in_flight = cluster.lock().delayed.clone();
@@ -38,7 +42,9 @@ pub(super) async fn exchange(cluster: FakeCluster, link: usize, call: Call) -> i
         }
     };
     Ok(reply.to_response(match fault {
-        Some(Fault::CutBody(bytes)) => body.truncate(bytes, ReplyBody::new(stream::once(break_connection()))),
+        Some(Fault::CutBody(bytes)) => {
+            body.truncate(bytes, ReplyBody::new(stream::once(break_connection())))
+        }
         Some(Fault::StallBody(bytes)) => body.truncate(bytes, ReplyBody::new(stream::pending())),
         Some(Fault::EndBody(bytes)) => body.truncate(bytes, ReplyBody::new(stream::empty())),
         _ => body,
@@ -50,15 +56,28 @@ fn choose_fault(cluster: &FakeCluster, link: usize, call: &Call) -> Request {
     let (name, faults) = &state.links[link];
     let request = Request::new(name, call, cluster.clock.elapsed());
     if faults.partitioned {
-        return Request { fault: Some(Fault::Unreachable), ..request };
+        return Request {
+            fault: Some(Fault::Unreachable),
+            ..request
+        };
     }
     let interceptors = faults.interceptors.clone();
     drop(state);
-    Request { fault: interceptors.iter().find_map(|choose| choose.lock()(&request)), ..request }
+    Request {
+        fault: interceptors
+            .iter()
+            .find_map(|choose| choose.lock()(&request)),
+        ..request
+    }
 }
 
 /// Returns the fault that the request met in the end, and the reply if one reaches the client.
-fn handle(state: &mut State, link: usize, call: &Call, mut request: Request) -> (Option<Fault>, Option<Reply>) {
+fn handle(
+    state: &mut State,
+    link: usize,
+    call: &Call,
+    mut request: Request,
+) -> (Option<Fault>, Option<Reply>) {
     // A partition can have begun during the delay, or in an interceptor.
     if state.links[link].1.partitioned {
         request.fault = Some(Fault::Unreachable);
@@ -72,12 +91,19 @@ fn handle(state: &mut State, link: usize, call: &Call, mut request: Request) -> 
     let failure = |code| injected(code, &state.server, call);
     let reply = match fault {
         Some(Fault::Unreachable | Fault::Hang | Fault::LoseReply) => None,
-        Some(Fault::WatchError(code)) if call.verb == "watch" => Some(Reply::in_stream(&failure(code))),
-        Some(Fault::Status(code) | Fault::WatchError(code) | Fault::ActThenStatus(code)) => Some(failure(code).into()),
-        Some(Fault::RetryAfter(code, wait)) => {
-            Some(failure(code).detail("retryAfterSeconds", wait.as_secs_f64().ceil() as u32).into())
+        Some(Fault::WatchError(code)) if call.verb == "watch" => {
+            Some(Reply::in_stream(&failure(code)))
         }
-        None | Some(Fault::Delay(_) | Fault::CutBody(_) | Fault::StallBody(_) | Fault::EndBody(_)) => {
+        Some(Fault::Status(code) | Fault::WatchError(code) | Fault::ActThenStatus(code)) => {
+            Some(failure(code).into())
+        }
+        Some(Fault::RetryAfter(code, wait)) => Some(
+            failure(code)
+                .detail("retryAfterSeconds", wait.as_secs_f64().ceil() as u32)
+                .into(),
+        ),
+        None
+        | Some(Fault::Delay(_) | Fault::CutBody(_) | Fault::StallBody(_) | Fault::EndBody(_)) => {
             Some(wire::answer(state, link, call))
         }
     };

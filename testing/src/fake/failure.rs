@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{json::Json, server::Kind};
 
-const MODIFIED: &str = "the object has been modified; please apply your changes to the latest version and try again";
+const MODIFIED: &str =
+    "the object has been modified; please apply your changes to the latest version and try again";
 
 /// A failure `Status`.
 #[derive(Clone, Debug)]
@@ -40,12 +41,21 @@ impl Failure {
             504 => "Timeout",
             _ => "",
         };
-        Self { code, reason, message: message.to_string(), details: Box::default(), continue_token: None }
+        Self {
+            code,
+            reason,
+            message: message.to_string(),
+            details: Box::default(),
+            continue_token: None,
+        }
     }
 
     /// The 500 without a reason, which a real server gives for some mistakes of the caller.
     pub(crate) fn unclassified(message: impl Display) -> Self {
-        Self { reason: "", ..Self::new(500, message) }
+        Self {
+            reason: "",
+            ..Self::new(500, message)
+        }
     }
 
     pub(crate) fn no_such_path() -> Self {
@@ -53,17 +63,35 @@ impl Failure {
     }
 
     pub(crate) fn not_found(kind: &Kind, name: &str) -> Self {
-        Self::new(404, format!("{} {name:?} not found", kind.qualified())).about(&kind.group, &kind.plural, name)
+        Self::new(404, format!("{} {name:?} not found", kind.qualified())).about(
+            &kind.group,
+            &kind.plural,
+            name,
+        )
     }
 
     pub(crate) fn already_exists(kind: &Kind, name: &str, terminating: bool) -> Self {
-        let prefix = if terminating { "object is being deleted: " } else { "" };
-        let failure = Self::new(409, format!("{prefix}{} {name:?} already exists", kind.qualified()));
-        Self { reason: "AlreadyExists", ..failure }.about(&kind.group, &kind.plural, name)
+        let prefix = if terminating {
+            "object is being deleted: "
+        } else {
+            ""
+        };
+        let failure = Self::new(
+            409,
+            format!("{prefix}{} {name:?} already exists", kind.qualified()),
+        );
+        Self {
+            reason: "AlreadyExists",
+            ..failure
+        }
+        .about(&kind.group, &kind.plural, name)
     }
 
     pub(crate) fn conflict(kind: &Kind, name: &str, why: impl Display) -> Self {
-        let message = format!("Operation cannot be fulfilled on {} {name:?}: {why}", kind.qualified());
+        let message = format!(
+            "Operation cannot be fulfilled on {} {name:?}: {why}",
+            kind.qualified()
+        );
         Self::new(409, message).about(&kind.group, &kind.plural, name)
     }
 
@@ -82,13 +110,24 @@ impl Failure {
     }
 
     pub(crate) fn too_large_version(asked: u64, current: u64) -> Self {
-        Self::new(504, format!("Timeout: Too large resource version: {asked}, current: {current}"))
-            .detail("causes", json!([{"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}]))
-            .detail("retryAfterSeconds", 1)
+        Self::new(
+            504,
+            format!("Timeout: Too large resource version: {asked}, current: {current}"),
+        )
+        .detail(
+            "causes",
+            json!([{"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}]),
+        )
+        .detail("retryAfterSeconds", 1)
     }
 
     /// A 422 for one bad parameter. `options` is a kind such as `ListOptions`.
-    pub(crate) fn bad_option(options: &str, reason: Reason, field: &str, detail: impl Display) -> Self {
+    pub(crate) fn bad_option(
+        options: &str,
+        reason: Reason,
+        field: &str,
+        detail: impl Display,
+    ) -> Self {
         let mut causes = Causes::default();
         causes.add(reason, field, detail);
         causes.into_failure("meta.k8s.io", options, "")
@@ -128,7 +167,10 @@ impl Failure {
 
 impl From<Failure> for crate::Error {
     fn from(failure: Failure) -> Self {
-        Self::Refused { code: failure.code, message: failure.message }
+        Self::Refused {
+            code: failure.code,
+            message: failure.message,
+        }
     }
 }
 
@@ -169,8 +211,13 @@ pub(crate) struct Causes(Vec<Value>);
 impl Causes {
     pub(crate) fn add(&mut self, reason: Reason, field: &str, detail: impl Display) {
         let ((code, words), detail) = (reason.code_and_words(), detail.to_string());
-        let message = if detail.is_empty() { words.to_owned() } else { format!("{words}: {detail}") };
-        self.0.push(json!({"reason": code, "message": message, "field": field}));
+        let message = if detail.is_empty() {
+            words.to_owned()
+        } else {
+            format!("{words}: {detail}")
+        };
+        self.0
+            .push(json!({"reason": code, "message": message, "field": field}));
     }
 
     pub(crate) fn invalid(&mut self, field: &str, value: &Value, why: impl Display) {
@@ -192,15 +239,30 @@ impl Causes {
     }
 
     pub(crate) fn finish(self, kind: &Kind, name: &str) -> Result<(), Failure> {
-        if self.is_empty() { Ok(()) } else { Err(self.into_failure(&kind.group, &kind.kind, name)) }
+        if self.is_empty() {
+            Ok(())
+        } else {
+            Err(self.into_failure(&kind.group, &kind.kind, name))
+        }
     }
 
     pub(crate) fn into_failure(self, group: &str, kind: &str, name: &str) -> Failure {
-        let lines: Vec<_> = self.0.iter().map(|c| format!("{}: {}", c["field"].text(), c["message"].text())).collect();
-        let all = if let [only] = lines.as_slice() { only.clone() } else { format!("[{}]", lines.join(", ")) };
+        let lines: Vec<_> = self
+            .0
+            .iter()
+            .map(|c| format!("{}: {}", c["field"].text(), c["message"].text()))
+            .collect();
+        let all = if let [only] = lines.as_slice() {
+            only.clone()
+        } else {
+            format!("[{}]", lines.join(", "))
+        };
         let dot = if group.is_empty() { "" } else { "." };
-        Failure::new(422, format!("{kind}{dot}{group} {name:?} is invalid: {all}"))
-            .about(group, kind, name)
-            .detail("causes", self.0)
+        Failure::new(
+            422,
+            format!("{kind}{dot}{group} {name:?} is invalid: {all}"),
+        )
+        .about(group, kind, name)
+        .detail("causes", self.0)
     }
 }

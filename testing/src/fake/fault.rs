@@ -34,11 +34,18 @@ pub enum Fault {
 
 /// An injected failure, in the words of a real server where clients depend on them.
 pub(super) fn injected(code: u16, server: &Server, call: &Call) -> Failure {
-    let Call { verb, plural, group, name, .. } = call;
+    let Call {
+        verb,
+        plural,
+        group,
+        name,
+        ..
+    } = call;
     match (code, server.find(group, &call.version, plural)) {
         (401, _) => Failure::new(code, "Unauthorized"),
         (403, Some(kind)) => {
-            let why = format!("User \"test\" cannot {verb} resource {plural:?} in API group {group:?}");
+            let why =
+                format!("User \"test\" cannot {verb} resource {plural:?} in API group {group:?}");
             Failure::forbidden(kind, name, why)
         }
         (404, Some(kind)) if !name.is_empty() => Failure::not_found(kind, name),

@@ -22,7 +22,15 @@ impl FakeCluster {
     pub fn install<K: CustomResourceExt>(&self) -> Result<()> {
         let config = to_json(&CRDS.kind, &K::crd())?;
         let mut write = Write::internal(&CRDS, "", K::crd_name(), MANAGER);
-        self.transact(|state| state.server.patch(&mut write, Patch::Apply { config, force: true }))?;
+        self.transact(|state| {
+            state.server.patch(
+                &mut write,
+                Patch::Apply {
+                    config,
+                    force: true,
+                },
+            )
+        })?;
         Ok(())
     }
 
@@ -45,7 +53,10 @@ impl FakeCluster {
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
         self.write(|server, kind| {
-            server.patch(&mut Write::internal(kind, namespace, name, MANAGER), Patch::Merge(patch))
+            server.patch(
+                &mut Write::internal(kind, namespace, name, MANAGER),
+                Patch::Merge(patch),
+            )
         })
     }
 
@@ -54,7 +65,9 @@ impl FakeCluster {
         self.transact(|state| {
             let kind = kind_of::<K>(&state.server)?;
             let object = state.server.get(&kind, namespace, name)?;
-            state.server.delete(&kind, &object, &DeleteOptions::default())?;
+            state
+                .server
+                .delete(&kind, &object, &DeleteOptions::default())?;
             Ok(())
         })
     }
@@ -76,7 +89,10 @@ impl FakeCluster {
     {
         let server = &self.lock().server;
         let kind = kind_of::<K>(server).ok()?;
-        server.storage.get(&kind.collection, namespace, name)?.shared(&kind)
+        server
+            .storage
+            .get(&kind.collection, namespace, name)?
+            .shared(&kind)
     }
 
     /// All stored objects of a kind that decode, by namespace and name.
@@ -87,18 +103,30 @@ impl FakeCluster {
         K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static,
     {
         let server = &self.lock().server;
-        let Ok(kind) = kind_of::<K>(server) else { return Vec::new() };
-        server.storage.list(&kind.collection, "").filter_map(|object| object.shared(&kind)).collect()
+        let Ok(kind) = kind_of::<K>(server) else {
+            return Vec::new();
+        };
+        server
+            .storage
+            .list(&kind.collection, "")
+            .filter_map(|object| object.shared(&kind))
+            .collect()
     }
 
-    fn write<K>(&self, write: impl FnOnce(&mut Server, &Arc<Kind>) -> Result<Arc<Object>, Failure>) -> Result<K>
+    fn write<K>(
+        &self,
+        write: impl FnOnce(&mut Server, &Arc<Kind>) -> Result<Arc<Object>, Failure>,
+    ) -> Result<K>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
         self.transact(|state| {
             let kind = kind_of::<K>(&state.server)?;
             let object = write(&mut state.server, &kind)?;
-            object.decode(&kind).map_err(|source| Error::Convert { kind: kind.kind.clone(), source })
+            object.decode(&kind).map_err(|source| Error::Convert {
+                kind: kind.kind.clone(),
+                source,
+            })
         })
     }
 }
@@ -110,20 +138,33 @@ pub(super) fn seed(
     validation: Validation,
 ) -> Result<Arc<Object>, Failure> {
     value.at("metadata").unset("resourceVersion");
-    let namespace = value["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or("default");
-    let mut write = Write { validation, ..Write::internal(kind, namespace, "", MANAGER) };
+    let namespace = value["metadata"]["namespace"]
+        .as_str()
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default");
+    let mut write = Write {
+        validation,
+        ..Write::internal(kind, namespace, "", MANAGER)
+    };
     server.create(&mut write, value)
 }
 
 fn kind_of<K: Resource<DynamicType = ()>>(server: &Server) -> Result<Arc<Kind>, Failure> {
     let kind = server.find(&K::group(&()), &K::version(&()), &K::plural(&()));
-    kind.cloned().ok_or_else(|| not_served(&K::api_version(&()), &K::kind(&())))
+    kind.cloned()
+        .ok_or_else(|| not_served(&K::api_version(&()), &K::kind(&())))
 }
 
 pub(super) fn not_served(api_version: &str, kind: &str) -> Failure {
-    Failure::new(404, format!("the fake cluster has no kind {kind} in {api_version}; install its CRD first"))
+    Failure::new(
+        404,
+        format!("the fake cluster has no kind {kind} in {api_version}; install its CRD first"),
+    )
 }
 
 fn to_json(kind: &str, object: &impl Serialize) -> Result<Value> {
-    serde_json::to_value(object).map_err(|source| Error::Convert { kind: kind.into(), source })
+    serde_json::to_value(object).map_err(|source| Error::Convert {
+        kind: kind.into(),
+        source,
+    })
 }

@@ -63,7 +63,9 @@ impl Json for Value {
     }
 
     fn items_mut(&mut self, key: &str) -> &mut [Value] {
-        self.get_mut(key).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+        self.get_mut(key)
+            .and_then(Value::as_array_mut)
+            .map_or(&mut [], Vec::as_mut_slice)
     }
 }
 
@@ -74,5 +76,9 @@ pub(crate) fn lookup<'a>(value: &'a Value, path: &str) -> &'a Value {
 
 /// Extends a field path in the notation of error messages.
 pub(crate) fn join(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+    if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}.{key}")
+    }
 }

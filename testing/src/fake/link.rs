@@ -48,7 +48,11 @@ pub struct Link {
 
 impl Link {
     pub(super) fn new(cluster: FakeCluster, index: usize) -> Self {
-        Self { cluster, index, user: None }
+        Self {
+            cluster,
+            index,
+            user: None,
+        }
     }
 
     /// The same link and faults, but its requests are `user`'s, such as `system:serviceaccount:NAMESPACE:NAME`.
@@ -57,7 +61,10 @@ impl Link {
     /// `Impersonate-User`, which `kubectl --as` sends, has the same effect.
     #[must_use]
     pub fn impersonating(&self, user: &str) -> Self {
-        Self { user: Some(user.into()), ..self.clone() }
+        Self {
+            user: Some(user.into()),
+            ..self.clone()
+        }
     }
 
     /// A client on this link, whose default namespace is `default`. It retries nothing.
@@ -145,7 +152,10 @@ impl Link {
     }
 
     fn end_watches(&self, ending: Ending) {
-        self.cluster.lock().watches.interrupt(Some(self.index), ending);
+        self.cluster
+            .lock()
+            .watches
+            .interrupt(Some(self.index), ending);
     }
 }
 
@@ -162,7 +172,11 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        let Self { cluster, index, user } = self.clone();
+        let Self {
+            cluster,
+            index,
+            user,
+        } = self.clone();
         Box::pin(async move {
             let mut call = Call::read(request).await;
             if let Some(user) = user {
@@ -176,6 +190,8 @@ where
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.cluster.lock().links[self.index].0.clone();
-        f.debug_struct("Link").field("name", &name).finish_non_exhaustive()
+        f.debug_struct("Link")
+            .field("name", &name)
+            .finish_non_exhaustive()
     }
 }

@@ -53,15 +53,28 @@ impl Request {
 
     /// Whether it asks for a change, whatever came of it.
     pub fn is_write(&self) -> bool {
-        matches!(self.verb, "create" | "update" | "patch" | "delete" | "deletecollection")
+        matches!(
+            self.verb,
+            "create" | "update" | "patch" | "delete" | "deletecollection"
+        )
     }
 }
 
 /// One line, such as `1.250s operator: patch pods/status default/web-0 -> 200`.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let target = if self.resource.is_empty() { &self.path } else { &self.resource };
-        write!(f, "{:.3}s {}: {} {target}", self.elapsed.as_secs_f64(), self.link, self.verb)?;
+        let target = if self.resource.is_empty() {
+            &self.path
+        } else {
+            &self.resource
+        };
+        write!(
+            f,
+            "{:.3}s {}: {} {target}",
+            self.elapsed.as_secs_f64(),
+            self.link,
+            self.verb
+        )?;
         if !self.subresource.is_empty() {
             write!(f, "/{}", self.subresource)?;
         }

@@ -35,10 +35,18 @@ impl FakeCluster {
     /// # Ok(()) }
     /// ```
     pub async fn serve(&self, port: u16) -> Result<Served> {
-        let failed = |source| Error::Io { action: format!("listen on 127.0.0.1:{port}"), source };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(failed)?;
+        let failed = |source| Error::Io {
+            action: format!("listen on 127.0.0.1:{port}"),
+            source,
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(failed)?;
         let url = format!("http://{}", listener.local_addr().map_err(failed)?);
-        Ok(Served { url, task: tokio::spawn(accept(listener, self.link("served"))) })
+        Ok(Served {
+            url,
+            task: tokio::spawn(accept(listener, self.link("served"))),
+        })
     }
 }
 
@@ -50,7 +58,8 @@ async fn accept(listener: TcpListener, link: Link) {
                 // Watch events are small, and must not wait for more to fill a packet.
                 let _ = socket.set_nodelay(true);
                 let service = TowerToHyperService::new(link.clone());
-                connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+                connections
+                    .spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
             }
             Err(error) => {
                 // Most likely the process is out of file descriptors, which trying again at once would not mend.
@@ -92,13 +101,18 @@ contexts:
             self.url
         );
         let write = || {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+            let folder = path
+                .parent()
+                .filter(|folder| !folder.as_os_str().is_empty());
             let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
             file.write_all(config.as_bytes())?;
             file.persist(path)?;
             Ok(())
         };
-        write().map_err(|source| Error::Io { action: format!("write {}", path.display()), source })
+        write().map_err(|source| Error::Io {
+            action: format!("write {}", path.display()),
+            source,
+        })
     }
 }
 

@@ -29,18 +29,34 @@ impl FakeCluster {
         let (on_activity, most) = {
             let state = self.lock();
             let objects = state.server.storage.object_count() as u64;
-            (state.on_activity.clone(), state.activity + STEPS + STEPS_PER_OBJECT * objects)
+            (
+                state.on_activity.clone(),
+                state.activity + STEPS + STEPS_PER_OBJECT * objects,
+            )
         };
         let mut seen = self.lock().activity;
         loop {
             let quiet = timeout(QUIET, on_activity.notified()).await.is_err();
             let state = self.lock();
             let quiet = std::mem::replace(&mut seen, state.activity) == state.activity && quiet;
-            let obstacle = if quiet { unfinished(&state) } else { Some("it is still busy".into()) };
-            let Some(obstacle) = obstacle else { return Ok(()) };
+            let obstacle = if quiet {
+                unfinished(&state)
+            } else {
+                Some("it is still busy".into())
+            };
+            let Some(obstacle) = obstacle else {
+                return Ok(());
+            };
             if started.elapsed() >= PATIENCE || state.activity > most {
-                let mut report = format!("after {:.1?} {obstacle}. The last requests:", started.elapsed());
-                for request in state.log.iter().skip(state.log.len().saturating_sub(REQUESTS_SHOWN)) {
+                let mut report = format!(
+                    "after {:.1?} {obstacle}. The last requests:",
+                    started.elapsed()
+                );
+                for request in state
+                    .log
+                    .iter()
+                    .skip(state.log.len().saturating_sub(REQUESTS_SHOWN))
+                {
                     let _ = write!(report, "\n  {request}");
                 }
                 return Err(Error::Unsettled(report));

@@ -34,7 +34,13 @@ impl Faults {
         if self.held.contains(plural) || self.held.contains("*") {
             return Delivery::Held;
         }
-        Delivery::After(self.lags.get(plural).or(self.lags.get("*")).copied().unwrap_or_default())
+        Delivery::After(
+            self.lags
+                .get(plural)
+                .or(self.lags.get("*"))
+                .copied()
+                .unwrap_or_default(),
+        )
     }
 }
 
@@ -109,21 +115,34 @@ impl State {
                 self.caches.restart(collection);
             }
         }
-        if changes.iter().any(|change| change.collection == PODS.collection || change.collection == NODES.collection) {
+        if changes.iter().any(|change| {
+            change.collection == PODS.collection || change.collection == NODES.collection
+        }) {
             self.wake_nodes();
         }
-        let (changed, by_request) = (!changes.is_empty(), std::mem::take(&mut self.request_changed));
+        let (changed, by_request) = (
+            !changes.is_empty(),
+            std::mem::take(&mut self.request_changed),
+        );
         self.direct_change = changes.into_iter().next().filter(|_| !by_request);
         changed
     }
 
     pub(crate) fn wake_nodes(&mut self) {
-        self.node_observers.retain(|observer| observer.upgrade().inspect(|observer| observer.notify_one()).is_some());
+        self.node_observers.retain(|observer| {
+            observer
+                .upgrade()
+                .inspect(|observer| observer.notify_one())
+                .is_some()
+        });
     }
 
     pub(crate) fn step_watch(&mut self, id: u64) -> Step {
         let step = self.watches.step(id, |link, kind| {
-            (self.links[link].1.delivery(&kind.plural), self.caches.version(&self.server.storage, &kind.collection))
+            (
+                self.links[link].1.delivery(&kind.plural),
+                self.caches.version(&self.server.storage, &kind.collection),
+            )
         });
         if !matches!(step, Step::Wait(..)) {
             self.note_activity(self.watches.resource_of(id) == "leases");

@@ -56,13 +56,23 @@ fn load(server: &mut Server, mut value: Value) -> Result<(), Failure> {
     if value.is_null() {
         return Ok(());
     }
-    let (Some(api_version), Some(kind)) = (value["apiVersion"].as_str(), value["kind"].as_str()) else {
-        return Err(Failure::new(400, "a document must be an object with apiVersion and kind"));
+    let (Some(api_version), Some(kind)) = (value["apiVersion"].as_str(), value["kind"].as_str())
+    else {
+        return Err(Failure::new(
+            400,
+            "a document must be an object with apiVersion and kind",
+        ));
     };
     if (api_version, kind) == ("v1", "List") {
-        return value.items_mut("items").iter_mut().try_for_each(|item| load(server, item.take()));
+        return value
+            .items_mut("items")
+            .iter_mut()
+            .try_for_each(|item| load(server, item.take()));
     }
-    let kind = server.find_by_type(api_version, kind).cloned().ok_or_else(|| not_served(api_version, kind))?;
+    let kind = server
+        .find_by_type(api_version, kind)
+        .cloned()
+        .ok_or_else(|| not_served(api_version, kind))?;
     seed(server, &kind, value, Validation::Strict).map(drop)
 }
 
@@ -75,8 +85,12 @@ fn documents(text: &str) -> Vec<(usize, String)> {
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         // Files that were joined can each bring a byte order mark.
         let mut line = line.trim_start_matches('\u{feff}');
-        let after_marker = line.strip_prefix("---").or_else(|| line.strip_prefix("..."));
-        if let Some(rest) = after_marker.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n'])) {
+        let after_marker = line
+            .strip_prefix("---")
+            .or_else(|| line.strip_prefix("..."));
+        if let Some(rest) =
+            after_marker.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n']))
+        {
             (inside, line) = (false, rest.trim_start());
         }
         let content = line.trim_start();
@@ -96,9 +110,17 @@ pub(super) fn parse(text: &str) -> Result<Value, (usize, String)> {
     // Kubernetes reads YAML 1.1, in which a file mode such as 0644 is octal.
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line().max(1) as usize);
+        let line = error
+            .location()
+            .map_or(1, |location| location.line().max(1) as usize);
         // The parser's own position counts from the start of the document, and so would mislead.
         let message = error.to_string();
-        (line, message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what).to_owned())
+        (
+            line,
+            message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(what, _)| what)
+                .to_owned(),
+        )
     })
 }

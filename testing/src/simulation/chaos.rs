@@ -40,9 +40,23 @@ fn millis(random: &mut Rng, most: u64) -> Duration {
 impl Chaos {
     pub(super) fn new(seed: u64, journal: Journal) -> Self {
         let mut random = Rng::with_seed(seed ^ 0x6368_616f_7321);
-        let [failing, lost, crashing] = [[0, 5, 20], [0, 5, 20], [0, 2, 10]].map(|shares| shares[random.usize(..3)]);
-        let state = State { random, active: true, failing, lost, crashing, watched: BTreeSet::new(), requests: 0 };
-        Self(Arc::new(Shared { state: Mutex::new(state), crash: Notify::new(), started: Notify::new(), journal }))
+        let [failing, lost, crashing] =
+            [[0, 5, 20], [0, 5, 20], [0, 2, 10]].map(|shares| shares[random.usize(..3)]);
+        let state = State {
+            random,
+            active: true,
+            failing,
+            lost,
+            crashing,
+            watched: BTreeSet::new(),
+            requests: 0,
+        };
+        Self(Arc::new(Shared {
+            state: Mutex::new(state),
+            crash: Notify::new(),
+            started: Notify::new(),
+            journal,
+        }))
     }
 
     pub(super) fn intercept(&self, link: &Link) {
@@ -54,7 +68,9 @@ impl Chaos {
         let state = &mut *self.0.state.lock();
         state.requests += 1;
         if state.requests > MOST_REQUESTS {
-            self.0.journal.fail(format!("the manager made more than {MOST_REQUESTS} requests"));
+            self.0.journal.fail(format!(
+                "the manager made more than {MOST_REQUESTS} requests"
+            ));
             return Some(Fault::Hang);
         }
         if request.verb == "watch" {
@@ -66,13 +82,32 @@ impl Chaos {
         } else if request.is_write() && random.u8(..100) < state.crashing {
             self.0.crash.notify_one();
             // The process never hears of this write again, whether it happened or not.
-            Some(if random.bool() { Fault::Hang } else { Fault::StallBody(0) })
+            Some(if random.bool() {
+                Fault::Hang
+            } else {
+                Fault::StallBody(0)
+            })
         } else if request.is_write() && random.u8(..100) < state.lost {
-            Some(if random.bool() { Fault::LoseReply } else { Fault::ActThenStatus(504) })
+            Some(if random.bool() {
+                Fault::LoseReply
+            } else {
+                Fault::ActThenStatus(504)
+            })
         } else if random.u8(..100) < state.failing {
-            let (late, cut) = (Fault::Delay(millis(random, 2000)), Fault::CutBody(random.usize(..2000)));
+            let (late, cut) = (
+                Fault::Delay(millis(random, 2000)),
+                Fault::CutBody(random.usize(..2000)),
+            );
             let throttled = Fault::RetryAfter(429, Duration::from_secs(1));
-            random.choice([Fault::Status(500), Fault::Status(503), Fault::Unreachable, throttled, late, late, cut])
+            random.choice([
+                Fault::Status(500),
+                Fault::Status(503),
+                Fault::Unreachable,
+                throttled,
+                late,
+                late,
+                cut,
+            ])
         } else {
             None
         }
@@ -85,7 +120,10 @@ impl Chaos {
         let note = |text: &str| self.0.journal.note(format!("fault: {text}"));
         loop {
             sleep(millis(&mut random, pace)).await;
-            let kind = random.choice(&self.0.state.lock().watched).cloned().unwrap_or_else(|| "*".to_owned());
+            let kind = random
+                .choice(&self.0.state.lock().watched)
+                .cloned()
+                .unwrap_or_else(|| "*".to_owned());
             let length = millis(&mut random, 3000);
             match random.u8(..21) {
                 0..5 => {
@@ -103,7 +141,9 @@ impl Chaos {
                     link.release(&kind);
                 }
                 11..13 => {
-                    note(&format!("a partition of {length:?}, whose events are compacted away"));
+                    note(&format!(
+                        "a partition of {length:?}, whose events are compacted away"
+                    ));
                     link.partition();
                     sleep(length).await;
                     cluster.compact();

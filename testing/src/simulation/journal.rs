@@ -23,7 +23,13 @@ struct Shared {
 impl Journal {
     pub(super) fn new(cluster: FakeCluster) -> Self {
         let (notes, failure, failed) = Default::default();
-        Self(Arc::new(Shared { cluster, started: Instant::now(), notes, failure, failed }))
+        Self(Arc::new(Shared {
+            cluster,
+            started: Instant::now(),
+            notes,
+            failure,
+            failed,
+        }))
     }
 
     pub(super) fn elapsed(&self) -> Duration {
@@ -36,13 +42,21 @@ impl Journal {
     }
 
     pub(super) fn fail(&self, problem: String) {
-        let end = (problem, self.0.cluster.request_count(), self.0.notes.lock().len());
+        let end = (
+            problem,
+            self.0.cluster.request_count(),
+            self.0.notes.lock().len(),
+        );
         self.0.failure.lock().get_or_insert(end);
         self.0.failed.notify_one();
     }
 
     pub(super) fn problem(&self) -> Option<String> {
-        self.0.failure.lock().as_ref().map(|(problem, ..)| problem.clone())
+        self.0
+            .failure
+            .lock()
+            .as_ref()
+            .map(|(problem, ..)| problem.clone())
     }
 
     pub(super) async fn failed(&self) {
@@ -51,14 +65,37 @@ impl Journal {
 
     /// The last `most` lines. Without `everything`, Leases and the reads that went well are left out.
     pub(super) fn timeline(&self, most: usize, everything: bool) -> String {
-        let (requests, notes) = self.0.failure.lock().as_ref().map_or((usize::MAX, usize::MAX), |end| (end.1, end.2));
-        let notes = self.0.notes.lock().iter().take(notes).cloned().collect::<Vec<_>>();
-        let notes = notes.into_iter().map(|(place, at, text)| (place, format!("{:.3}s {text}", at.as_secs_f64())));
-        let requests = self.0.cluster.requests().into_iter().take(requests).enumerate();
+        let (requests, notes) = self
+            .0
+            .failure
+            .lock()
+            .as_ref()
+            .map_or((usize::MAX, usize::MAX), |end| (end.1, end.2));
+        let notes = self
+            .0
+            .notes
+            .lock()
+            .iter()
+            .take(notes)
+            .cloned()
+            .collect::<Vec<_>>();
+        let notes = notes
+            .into_iter()
+            .map(|(place, at, text)| (place, format!("{:.3}s {text}", at.as_secs_f64())));
+        let requests = self
+            .0
+            .cluster
+            .requests()
+            .into_iter()
+            .take(requests)
+            .enumerate();
         let shown = requests.filter(|(_, request)| {
-            everything || request.resource != "leases" && (request.is_write() || request.fault.is_some())
+            everything
+                || request.resource != "leases" && (request.is_write() || request.fault.is_some())
         });
-        let mut lines: Vec<_> = notes.chain(shown.map(|(place, request)| (place, request.to_string()))).collect();
+        let mut lines: Vec<_> = notes
+            .chain(shown.map(|(place, request)| (place, request.to_string())))
+            .collect();
         lines.sort_by_key(|(place, _)| *place);
         let skipped = lines.len().saturating_sub(most);
         let head = (skipped > 0).then(|| format!("  ({skipped} earlier lines)"));

@@ -69,8 +69,13 @@ type Describe = dyn Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync;
 impl Simulation {
     /// `describe` is called for each seed, with a new cluster. Seeds run side by side, one on each core, so make
     /// any state inside it.
-    pub fn new(describe: impl Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync + 'static) -> Self {
-        Self { describe: Box::new(describe), seeds: 100 }
+    pub fn new(
+        describe: impl Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync + 'static,
+    ) -> Self {
+        Self {
+            describe: Box::new(describe),
+            seeds: 100,
+        }
     }
 
     /// How many seeds run unless the environment says otherwise: 100 by default.
@@ -93,7 +98,10 @@ impl Simulation {
     /// Like [`run`](Self::run), but returns the failure as an [`Error::Simulation`].
     pub fn check(self) -> Result<()> {
         let replay = variable("TRIMTAB_SEED")?;
-        let (seeds, failures) = (Mutex::new(self.chosen_seeds(replay)?), Mutex::new(BTreeMap::new()));
+        let (seeds, failures) = (
+            Mutex::new(self.chosen_seeds(replay)?),
+            Mutex::new(BTreeMap::new()),
+        );
         // Seeds are handed out in order and each is finished, so the lowest that fails is always among those run.
         let next = || {
             let go_on = failures.lock().is_empty();
@@ -111,20 +119,35 @@ impl Simulation {
                 scope.spawn(work);
             }
         });
-        failures.into_inner().into_values().next().map_or(Ok(()), Err)
+        failures
+            .into_inner()
+            .into_values()
+            .next()
+            .map_or(Ok(()), Err)
     }
 
     fn check_one(&self, seed: u64, is_replay: bool) -> Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        let runtime = runtime.map_err(|source| Error::Io { action: "start a runtime".into(), source })?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build();
+        let runtime = runtime.map_err(|source| Error::Io {
+            action: "start a runtime".into(),
+            source,
+        })?;
         let (result, journal) = runtime.block_on(run::one(seed, &self.describe));
         if is_replay {
             eprintln!("{}", journal.timeline(usize::MAX, true));
         }
         result.map_err(|problem| {
             let timeline = journal.timeline(LINES_SHOWN, false);
-            let report = format!("seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}");
-            Error::Simulation { seed: Some(seed), report }
+            let report = format!(
+                "seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}"
+            );
+            Error::Simulation {
+                seed: Some(seed),
+                report,
+            }
         })
     }
 
@@ -138,17 +161,26 @@ impl Simulation {
 }
 
 fn unusable(report: impl Into<String>) -> Error {
-    Error::Simulation { seed: None, report: report.into() }
+    Error::Simulation {
+        seed: None,
+        report: report.into(),
+    }
 }
 
 fn variable(name: &str) -> Result<Option<u64>> {
-    let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
     let number = text.to_str().and_then(|text| text.trim().parse().ok());
-    number.map(Some).ok_or_else(|| unusable(format!("{name} must be a whole number, not {text:?}")))
+    number
+        .map(Some)
+        .ok_or_else(|| unusable(format!("{name} must be a whole number, not {text:?}")))
 }
 
 impl fmt::Debug for Simulation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Simulation").field("seeds", &self.seeds).finish_non_exhaustive()
+        f.debug_struct("Simulation")
+            .field("seeds", &self.seeds)
+            .finish_non_exhaustive()
     }
 }

@@ -33,7 +33,8 @@ pub(super) async fn one(seed: u64, describe: &Describe) -> (Result<(), String>, 
     let (journal, link) = (Journal::new(cluster.clone()), cluster.link("controller"));
     let mut scenario = Scenario::new(seed, cluster.clone());
     let play = async {
-        describe(&mut scenario).map_err(|failure| format!("the scenario could not be set up: {failure}"))?;
+        describe(&mut scenario)
+            .map_err(|failure| format!("the scenario could not be set up: {failure}"))?;
         play(seed, &mut scenario, &link, &journal).await
     };
     match AssertUnwindSafe(play).catch_unwind().await {
@@ -47,9 +48,23 @@ pub(super) async fn one(seed: u64, describe: &Describe) -> (Result<(), String>, 
     (journal.problem().map_or(Ok(()), Err), journal)
 }
 
-async fn play(seed: u64, scenario: &mut Scenario, link: &Link, journal: &Journal) -> Result<(), String> {
-    let Scenario { cluster, build, scripts, invariants, goals, .. } = scenario;
-    let build = build.as_deref().ok_or("the scenario has no manager; call `Scenario::manager`")?;
+async fn play(
+    seed: u64,
+    scenario: &mut Scenario,
+    link: &Link,
+    journal: &Journal,
+) -> Result<(), String> {
+    let Scenario {
+        cluster,
+        build,
+        scripts,
+        invariants,
+        goals,
+        ..
+    } = scenario;
+    let build = build
+        .as_deref()
+        .ok_or("the scenario has no manager; call `Scenario::manager`")?;
     let chaos = Chaos::new(seed, journal.clone());
     chaos.intercept(link);
     enforce(cluster, std::mem::take(invariants), journal.clone());
@@ -80,8 +95,12 @@ async fn play(seed: u64, scenario: &mut Scenario, link: &Link, journal: &Journal
         problem = keep_running(build, link, &chaos, journal, &mut manager) => Err(problem),
         result = phases => result,
     };
-    let Some(manager) = manager else { return result };
-    no_panics(&manager).and(result).map_err(|problem| problem + &manager.failing_keys())
+    let Some(manager) = manager else {
+        return result;
+    };
+    no_panics(&manager)
+        .and(result)
+        .map_err(|problem| problem + &manager.failing_keys())
 }
 
 fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) {
@@ -147,7 +166,12 @@ fn no_panics(manager: &TestManager) -> Result<(), String> {
 }
 
 async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> Result<(), String> {
-    let unmet = || goals.iter().find(|(_, holds)| !holds(cluster)).map(|(name, _)| name);
+    let unmet = || {
+        goals
+            .iter()
+            .find(|(_, holds)| !holds(cluster))
+            .map(|(name, _)| name)
+    };
     let calm_since = journal.elapsed();
     while let Some(name) = unmet() {
         if journal.elapsed() - calm_since > CONVERGENCE {
@@ -158,21 +182,35 @@ async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> R
     // A key may still be backing off, for no longer than the faults lasted.
     sleep(calm_since.clamp(REST.0, REST.1)).await;
     cluster.settle().await.map_err(|error| error.to_string())?;
-    unmet().map_or(Ok(()), |name| Err(format!("{name:?} came true and did not stay so")))
+    unmet().map_or(Ok(()), |name| {
+        Err(format!("{name:?} came true and did not stay so"))
+    })
 }
 
-async fn restart_changes_nothing(cluster: &FakeCluster, chaos: &Chaos, journal: &Journal) -> Result<(), String> {
+async fn restart_changes_nothing(
+    cluster: &FakeCluster,
+    chaos: &Chaos,
+    journal: &Journal,
+) -> Result<(), String> {
     journal.note("the cluster is at rest; everything is reconciled once more".to_owned());
     let before = cluster.request_count();
-    timeout(CONVERGENCE, chaos.restart()).await.map_err(|_| "the manager did not start again")?;
+    timeout(CONVERGENCE, chaos.restart())
+        .await
+        .map_err(|_| "the manager did not start again")?;
     sleep(RESTART).await;
     let mut requests = cluster.requests().into_iter().skip(before);
-    match requests.find(|request| request.changed && !matches!(&*request.resource, "leases" | "events")) {
+    match requests
+        .find(|request| request.changed && !matches!(&*request.resource, "leases" | "events"))
+    {
         Some(request) => Err(format!("one more reconcile changed something: {request}")),
         None => Ok(()),
     }
 }
 
 fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic")
+    panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied())
+        .unwrap_or("a panic")
 }

@@ -7,7 +7,10 @@ use trimtab::{Failure, Manager};
 
 use crate::FakeCluster;
 
-pub(super) type Invariant = (String, Box<dyn FnMut(&FakeCluster) -> Result<(), Failure> + Send>);
+pub(super) type Invariant = (
+    String,
+    Box<dyn FnMut(&FakeCluster) -> Result<(), Failure> + Send>,
+);
 pub(super) type Goal = (String, Box<dyn Fn(&FakeCluster) -> bool>);
 
 /// One run of a [`Simulation`](super::Simulation).
@@ -25,7 +28,14 @@ pub struct Scenario {
 
 impl Scenario {
     pub(super) fn new(seed: u64, cluster: FakeCluster) -> Self {
-        Self { seed, cluster, build: None, scripts: Vec::new(), invariants: Vec::new(), goals: Vec::new() }
+        Self {
+            seed,
+            cluster,
+            build: None,
+            scripts: Vec::new(),
+            invariants: Vec::new(),
+            goals: Vec::new(),
+        }
     }
 
     /// This run's seed, from which a script can draw its own choices.
@@ -44,13 +54,21 @@ impl Scenario {
     }
 
     /// Adds what a user does. Scripts run side by side and meet no faults. Pace them with `tokio::time::sleep`.
-    pub fn script(&mut self, script: impl AsyncFnOnce(FakeCluster) -> Result<(), Failure> + 'static) {
+    pub fn script(
+        &mut self,
+        script: impl AsyncFnOnce(FakeCluster) -> Result<(), Failure> + 'static,
+    ) {
         let cluster = self.cluster.clone();
-        self.scripts.push(async move { script(cluster).await }.boxed_local());
+        self.scripts
+            .push(async move { script(cluster).await }.boxed_local());
     }
 
     /// Adds something that must hold after every change. `check` may also panic, and may remember what it saw.
-    pub fn invariant(&mut self, name: &str, check: impl FnMut(&FakeCluster) -> Result<(), Failure> + Send + 'static) {
+    pub fn invariant(
+        &mut self,
+        name: &str,
+        check: impl FnMut(&FakeCluster) -> Result<(), Failure> + Send + 'static,
+    ) {
         self.invariants.push((name.to_owned(), Box::new(check)));
     }
 
@@ -62,6 +80,8 @@ impl Scenario {
 
 impl fmt::Debug for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scenario").field("seed", &self.seed).finish_non_exhaustive()
+        f.debug_struct("Scenario")
+            .field("seed", &self.seed)
+            .finish_non_exhaustive()
     }
 }

@@ -23,8 +23,14 @@ struct Fixture {
 fn fixture() -> Fixture {
     let cluster = FakeCluster::new();
     let link = cluster.link("test");
-    let [faulty, sound] = [link.client(), cluster.client()].map(|client| Scope::new(client, "default").config_maps());
-    Fixture { cluster, link, faulty, sound }
+    let [faulty, sound] =
+        [link.client(), cluster.client()].map(|client| Scope::new(client, "default").config_maps());
+    Fixture {
+        cluster,
+        link,
+        faulty,
+        sound,
+    }
 }
 
 impl Fixture {
@@ -35,7 +41,12 @@ impl Fixture {
 
     async fn create(&self, name: &str) -> kube::Result<u16> {
         let body = self.faulty.object(name, json!({})).to_string();
-        Ok(self.faulty.open("POST", "", JSON, body.into()).await?.status().as_u16())
+        Ok(self
+            .faulty
+            .open("POST", "", JSON, body.into())
+            .await?
+            .status()
+            .as_u16())
     }
 
     fn has(&self, name: &str) -> bool {
@@ -69,7 +80,10 @@ async fn each_way_to_end_a_watch_looks_different_and_spares_other_links() {
 #[tokio::test(start_paused = true)]
 async fn silenced_watch_outlasts_its_timeout_and_every_other_verb() {
     let f = fixture();
-    let mut watch = f.faulty.watch("timeoutSeconds=5&allowWatchBookmarks=true").await;
+    let mut watch = f
+        .faulty
+        .watch("timeoutSeconds=5&allowWatchBookmarks=true")
+        .await;
     f.link.silence_watches();
     f.sound.add("a", json!({})).await;
     f.link.drop_watches();
@@ -82,11 +96,20 @@ async fn silenced_watch_outlasts_its_timeout_and_every_other_verb() {
 async fn held_events_arrive_in_order_on_release_and_no_bookmark_passes_them() {
     let f = fixture();
     f.link.hold("configmaps");
-    let mut watch = f.faulty.watch("allowWatchBookmarks=true&resourceVersion=1").await;
-    let mut pods = Scope::new(f.link.client(), "default").pods().watch("").await;
+    let mut watch = f
+        .faulty
+        .watch("allowWatchBookmarks=true&resourceVersion=1")
+        .await;
+    let mut pods = Scope::new(f.link.client(), "default")
+        .pods()
+        .watch("")
+        .await;
     f.sound.add("b", json!({})).await;
     f.sound.add("a", json!({})).await;
-    Scope::new(f.cluster.client(), "default").pods().add("p", json!({})).await;
+    Scope::new(f.cluster.client(), "default")
+        .pods()
+        .add("p", json!({}))
+        .await;
     pods.expect("ADDED p").await;
     watch.expect_silence(200).await;
     assert_eq!(f.faulty.names("").await, ["a", "b"]);
@@ -147,9 +170,18 @@ async fn each_fault_acts_and_answers_as_documented() {
         f.once(fault);
         let outcome = timeout(HOUR, f.create("a")).await;
         assert_eq!(outcome.is_err(), fault == Fault::Hang);
-        assert_eq!((outcome.ok().and_then(Result::ok), f.has("a")), (code, stored), "{fault:?}");
-        let [logged] = &f.cluster.requests()[..] else { panic!("not one request") };
-        assert_eq!((logged.fault, logged.code, logged.changed), (Some(fault), code, stored));
+        assert_eq!(
+            (outcome.ok().and_then(Result::ok), f.has("a")),
+            (code, stored),
+            "{fault:?}"
+        );
+        let [logged] = &f.cluster.requests()[..] else {
+            panic!("not one request")
+        };
+        assert_eq!(
+            (logged.fault, logged.code, logged.changed),
+            (Some(fault), code, stored)
+        );
     }
 }
 
@@ -158,21 +190,41 @@ async fn injected_errors_read_like_real_ones() {
     let f = fixture();
     f.once(Fault::RetryAfter(429, Duration::from_millis(6500)));
     let reply = f.faulty.get("").await;
-    assert_eq!(reply.fails(429, "TooManyRequests")["details"]["retryAfterSeconds"], 7);
+    assert_eq!(
+        reply.fails(429, "TooManyRequests")["details"]["retryAfterSeconds"],
+        7
+    );
     assert_eq!(reply.headers["retry-after"], "7");
     f.once(Fault::Status(409));
-    assert!(f.faulty.merge("/a", json!({})).await.text.contains("the object has been modified"));
+    assert!(
+        f.faulty
+            .merge("/a", json!({}))
+            .await
+            .text
+            .contains("the object has been modified")
+    );
     f.once(Fault::Status(403));
-    assert_eq!(f.faulty.get("").await.fails(403, "Forbidden")["details"]["kind"], "configmaps");
+    assert_eq!(
+        f.faulty.get("").await.fails(403, "Forbidden")["details"]["kind"],
+        "configmaps"
+    );
     f.once(Fault::WatchError(410));
-    assert_eq!(f.faulty.watch("").await.expect("ERROR").await["reason"], "Expired");
+    assert_eq!(
+        f.faulty.watch("").await.expect("ERROR").await["reason"],
+        "Expired"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn delayed_request_acts_late_and_not_at_all_if_dropped() {
     let f = fixture();
-    f.link.intercept(|_| Some(Fault::Delay(Duration::from_secs(10))));
-    assert!(timeout(Duration::from_secs(9), f.create("a")).await.is_err());
+    f.link
+        .intercept(|_| Some(Fault::Delay(Duration::from_secs(10))));
+    assert!(
+        timeout(Duration::from_secs(9), f.create("a"))
+            .await
+            .is_err()
+    );
     f.create("b").await.unwrap();
     assert_eq!((f.has("a"), f.has("b")), (false, true));
     assert_eq!(f.cluster.requests()[0].elapsed, Duration::from_secs(19));
@@ -184,11 +236,18 @@ async fn body_is_cut_stalled_or_ended_at_the_exact_byte() {
     f.sound.add("a", json!({})).await;
     f.sound.add("b", json!({})).await;
     for query in ["", "?watch=true"] {
-        for (fault, ending) in
-            [(Fault::CutBody(250), "error"), (Fault::StallBody(250), "stall"), (Fault::EndBody(250), "end")]
-        {
+        for (fault, ending) in [
+            (Fault::CutBody(250), "error"),
+            (Fault::StallBody(250), "stall"),
+            (Fault::EndBody(250), "end"),
+        ] {
             f.once(fault);
-            let mut body = f.faulty.open("GET", query, JSON, Vec::new()).await.unwrap().into_body();
+            let mut body = f
+                .faulty
+                .open("GET", query, JSON, Vec::new())
+                .await
+                .unwrap()
+                .into_body();
             let mut length = 0;
             let ended = loop {
                 match timeout(HOUR, body.frame()).await {
@@ -218,8 +277,12 @@ async fn interceptor_can_compact_between_pages_and_the_new_token_goes_on() {
         }
         None
     });
-    let after =
-        |page: serde_json::Value| format!("?limit=1&continue={}", page["metadata"]["continue"].as_str().unwrap());
+    let after = |page: serde_json::Value| {
+        format!(
+            "?limit=1&continue={}",
+            page["metadata"]["continue"].as_str().unwrap()
+        )
+    };
     let first = f.faulty.get("?limit=1").await.is(200);
     let expired = f.faulty.get(&after(first)).await.fails(410, "Expired");
     assert_eq!(f.faulty.names(&after(expired)).await, ["b"]);
@@ -231,9 +294,15 @@ async fn compaction_expires_old_versions_but_not_the_latest() {
     let old = f.sound.add("a", json!({})).await;
     let latest = f.sound.add("b", json!({})).await;
     f.cluster.compact();
-    assert_eq!(f.sound.watch_after(&old).await.expect("ERROR").await["code"], 410);
+    assert_eq!(
+        f.sound.watch_after(&old).await.expect("ERROR").await["code"],
+        410
+    );
     let at = format!("?resourceVersion={}", version(&old));
-    f.sound.get(&format!("{at}&limit=1")).await.fails(410, "Expired");
+    f.sound
+        .get(&format!("{at}&limit=1"))
+        .await
+        .fails(410, "Expired");
     assert_eq!(f.sound.names(&at).await, ["a", "b"]);
     f.sound.add("c", json!({})).await;
     f.sound.watch_after(&latest).await.expect("ADDED c").await;
@@ -249,11 +318,23 @@ async fn restore_turns_versions_back_and_leaves_a_resumed_watch_silent() {
     f.cluster.restore(&snapshot);
     assert!(open.next().await.is_err());
     let list = f.sound.get("").await.is(200);
-    assert_eq!((names(&list).concat(), version(&list)), ("kept".into(), version(&kept)));
+    assert_eq!(
+        (names(&list).concat(), version(&list)),
+        ("kept".into(), version(&kept))
+    );
 
-    let mut resumed = f.sound.watch(&format!("resourceVersion={}&allowWatchBookmarks=true", version(&lost))).await;
+    let mut resumed = f
+        .sound
+        .watch(&format!(
+            "resourceVersion={}&allowWatchBookmarks=true",
+            version(&lost)
+        ))
+        .await;
     resumed.expect_silence(200).await;
-    assert_eq!(version(&f.sound.add("skipped", json!({})).await), version(&lost));
+    assert_eq!(
+        version(&f.sound.add("skipped", json!({})).await),
+        version(&lost)
+    );
     f.sound.add("seen", json!({})).await;
     resumed.expect("ADDED seen").await;
 }
@@ -261,7 +342,10 @@ async fn restore_turns_versions_back_and_leaves_a_resumed_watch_silent() {
 #[tokio::test(start_paused = true)]
 async fn bookmarks_and_the_timeout_follow_the_paused_clock() {
     let (f, start) = (fixture(), Instant::now());
-    let mut watch = f.sound.watch("allowWatchBookmarks=true&resourceVersion=1&timeoutSeconds=130").await;
+    let mut watch = f
+        .sound
+        .watch("allowWatchBookmarks=true&resourceVersion=1&timeoutSeconds=130")
+        .await;
     for seconds in [60, 120, 128] {
         watch.expect("BOOKMARK").await;
         assert_eq!(start.elapsed(), Duration::from_secs(seconds));

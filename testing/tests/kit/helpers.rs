@@ -23,14 +23,34 @@ fn with_widgets() -> FakeCluster {
 #[test]
 fn helpers_write_spec_and_status_without_a_runtime() {
     let cluster = with_widgets();
-    let status = Some(WidgetStatus { phase: Some("Up".into()), ready: None });
-    let made = cluster.create(&Widget { status, ..widget("a", 1) }).unwrap();
+    let status = Some(WidgetStatus {
+        phase: Some("Up".into()),
+        ready: None,
+    });
+    let made = cluster
+        .create(&Widget {
+            status,
+            ..widget("a", 1)
+        })
+        .unwrap();
     assert_eq!(
-        (made.namespace().unwrap(), made.status.clone().unwrap().phase.unwrap()),
+        (
+            made.namespace().unwrap(),
+            made.status.clone().unwrap().phase.unwrap()
+        ),
         ("default".into(), "Up".into())
     );
-    let patched: Widget = cluster.patch("default", "a", json!({"spec": {"size": 2}, "status": {"ready": 1}})).unwrap();
-    assert_eq!((patched.metadata.generation, patched.status.unwrap().ready), (Some(2), Some(1)));
+    let patched: Widget = cluster
+        .patch(
+            "default",
+            "a",
+            json!({"spec": {"size": 2}, "status": {"ready": 1}}),
+        )
+        .unwrap();
+    assert_eq!(
+        (patched.metadata.generation, patched.status.unwrap().ready),
+        (Some(2), Some(1))
+    );
     cluster.delete::<Widget>("default", "a").unwrap();
     assert!(cluster.get::<Widget>("default", "a").is_none());
     assert_ne!(cluster.create(&made).unwrap().uid(), made.uid());
@@ -41,10 +61,21 @@ fn helpers_write_spec_and_status_without_a_runtime() {
 #[test]
 fn helpers_say_what_is_wrong() {
     let missing = FakeCluster::new().create(&widget("a", 1)).unwrap_err();
-    assert!(missing.to_string().contains("no kind Widget in kit.example.com/v1; install its CRD first"), "{missing}");
+    assert!(
+        missing
+            .to_string()
+            .contains("no kind Widget in kit.example.com/v1; install its CRD first"),
+        "{missing}"
+    );
     let cluster = with_widgets();
-    assert!(matches!(cluster.create(&widget("a", 0)), Err(Error::Refused { code: 422, .. })));
-    assert!(matches!(cluster.delete::<Widget>("default", "a"), Err(Error::Refused { code: 404, .. })));
+    assert!(matches!(
+        cluster.create(&widget("a", 0)),
+        Err(Error::Refused { code: 422, .. })
+    ));
+    assert!(matches!(
+        cluster.delete::<Widget>("default", "a"),
+        Err(Error::Refused { code: 404, .. })
+    ));
 }
 
 #[test]
@@ -53,14 +84,19 @@ fn each_version_is_decoded_once() {
     cluster.create(&widget("a", 1)).unwrap();
     let first = cluster.get::<Widget>("default", "a").unwrap();
     assert!(Arc::ptr_eq(&first, &cluster.list::<Widget>()[0]));
-    cluster.patch::<Widget>("default", "a", json!({"spec": {"size": 2}})).unwrap();
+    cluster
+        .patch::<Widget>("default", "a", json!({"spec": {"size": 2}}))
+        .unwrap();
     assert_eq!(cluster.list::<Widget>()[0].spec.size, 2);
 }
 
 #[tokio::test(start_paused = true)]
 async fn installing_again_disturbs_no_watch() {
     let cluster = with_widgets();
-    let mut watch = Scope::new(cluster.client(), "default").widgets().watch("").await;
+    let mut watch = Scope::new(cluster.client(), "default")
+        .widgets()
+        .watch("")
+        .await;
     cluster.install::<Widget>().unwrap();
     cluster.create(&widget("a", 1)).unwrap();
     watch.expect("ADDED a").await;
@@ -70,33 +106,57 @@ async fn installing_again_disturbs_no_watch() {
 async fn raw_object_is_served_undecodable_and_can_be_mended() {
     let cluster = with_widgets();
     let uid = cluster.create(&widget("a", 1)).unwrap().uid();
-    cluster.insert_raw::<Widget>(json!({"metadata": {"name": "a"}, "spec": {"size": "huge"}})).unwrap();
+    cluster
+        .insert_raw::<Widget>(json!({"metadata": {"name": "a"}, "spec": {"size": "huge"}}))
+        .unwrap();
     let api = Api::<Widget>::default_namespaced(cluster.client());
-    assert!(matches!(api.get("a").await, Err(kube::Error::SerdeError(_))));
+    assert!(matches!(
+        api.get("a").await,
+        Err(kube::Error::SerdeError(_))
+    ));
     assert!(cluster.list::<Widget>().is_empty());
-    cluster.patch::<Widget>("default", "a", json!({"spec": {"size": 2}})).unwrap();
+    cluster
+        .patch::<Widget>("default", "a", json!({"spec": {"size": 2}}))
+        .unwrap();
     assert_eq!(api.get("a").await.unwrap().uid(), uid);
 }
 
 #[tokio::test(start_paused = true)]
 async fn time_is_the_start_time_plus_the_paused_clock() {
-    let cluster = FakeCluster::builder().start_time("2030-05-01T12:00:00Z".parse().unwrap()).build();
+    let cluster = FakeCluster::builder()
+        .start_time("2030-05-01T12:00:00Z".parse().unwrap())
+        .build();
     sleep(Duration::from_millis(90_500)).await;
     assert_eq!(cluster.now().to_string(), "2030-05-01T12:01:30.5Z");
-    let made = Scope::new(cluster.client(), "default").config_maps().add("a", json!({})).await;
-    assert_eq!(made["metadata"]["creationTimestamp"], "2030-05-01T12:01:30Z");
+    let made = Scope::new(cluster.client(), "default")
+        .config_maps()
+        .add("a", json!({}))
+        .await;
+    assert_eq!(
+        made["metadata"]["creationTimestamp"],
+        "2030-05-01T12:01:30Z"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn seed_decides_uids_and_names() {
     let run = async |seed| {
-        let api = Scope::new(FakeCluster::builder().seed(seed).build().client(), "default").config_maps();
-        let made = api.add("", json!({"metadata": {"generateName": "x-"}})).await;
+        let api = Scope::new(
+            FakeCluster::builder().seed(seed).build().client(),
+            "default",
+        )
+        .config_maps();
+        let made = api
+            .add("", json!({"metadata": {"generateName": "x-"}}))
+            .await;
         format!("{} {}", made["metadata"]["name"], made["metadata"]["uid"])
     };
     assert_ne!(run(1).await, run(2).await);
     // Pinned, so that a difference between processes or machines shows too.
-    assert_eq!(run(1).await, r#""x-4rlxn" "dd3e252b-8cf7-4561-aaf7-6395c66448cd""#);
+    assert_eq!(
+        run(1).await,
+        r#""x-4rlxn" "dd3e252b-8cf7-4561-aaf7-6395c66448cd""#
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -118,9 +178,20 @@ async fn log_has_one_readable_line_for_each_request() {
         "1.250s operator: list widgets in default -> 200",
         "1.250s operator: delete widgets default/a -> no reply, but stored [LoseReply]",
     ];
-    assert_eq!(log.iter().map(ToString::to_string).collect::<Vec<_>>(), expected);
-    assert_eq!(log.iter().map(|request| request.is_write()).collect::<Vec<_>>(), [true, true, false, true]);
-    assert_eq!(log[2].path, "/apis/kit.example.com/v1/namespaces/default/widgets?limit=5");
+    assert_eq!(
+        log.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        expected
+    );
+    assert_eq!(
+        log.iter()
+            .map(|request| request.is_write())
+            .collect::<Vec<_>>(),
+        [true, true, false, true]
+    );
+    assert_eq!(
+        log[2].path,
+        "/apis/kit.example.com/v1/namespaces/default/widgets?limit=5"
+    );
     cluster.clear_requests();
     assert!(cluster.requests().is_empty());
 }
@@ -129,7 +200,11 @@ async fn log_has_one_readable_line_for_each_request() {
 async fn write_hook_sees_each_change_with_its_request() {
     let (cluster, seen) = (FakeCluster::new(), Arc::new(Mutex::new(Vec::new())));
     let record = seen.clone();
-    cluster.on_write(move |cluster| record.lock().push((cluster.list::<ConfigMap>().len(), cluster.requests().len())));
+    cluster.on_write(move |cluster| {
+        record
+            .lock()
+            .push((cluster.list::<ConfigMap>().len(), cluster.requests().len()))
+    });
     let api = Scope::new(cluster.client(), "default").config_maps();
     api.add("a", json!({})).await;
     api.merge("/a", json!({})).await.is(200);
@@ -142,17 +217,27 @@ async fn settle_waits_for_late_events_and_what_they_cause_but_not_for_leases() {
     let cluster = with_widgets();
     let link = cluster.link("operator");
     link.lag("*", Duration::from_secs(20));
-    link.intercept(|request| (request.resource == "configmaps").then_some(Fault::Delay(Duration::from_secs(5))));
+    link.intercept(|request| {
+        (request.resource == "configmaps").then_some(Fault::Delay(Duration::from_secs(5)))
+    });
     let scope = Scope::new(link.client(), "default");
-    let (mut watch, maps, leases) =
-        (scope.widgets().watch("").await, scope.config_maps(), scope.of("coordination.k8s.io/v1", "Lease"));
+    let (mut watch, maps, leases) = (
+        scope.widgets().watch("").await,
+        scope.config_maps(),
+        scope.of("coordination.k8s.io/v1", "Lease"),
+    );
     tokio::spawn(async move {
         watch.expect("ADDED a").await;
         maps.add("child", json!({})).await;
     });
     tokio::spawn(async move {
         for round in 0.. {
-            leases.apply("?fieldManager=one", json!({"spec": {"leaseTransitions": round}})).await;
+            leases
+                .apply(
+                    "?fieldManager=one",
+                    json!({"spec": {"leaseTransitions": round}}),
+                )
+                .await;
             sleep(Duration::from_millis(300)).await;
         }
     });
@@ -177,7 +262,10 @@ async fn settle_names_the_requests_of_a_loop_whether_or_not_it_sleeps() {
             }
         });
         let error = cluster.settle().await.unwrap_err().to_string();
-        assert!(error.contains("busy: get configmaps default/a -> 404"), "{error}");
+        assert!(
+            error.contains("busy: get configmaps default/a -> 404"),
+            "{error}"
+        );
         task.abort();
     }
 }
@@ -186,10 +274,16 @@ async fn settle_names_the_requests_of_a_loop_whether_or_not_it_sleeps() {
 async fn settle_reports_an_unread_watch_unless_it_is_held() {
     let cluster = with_widgets();
     let link = cluster.link("idle");
-    let _watch = Scope::new(link.client(), "default").widgets().watch("").await;
+    let _watch = Scope::new(link.client(), "default")
+        .widgets()
+        .watch("")
+        .await;
     cluster.create(&widget("a", 1)).unwrap();
     let error = cluster.settle().await.unwrap_err().to_string();
-    assert!(error.contains("a watch of widgets on link \"idle\" has unread events"), "{error}");
+    assert!(
+        error.contains("a watch of widgets on link \"idle\" has unread events"),
+        "{error}"
+    );
     link.hold("widgets");
     cluster.settle().await.unwrap();
 }

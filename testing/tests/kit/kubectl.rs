@@ -23,12 +23,22 @@ struct Kubectl {
 impl Kubectl {
     fn start() -> Self {
         let home = tempfile::tempdir().unwrap();
-        Self { _server: start_program(&home.path().join("config")), home }
+        Self {
+            _server: start_program(&home.path().join("config")),
+            home,
+        }
     }
 
     fn command(&self, line: &str) -> Command {
-        let (mut command, home) = (Command::new(ControlPlane::program("kubectl").unwrap()), self.home.path());
-        command.args(line.split(' ')).current_dir(home).env("HOME", home).env("KUBECONFIG", home.join("config"));
+        let (mut command, home) = (
+            Command::new(ControlPlane::program("kubectl").unwrap()),
+            self.home.path(),
+        );
+        command
+            .args(line.split(' '))
+            .current_dir(home)
+            .env("HOME", home)
+            .env("KUBECONFIG", home.join("config"));
         command
     }
 
@@ -58,25 +68,59 @@ fn squeeze(text: &str) -> String {
 #[ignore = "needs kubectl"]
 fn kubectl_drives_a_custom_resource() {
     let kubectl = Kubectl::start();
-    kubectl.save(json!(Widget::crd())).run("apply -f object.json");
+    kubectl
+        .save(json!(Widget::crd()))
+        .run("apply -f object.json");
     kubectl.run("wait --for=condition=Established crd/widgets.kit.example.com");
-    assert_eq!(kubectl.save(json!(widget("a", 1))).run("apply -f object.json"), "widget.kit.example.com/a created");
-    assert_eq!(kubectl.run("apply -f object.json"), "widget.kit.example.com/a unchanged");
+    assert_eq!(
+        kubectl
+            .save(json!(widget("a", 1)))
+            .run("apply -f object.json"),
+        "widget.kit.example.com/a created"
+    );
+    assert_eq!(
+        kubectl.run("apply -f object.json"),
+        "widget.kit.example.com/a unchanged"
+    );
     assert_eq!(kubectl.run("get wd"), "NAME SIZE GEAR a 1");
 
-    let mut watching = Running(kubectl.command("get wd -w").stdout(Stdio::piped()).spawn().unwrap());
-    let mut rows = BufReader::new(watching.0.stdout.take().unwrap()).lines().map(|line| squeeze(&line.unwrap()));
+    let mut watching = Running(
+        kubectl
+            .command("get wd -w")
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    let mut rows = BufReader::new(watching.0.stdout.take().unwrap())
+        .lines()
+        .map(|line| squeeze(&line.unwrap()));
     assert_eq!(rows.nth(1).unwrap(), "a 1");
-    let mut waiting =
-        Running(kubectl.command("wait --for=jsonpath={.spec.size}=3 wd/a").stdout(Stdio::null()).spawn().unwrap());
-    kubectl.save(json!(widget("a", 2))).run("apply -f object.json");
+    let mut waiting = Running(
+        kubectl
+            .command("wait --for=jsonpath={.spec.size}=3 wd/a")
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    kubectl
+        .save(json!(widget("a", 2)))
+        .run("apply -f object.json");
     kubectl.run(r#"patch wd a --type=merge -p {"spec":{"size":3}}"#);
     assert_eq!([rows.next().unwrap(), rows.next().unwrap()], ["a 2", "a 3"]);
     assert!(waiting.0.wait().unwrap().success());
 
-    let refused = kubectl.save(json!(widget("a", 99))).command("apply -f object.json").output().unwrap();
-    assert!(String::from_utf8_lossy(&refused.stderr).contains("spec.size: Invalid value: 99"), "{refused:?}");
-    kubectl.save(json!(widget("a", 3))).run("apply --server-side -f object.json");
+    let refused = kubectl
+        .save(json!(widget("a", 99)))
+        .command("apply -f object.json")
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&refused.stderr).contains("spec.size: Invalid value: 99"),
+        "{refused:?}"
+    );
+    kubectl
+        .save(json!(widget("a", 3)))
+        .run("apply --server-side -f object.json");
     assert!(kubectl.run("describe wd a").contains("Size: 3"));
     kubectl.run("delete wd a");
     assert_eq!(kubectl.run("get wd -o name"), "");
@@ -87,12 +131,19 @@ fn kubectl_drives_a_custom_resource() {
 fn kubectl_applies_a_built_in_again_and_again() {
     let kubectl = Kubectl::start();
     for names in [&["one", "two"][..], &["three", "one"], &["three"]] {
-        let containers: Vec<_> = names.iter().map(|name| json!({"name": name, "image": "app:1"})).collect();
-        let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": containers}});
+        let containers: Vec<_> = names
+            .iter()
+            .map(|name| json!({"name": name, "image": "app:1"}))
+            .collect();
+        let template =
+            json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": containers}});
         let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template});
         kubectl.save(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}));
         kubectl.run("apply -f object.json");
-        assert_eq!(kubectl.run("get deploy web -o jsonpath={.spec.template.spec.containers[*].name}"), names.join(" "));
+        assert_eq!(
+            kubectl.run("get deploy web -o jsonpath={.spec.template.spec.containers[*].name}"),
+            names.join(" ")
+        );
     }
     assert_eq!(kubectl.run("get all -o name"), "deployment.apps/web");
 }

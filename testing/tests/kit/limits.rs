@@ -19,22 +19,36 @@ async fn history_keeps_a_thousand_changes_of_each_kind() {
     for index in 0..1002 {
         versions.push(api.add(&format!("m{index}"), json!({})).await);
     }
-    assert_eq!(api.watch_after(&versions[0]).await.expect("ERROR").await["code"], 410);
+    assert_eq!(
+        api.watch_after(&versions[0]).await.expect("ERROR").await["code"],
+        410
+    );
     api.watch_after(&versions[1]).await.expect("ADDED m2").await;
-    scope.pods().watch_after(&pod).await.expect_silence(10).await;
+    scope
+        .pods()
+        .watch_after(&pod)
+        .await
+        .expect_silence(10)
+        .await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn old_change_is_dropped_once_its_kind_has_more_than_a_hundred() {
     let api = scope().config_maps();
-    let (first, second) = (api.add("first", json!({})).await, api.add("second", json!({})).await);
+    let (first, second) = (
+        api.add("first", json!({})).await,
+        api.add("second", json!({})).await,
+    );
     tokio::time::sleep(std::time::Duration::from_secs(80)).await;
     for index in 0..99 {
         api.add(&format!("m{index}"), json!({})).await;
     }
     api.watch_after(&first).await.expect("ADDED second").await;
     api.add("last", json!({})).await;
-    assert_eq!(api.watch_after(&first).await.expect("ERROR").await["code"], 410);
+    assert_eq!(
+        api.watch_after(&first).await.expect("ERROR").await["code"],
+        410
+    );
     api.watch_after(&second).await.expect("ADDED m0").await;
 }
 
@@ -43,7 +57,11 @@ async fn unread_watch_is_ended_cleanly_and_resumes_without_loss() {
     let api = scope().config_maps();
     let mut watch = api.watch("").await;
     for index in 0..103 {
-        api.add(&format!("m{index}"), json!({"data": {"k": "x".repeat(85_000)}})).await;
+        api.add(
+            &format!("m{index}"),
+            json!({"data": {"k": "x".repeat(85_000)}}),
+        )
+        .await;
     }
     let mut last = Value::Null;
     for index in 0..101 {
@@ -58,7 +76,14 @@ async fn log_keeps_the_last_hundred_thousand_requests() {
     let cluster = FakeCluster::new();
     let link = cluster.link("test");
     for index in 0..=100_000 {
-        link.clone().oneshot(http::Request::get(format!("/{index}")).body(String::new()).unwrap()).await.unwrap();
+        link.clone()
+            .oneshot(
+                http::Request::get(format!("/{index}"))
+                    .body(String::new())
+                    .unwrap(),
+            )
+            .await
+            .unwrap();
     }
     let log = cluster.requests();
     assert_eq!((log.len(), &*log[0].path), (100_000, "/1"));
@@ -68,25 +93,48 @@ async fn log_keeps_the_last_hundred_thousand_requests() {
 async fn json_patch_cannot_grow_or_nest_without_bound() {
     let api = scope().config_maps();
     api.add("a", json!({"data": {"k": "v"}})).await;
-    let doubling: Value =
-        (0..60).map(|n| json!({"op": "copy", "from": "/data", "path": format!("/data/{n}")})).collect();
-    let nesting: Value = (0..5000).map(|_| json!({"op": "copy", "from": "/data", "path": "/data/k"})).collect();
+    let doubling: Value = (0..60)
+        .map(|n| json!({"op": "copy", "from": "/data", "path": format!("/data/{n}")}))
+        .collect();
+    let nesting: Value = (0..5000)
+        .map(|_| json!({"op": "copy", "from": "/data", "path": "/data/k"}))
+        .collect();
     for patch in [doubling, nesting] {
-        assert!(api.send("PATCH", "/a", JSON_PATCH, &patch).await.invalid().is_empty());
+        assert!(
+            api.send("PATCH", "/a", JSON_PATCH, &patch)
+                .await
+                .invalid()
+                .is_empty()
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_is_not_supported_fails_loudly() {
     let scope = scope();
-    let protobuf =
-        scope.config_maps().send_bytes("POST", "", "application/vnd.kubernetes.protobuf", b"k8s\0".into()).await;
-    assert!(protobuf.fails(415, "UnsupportedMediaType")["message"].as_str().unwrap().contains("create -f"));
+    let protobuf = scope
+        .config_maps()
+        .send_bytes(
+            "POST",
+            "",
+            "application/vnd.kubernetes.protobuf",
+            b"k8s\0".into(),
+        )
+        .await;
+    assert!(
+        protobuf.fails(415, "UnsupportedMediaType")["message"]
+            .as_str()
+            .unwrap()
+            .contains("create -f")
+    );
     scope.pods().add("a", json!({})).await;
     scope.pods().get("/a/log").await.fails(404, "NotFound");
     let mut crd = json!(<Widget as kube::CustomResourceExt>::crd());
     crd["spec"]["conversion"] = json!({"strategy": "Webhook"});
-    let refused = scope.of("apiextensions.k8s.io/v1", "CustomResourceDefinition").post("", &crd).await;
+    let refused = scope
+        .of("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+        .post("", &crd)
+        .await;
     assert_eq!(refused.invalid(), ["spec.conversion.strategy Forbidden"]);
 }
 

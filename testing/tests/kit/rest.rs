@@ -22,14 +22,25 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn new(client: Client, namespace: &str) -> Self {
-        Self { client, namespace: namespace.into() }
+        Self {
+            client,
+            namespace: namespace.into(),
+        }
     }
 
     pub(crate) fn of(&self, api_version: &str, kind: &str) -> Rest {
-        let root = if api_version.contains('/') { "apis" } else { "api" };
-        let cluster_wide =
-            matches!(kind, "Namespace" | "Node" | "CustomResourceDefinition") || kind.starts_with("Cluster");
-        let scope = if cluster_wide { String::new() } else { format!("/namespaces/{}", self.namespace) };
+        let root = if api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let cluster_wide = matches!(kind, "Namespace" | "Node" | "CustomResourceDefinition")
+            || kind.starts_with("Cluster");
+        let scope = if cluster_wide {
+            String::new()
+        } else {
+            format!("/namespaces/{}", self.namespace)
+        };
         let mut base = match kind {
             "Widget" => json!({"spec": {"size": 1}}),
             "Pod" => json!({"spec": pod_spec()}),
@@ -41,7 +52,12 @@ impl Scope {
         };
         (base["apiVersion"], base["kind"]) = (api_version.into(), kind.into());
         let path = format!("/{root}/{api_version}{scope}/{}s", kind.to_lowercase());
-        Rest { client: self.client.clone(), path, base, accept: JSON.into() }
+        Rest {
+            client: self.client.clone(),
+            path,
+            base,
+            accept: JSON.into(),
+        }
     }
 
     pub(crate) fn config_maps(&self) -> Rest {
@@ -80,12 +96,18 @@ pub(crate) struct Rest {
 
 impl Rest {
     pub(crate) fn viewed_as(self, kind: &str) -> Self {
-        Self { accept: format!("{JSON};as={kind};g=meta.k8s.io;v=v1"), ..self }
+        Self {
+            accept: format!("{JSON};as={kind};g=meta.k8s.io;v=v1"),
+            ..self
+        }
     }
 
     /// The least valid object, with `extra` merged in.
     pub(crate) fn object(&self, name: &str, extra: Value) -> Value {
-        with(&with(&self.base, json!({"metadata": {"name": name}})), extra)
+        with(
+            &with(&self.base, json!({"metadata": {"name": name}})),
+            extra,
+        )
     }
 
     pub(crate) async fn open(
@@ -95,19 +117,48 @@ impl Rest {
         media: &str,
         body: Vec<u8>,
     ) -> kube::Result<http::Response<Body>> {
-        let request = http::Request::builder().method(method).uri(format!("{}{tail}", self.path));
-        let request = request.header("content-type", media).header("accept", &self.accept);
-        self.client.send(request.header("user-agent", "kit/1").body(body.into()).unwrap()).await
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{tail}", self.path));
+        let request = request
+            .header("content-type", media)
+            .header("accept", &self.accept);
+        self.client
+            .send(
+                request
+                    .header("user-agent", "kit/1")
+                    .body(body.into())
+                    .unwrap(),
+            )
+            .await
     }
 
-    pub(crate) async fn send_bytes(&self, method: &str, tail: &str, media: &str, body: Vec<u8>) -> Reply {
-        let (head, body) = self.open(method, tail, media, body).await.unwrap().into_parts();
+    pub(crate) async fn send_bytes(
+        &self,
+        method: &str,
+        tail: &str,
+        media: &str,
+        body: Vec<u8>,
+    ) -> Reply {
+        let (head, body) = self
+            .open(method, tail, media, body)
+            .await
+            .unwrap()
+            .into_parts();
         let text = String::from_utf8(body.collect_bytes().await.unwrap().into()).unwrap();
-        Reply { code: head.status.as_u16(), headers: head.headers, text }
+        Reply {
+            code: head.status.as_u16(),
+            headers: head.headers,
+            text,
+        }
     }
 
     pub(crate) async fn send(&self, method: &str, tail: &str, media: &str, body: &Value) -> Reply {
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into()
+        };
         self.send_bytes(method, tail, media, body).await
     }
 
@@ -133,9 +184,11 @@ impl Rest {
 
     /// Applies `fields` to the object `a`. `tail` follows that name.
     pub(crate) async fn apply(&self, tail: &str, mut fields: Value) -> Reply {
-        (fields["apiVersion"], fields["kind"]) = (self.base["apiVersion"].clone(), self.base["kind"].clone());
+        (fields["apiVersion"], fields["kind"]) =
+            (self.base["apiVersion"].clone(), self.base["kind"].clone());
         fields["metadata"]["name"] = "a".into();
-        self.send("PATCH", &format!("/a{tail}"), APPLY, &fields).await
+        self.send("PATCH", &format!("/a{tail}"), APPLY, &fields)
+            .await
     }
 
     pub(crate) async fn try_add(&self, name: &str, extra: Value) -> Reply {
@@ -151,13 +204,20 @@ impl Rest {
     }
 
     pub(crate) async fn watch(&self, query: &str) -> Watch {
-        let response = self.open("GET", &format!("?watch=true&{query}"), JSON, Vec::new()).await.unwrap();
+        let response = self
+            .open("GET", &format!("?watch=true&{query}"), JSON, Vec::new())
+            .await
+            .unwrap();
         assert_eq!(response.status(), 200);
-        Watch { body: response.into_body(), unread: Vec::new() }
+        Watch {
+            body: response.into_body(),
+            unread: Vec::new(),
+        }
     }
 
     pub(crate) async fn watch_after(&self, object: &Value) -> Watch {
-        self.watch(&format!("resourceVersion={}", version(object))).await
+        self.watch(&format!("resourceVersion={}", version(object)))
+            .await
     }
 }
 
@@ -179,8 +239,15 @@ impl Reply {
     #[track_caller]
     pub(crate) fn fails(&self, code: u16, reason: &str) -> Value {
         let status = self.is(code);
-        assert_eq!((&status["kind"], &status["code"]), (&json!("Status"), &json!(code)));
-        assert_eq!(status["reason"].as_str().unwrap_or_default(), reason, "{status}");
+        assert_eq!(
+            (&status["kind"], &status["code"]),
+            (&json!("Status"), &json!(code))
+        );
+        assert_eq!(
+            status["reason"].as_str().unwrap_or_default(),
+            reason,
+            "{status}"
+        );
         status
     }
 
@@ -194,8 +261,13 @@ impl Reply {
 pub(crate) fn causes(status: &Value) -> Vec<String> {
     let all = status["details"]["causes"].as_array().into_iter().flatten();
     let spell = |cause: &Value| {
-        let reason = cause["reason"].as_str().unwrap().trim_start_matches("FieldValue");
-        format!("{} {reason}", cause["field"].as_str().unwrap_or_default()).trim().to_owned()
+        let reason = cause["reason"]
+            .as_str()
+            .unwrap()
+            .trim_start_matches("FieldValue");
+        format!("{} {reason}", cause["field"].as_str().unwrap_or_default())
+            .trim()
+            .to_owned()
     };
     let mut causes: Vec<_> = all.map(spell).collect();
     // A real server checks metadata twice, and reports what it finds twice.
@@ -216,17 +288,27 @@ impl Watch {
                 let line: Vec<_> = self.unread.drain(..=end).collect();
                 return Ok(Some(serde_json::from_slice(&line).unwrap()));
             }
-            let Some(frame) = self.body.frame().await else { return Ok(None) };
+            let Some(frame) = self.body.frame().await else {
+                return Ok(None);
+            };
             self.unread.extend(frame?.into_data().unwrap());
         }
     }
 
     /// The object of the next event, which must be as `expected` says, such as `ADDED a`.
     pub(crate) async fn expect(&mut self, expected: &str) -> Value {
-        let next = tokio::time::timeout(Duration::from_secs(100), self.next()).await.expect("no event came");
+        let next = tokio::time::timeout(Duration::from_secs(100), self.next())
+            .await
+            .expect("no event came");
         let mut event = next.unwrap().expect("the watch ended");
-        let name = event["object"]["metadata"]["name"].as_str().unwrap_or_default();
-        assert_eq!(format!("{} {name}", event["type"].as_str().unwrap()).trim(), expected, "{event}");
+        let name = event["object"]["metadata"]["name"]
+            .as_str()
+            .unwrap_or_default();
+        assert_eq!(
+            format!("{} {name}", event["type"].as_str().unwrap()).trim(),
+            expected,
+            "{event}"
+        );
         event["object"].take()
     }
 
@@ -252,11 +334,20 @@ pub(crate) fn labelled(value: &str) -> Value {
 }
 
 pub(crate) fn version(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+    object["metadata"]["resourceVersion"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 pub(crate) fn names(list: &Value) -> Vec<String> {
-    list["items"].as_array().unwrap().iter().map(|item| item["metadata"]["name"].as_str().unwrap().into()).collect()
+    list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item["metadata"]["name"].as_str().unwrap().into())
+        .collect()
 }
 
 /// Waits for what a real cluster does in the background.
@@ -266,5 +357,7 @@ pub(crate) async fn eventually(claim: &str, mut holds: impl AsyncFnMut() -> bool
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(90), poll).await.unwrap_or_else(|_| panic!("never true: {claim}"));
+    tokio::time::timeout(Duration::from_secs(90), poll)
+        .await
+        .unwrap_or_else(|_| panic!("never true: {claim}"));
 }

@@ -22,7 +22,10 @@ async fn restarted_server_asks_for_patience_until_its_kinds_and_caches_are_up() 
     let [maps, widgets] = scope.both();
     cluster.restart();
     let early = widgets.try_add("a", json!({})).await;
-    assert_eq!((early.code, early.headers["retry-after"].to_str().unwrap()), (503, "5"));
+    assert_eq!(
+        (early.code, early.headers["retry-after"].to_str().unwrap()),
+        (503, "5")
+    );
     maps.add("a", json!({})).await;
 
     sleep(SECOND).await;
@@ -41,15 +44,28 @@ async fn restart_breaks_watches_and_expires_their_versions_but_no_continue_token
     let maps = scope.config_maps();
     maps.add("a", json!({})).await;
     let last_of_its_kind = maps.add("b", json!({})).await;
-    let (mut watch, page) = (maps.watch_after(&last_of_its_kind).await, maps.get("?limit=1").await.is(200));
+    let (mut watch, page) = (
+        maps.watch_after(&last_of_its_kind).await,
+        maps.get("?limit=1").await.is(200),
+    );
     let latest = scope.pods().add("p", json!({})).await;
     cluster.restart();
     assert!(watch.next().await.is_err());
 
     sleep(2 * SECOND).await;
-    assert_eq!(maps.watch_after(&last_of_its_kind).await.expect("ERROR").await["code"], 410);
     assert_eq!(
-        maps.names(&format!("?limit=1&continue={}", page["metadata"]["continue"].as_str().unwrap())).await,
+        maps.watch_after(&last_of_its_kind)
+            .await
+            .expect("ERROR")
+            .await["code"],
+        410
+    );
+    assert_eq!(
+        maps.names(&format!(
+            "?limit=1&continue={}",
+            page["metadata"]["continue"].as_str().unwrap()
+        ))
+        .await,
         ["b"]
     );
     maps.add("c", json!({})).await;
@@ -60,8 +76,18 @@ async fn restart_breaks_watches_and_expires_their_versions_but_no_continue_token
 async fn changed_definition_restarts_the_cache_of_that_kind_alone() {
     let (_cluster, scope) = cluster();
     let definitions = scope.of("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    definitions.merge("/widgets.kit.example.com", json!({"spec": {"names": {"shortNames": ["w"]}}})).await.is(200);
-    scope.widgets().get("?watch=true").await.fails(429, "TooManyRequests");
+    definitions
+        .merge(
+            "/widgets.kit.example.com",
+            json!({"spec": {"names": {"shortNames": ["w"]}}}),
+        )
+        .await
+        .is(200);
+    scope
+        .widgets()
+        .get("?watch=true")
+        .await
+        .fails(429, "TooManyRequests");
     scope.pods().get("").await.is(200);
     sleep(SECOND).await;
     scope.widgets().get("").await.is(200);

@@ -31,20 +31,29 @@ fn program(kubeconfig: &Path) -> Command {
 pub(crate) fn start_program(kubeconfig: &Path) -> Running {
     let mut running = Running(program(kubeconfig).stderr(Stdio::piped()).spawn().unwrap());
     let mut line = String::new();
-    BufReader::new(running.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    BufReader::new(running.0.stderr.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
     assert!(line.starts_with("serving on http://127.0.0.1:"), "{line}");
     running
 }
 
 async fn connect(kubeconfig: &Path) -> Rest {
-    let config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default()).await;
+    let config = Config::from_custom_kubeconfig(
+        Kubeconfig::read_from(kubeconfig).unwrap(),
+        &Default::default(),
+    )
+    .await;
     Scope::new(Client::try_from(config.unwrap()).unwrap(), "default").config_maps()
 }
 
 #[tokio::test]
 async fn socket_carries_watches_and_faults_until_dropped() {
     let (cluster, folder) = (FakeCluster::new(), tempfile::tempdir().unwrap());
-    let (served, kubeconfig) = (cluster.serve(0).await.unwrap(), folder.path().join("config"));
+    let (served, kubeconfig) = (
+        cluster.serve(0).await.unwrap(),
+        folder.path().join("config"),
+    );
     served.write_kubeconfig(&kubeconfig).unwrap();
     let api = connect(&kubeconfig).await;
 
@@ -53,7 +62,9 @@ async fn socket_carries_watches_and_faults_until_dropped() {
     watch.expect("ADDED a").await;
     cluster.link("served").cut_watches();
     assert!(watch.next().await.is_err());
-    api.try_add("b", json!({"data": {"k": "x".repeat(8 << 20)}})).await.fails(413, "RequestEntityTooLarge");
+    api.try_add("b", json!({"data": {"k": "x".repeat(8 << 20)}}))
+        .await
+        .fails(413, "RequestEntityTooLarge");
 
     let mut watch = api.watch("").await;
     watch.expect("ADDED a").await;
@@ -68,18 +79,33 @@ async fn program_is_ready_when_it_has_written_its_kubeconfig() {
     let kubeconfig = folder.path().join("config");
     let _running = start_program(&kubeconfig);
     let made = connect(&kubeconfig).await.add("a", json!({})).await;
-    assert!(!made["metadata"]["creationTimestamp"].as_str().unwrap().starts_with("2025-01-01"));
+    assert!(
+        !made["metadata"]["creationTimestamp"]
+            .as_str()
+            .unwrap()
+            .starts_with("2025-01-01")
+    );
 }
 
 #[test]
 fn program_says_why_it_cannot_start() {
-    let (folder, taken) = (tempfile::tempdir().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (folder, taken) = (
+        tempfile::tempdir().unwrap(),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let port = taken.local_addr().unwrap().port().to_string();
-    for (file, port, words) in
-        [("config", &*port, "cannot listen on 127.0.0.1:"), ("absent/config", "0", "cannot write")]
-    {
-        let output = program(&folder.path().join(file)).args(["--port", port]).output().unwrap();
-        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+    for (file, port, words) in [
+        ("config", &*port, "cannot listen on 127.0.0.1:"),
+        ("absent/config", "0", "cannot write"),
+    ] {
+        let output = program(&folder.path().join(file))
+            .args(["--port", port])
+            .output()
+            .unwrap();
+        assert!(
+            !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words),
+            "{output:?}"
+        );
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

@@ -37,11 +37,17 @@ struct Subject(Style, Outside);
 
 async fn note(cx: &Cx, text: &str) -> Result<ConfigMap, kube::Error> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {NOTE: text}}}));
-    cx.api().patch(cx.key().name(), &Default::default(), &patch).await
+    cx.api()
+        .patch(cx.key().name(), &Default::default(), &patch)
+        .await
 }
 
 async fn child(cx: &Cx) -> Result<Secret, Failure> {
-    Ok(cx.apply_owned(from_value(json!({"metadata": {"name": child_name(cx.key().name(), "")}}))?).await?)
+    Ok(cx
+        .apply_owned(from_value(
+            json!({"metadata": {"name": child_name(cx.key().name(), "")}}),
+        )?)
+        .await?)
 }
 
 impl Reconcile<ConfigMap> for Subject {
@@ -50,14 +56,26 @@ impl Reconcile<ConfigMap> for Subject {
             Style::AlwaysWrites => drop(note(cx, &cx.now().to_string()).await?),
             Style::Outside => drop(self.1.lock().unwrap().insert(map.name_any())),
             Style::Panics => panic!("on purpose"),
-            Style::Undeclared => drop(cx.get::<k8s_openapi::api::core::v1::Pod>(cx.key().clone()).await?),
+            Style::Undeclared => drop(
+                cx.get::<k8s_openapi::api::core::v1::Pod>(cx.key().clone())
+                    .await?,
+            ),
             _ if map.annotations().contains_key(NOTE) => {}
             Style::WritesOnce => drop(note(cx, &cx.now().to_string()).await?),
             Style::GeneratedName => {
                 let secret = from_value::<Secret>(json!({"metadata": {"generateName": "child-"}}))?;
-                note(cx, &cx.api().create(&Default::default(), &secret).await?.name_any()).await?;
+                note(
+                    cx,
+                    &cx.api()
+                        .create(&Default::default(), &secret)
+                        .await?
+                        .name_any(),
+                )
+                .await?;
             }
-            Style::FixedName | Style::WorksFirst => drop(note(cx, &child(cx).await?.name_any()).await?),
+            Style::FixedName | Style::WorksFirst => {
+                drop(note(cx, &child(cx).await?.name_any()).await?)
+            }
             Style::RecordsFirst => {
                 note(cx, "done").await?;
                 child(cx).await?;
@@ -89,7 +107,9 @@ fn simulate(
     Simulation::new(move |scenario| {
         let outside = Outside::default();
         expect(scenario, outside.clone());
-        scenario.manager(move |manager| manager.controller(wire(Controller::new(Subject(style, outside.clone())))));
+        scenario.manager(move |manager| {
+            manager.controller(wire(Controller::new(Subject(style, outside.clone()))))
+        });
         scenario.script(async move |cluster| {
             for name in ["a", "b", "c"] {
                 cluster.create::<ConfigMap>(&from_value(json!({"metadata": {"name": name}}))?)?;
@@ -107,12 +127,19 @@ fn simulate(
 
 #[track_caller]
 fn assert_caught(result: Result<(), Error>, words: &[&str]) {
-    let Err(Error::Simulation { seed: Some(seed), report, .. }) = result else {
+    let Err(Error::Simulation {
+        seed: Some(seed),
+        report,
+        ..
+    }) = result
+    else {
         panic!("it was not caught: {result:?}")
     };
     println!("{report}");
     assert!(
-        seed <= 100 && report.ends_with(&format!("TRIMTAB_SEED={seed}")) && report.lines().count() < 60,
+        seed <= 100
+            && report.ends_with(&format!("TRIMTAB_SEED={seed}"))
+            && report.lines().count() < 60,
         "{report}"
     );
     assert!(words.iter().all(|word| report.contains(word)), "{report}");
@@ -126,17 +153,29 @@ fn children(cluster: &FakeCluster) -> usize {
 fn a_generated_name_and_a_lost_reply_make_a_second_child() {
     let expect = |scenario: &mut Scenario, _| {
         scenario.invariant("one child each", |cluster| {
-            if children(cluster) <= cluster.list::<ConfigMap>().len() { Ok(()) } else { Err("there are more".into()) }
+            if children(cluster) <= cluster.list::<ConfigMap>().len() {
+                Ok(())
+            } else {
+                Err("there are more".into())
+            }
         });
     };
-    assert_caught(simulate(Style::GeneratedName, |c| c, expect), &["\"one child each\" is broken", "create secrets"]);
+    assert_caught(
+        simulate(Style::GeneratedName, |c| c, expect),
+        &["\"one child each\" is broken", "create secrets"],
+    );
     simulate(Style::FixedName, |c| c, expect).unwrap();
 }
 
 #[test]
 fn recording_success_before_the_work_loses_the_work() {
-    let expect = |scenario: &mut Scenario, _| scenario.eventually("three children", |cluster| children(cluster) == 3);
-    assert_caught(simulate(Style::RecordsFirst, |c| c, expect), &["\"three children\" did not come true"]);
+    let expect = |scenario: &mut Scenario, _| {
+        scenario.eventually("three children", |cluster| children(cluster) == 3)
+    };
+    assert_caught(
+        simulate(Style::RecordsFirst, |c| c, expect),
+        &["\"three children\" did not come true"],
+    );
     simulate(Style::WorksFirst, |c| c, expect).unwrap();
 }
 
@@ -151,7 +190,12 @@ fn freeing_an_outside_resource_without_a_finalizer_leaks_it() {
         simulate(Style::Outside, Controller::on_deleted, expect),
         &["\"all is freed\"", "removed configmaps", "crashes"],
     );
-    simulate(Style::Outside, |c| c.finalizer("example.com/outside"), expect).unwrap();
+    simulate(
+        Style::Outside,
+        |c| c.finalizer("example.com/outside"),
+        expect,
+    )
+    .unwrap();
 }
 
 #[test]
@@ -165,13 +209,21 @@ fn writing_on_every_reconcile_is_found_at_rest() {
 
 #[test]
 fn a_panic_and_a_manager_that_cannot_run_fail_too() {
-    assert_caught(simulate(Style::Panics, |c| c, |_, _| {}), &["a reconcile panicked"]);
-    assert_caught(simulate(Style::WritesOnce, |c| c.workers(0), |_, _| {}), &["cannot run", "workers"]);
+    assert_caught(
+        simulate(Style::Panics, |c| c, |_, _| {}),
+        &["a reconcile panicked"],
+    );
+    assert_caught(
+        simulate(Style::WritesOnce, |c| c.workers(0), |_, _| {}),
+        &["cannot run", "workers"],
+    );
 }
 
 #[test]
 fn the_report_shows_why_a_key_keeps_failing() {
-    let expect = |scenario: &mut Scenario, _| scenario.eventually("a child", |cluster| children(cluster) > 0);
+    let expect = |scenario: &mut Scenario, _| {
+        scenario.eventually("a child", |cluster| children(cluster) > 0)
+    };
     assert_caught(
         simulate(Style::Undeclared, |c| c, expect),
         &["still failing: subject default/a", "cannot read Pod;"],

@@ -7,10 +7,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "kit.example.com", version = "v1", kind = "Widget", namespaced, shortname = "wd")]
+#[kube(
+    group = "kit.example.com",
+    version = "v1",
+    kind = "Widget",
+    namespaced,
+    shortname = "wd"
+)]
 #[kube(status = "WidgetStatus", selectable = ".spec.color")]
 #[kube(printcolumn = r#"{"name": "Size", "type": "integer", "jsonPath": ".spec.size"}"#)]
-#[kube(printcolumn = r#"{"name": "Gear", "type": "integer", "jsonPath": ".spec.parts[?(@.name==\"gear\")].count"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Gear", "type": "integer", "jsonPath": ".spec.parts[?(@.name==\"gear\")].count"}"#
+)]
 pub(crate) struct WidgetSpec {
     #[schemars(range(min = 1, max = 64))]
     pub(crate) size: i32,
@@ -45,5 +53,12 @@ pub(crate) struct WidgetStatus {
 }
 
 pub(crate) fn widget(name: &str, size: i32) -> Widget {
-    Widget::new(name, WidgetSpec { size, color: red(), ..WidgetSpec::default() })
+    Widget::new(
+        name,
+        WidgetSpec {
+            size,
+            color: red(),
+            ..WidgetSpec::default()
+        },
+    )
 }

@@ -23,7 +23,12 @@ metadata: {name: b, namespace: kube-system}
 
 fn mistake(text: &str) -> (usize, usize, String) {
     match FakeCluster::new().load_yaml(text) {
-        Err(Error::Yaml { document, line, message, .. }) => (document, line, message),
+        Err(Error::Yaml {
+            document,
+            line,
+            message,
+            ..
+        }) => (document, line, message),
         other => panic!("not a YAML error: {other:?}"),
     }
 }
@@ -34,13 +39,23 @@ fn every_way_of_saving_gives_the_same_objects() {
         TWO_MAPS.to_owned(),
         TWO_MAPS.replace('\n', "\r\n"),
         TWO_MAPS.trim_end().to_owned(),
-        format!("\u{feff}{}", TWO_MAPS.replace("\n---\n", "\n\u{feff}--- # joined\n")),
+        format!(
+            "\u{feff}{}",
+            TWO_MAPS.replace("\n---\n", "\n\u{feff}--- # joined\n")
+        ),
         format!("%YAML 1.2\n---\n\n---\n# nothing\n---\n{TWO_MAPS}...\n---\n"),
     ] {
         let cluster = FakeCluster::new();
-        cluster.load_yaml(&text).unwrap_or_else(|error| panic!("{error} in {text:?}"));
+        cluster
+            .load_yaml(&text)
+            .unwrap_or_else(|error| panic!("{error} in {text:?}"));
         let maps = cluster.list::<ConfigMap>();
-        assert_eq!(maps.iter().map(|map| map.namespace().unwrap()).collect::<Vec<_>>(), ["default", "kube-system"]);
+        assert_eq!(
+            maps.iter()
+                .map(|map| map.namespace().unwrap())
+                .collect::<Vec<_>>(),
+            ["default", "kube-system"]
+        );
         assert_eq!(maps[0].data.as_ref().unwrap()["script"], "one\n---\ntwo\n");
     }
 }
@@ -51,14 +66,29 @@ fn mistake_names_its_document_and_line() {
     for (rest, line, words) in [
         ("kind: ConfigMap\nmetadata:\n\tname: c\n", 20, "tab"),
         ("kind: ConfigMap\nkind: Secret\n", 19, "duplicate"),
-        ("kind: ConfigMap\nmetadata: {name: c}\ndaata: {}\n", 17, "unknown field \"daata\""),
-        ("kind: ConfigMap\nmetadata: {name: c}\ndata: {port: 80}\n", 17, "data.port"),
-        ("kind: ConfigMap\nmetadata: {name: a}\n", 17, "already exists"),
+        (
+            "kind: ConfigMap\nmetadata: {name: c}\ndaata: {}\n",
+            17,
+            "unknown field \"daata\"",
+        ),
+        (
+            "kind: ConfigMap\nmetadata: {name: c}\ndata: {port: 80}\n",
+            17,
+            "data.port",
+        ),
+        (
+            "kind: ConfigMap\nmetadata: {name: a}\n",
+            17,
+            "already exists",
+        ),
         ("kind: Gizmo\n", 17, "no kind Gizmo"),
         ("metadata: {name: c}\n", 17, "apiVersion and kind"),
     ] {
         let found = third(rest);
-        assert!((found.0, found.1) == (3, line) && found.2.contains(words) && !found.2.contains("line"), "{found:?}");
+        assert!(
+            (found.0, found.1) == (3, line) && found.2.contains(words) && !found.2.contains("line"),
+            "{found:?}"
+        );
     }
 }
 

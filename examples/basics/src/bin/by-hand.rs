@@ -11,8 +11,12 @@ use trimtab::{
 };
 use trimtab_testing::FakeCluster;
 
-static BY_FILE: Index<ConfigMap, String> =
-    Index::new("file", |map| map.data.iter().flat_map(|data| data.keys().cloned()).collect());
+static BY_FILE: Index<ConfigMap, String> = Index::new("file", |map| {
+    map.data
+        .iter()
+        .flat_map(|data| data.keys().cloned())
+        .collect()
+});
 
 /// Returns what the worker saw.
 async fn run() -> Result<Vec<String>> {
@@ -26,8 +30,15 @@ async fn run() -> Result<Vec<String>> {
     let informers = tokio::spawn(factory.run());
 
     // Events only say which key to look at. The worker reads the latest state from the store.
-    let (events, keys) = (informer.subscribe().resync(Duration::from_secs(600)), queue.clone());
-    let feeder = tokio::spawn(events.map(move |event| keys.add(event.object().key(), Priority::High)).collect::<()>());
+    let (events, keys) = (
+        informer.subscribe().resync(Duration::from_secs(600)),
+        queue.clone(),
+    );
+    let feeder = tokio::spawn(
+        events
+            .map(move |event| keys.add(event.object().key(), Priority::High))
+            .collect::<()>(),
+    );
 
     informer.synced().await;
     let (store, keys) = (informer.store().clone(), queue.clone());
@@ -41,7 +52,10 @@ async fn run() -> Result<Vec<String>> {
                     work.retry();
                     continue;
                 }
-                Some(map) => seen.push(format!("{key} has {} files", map.data.iter().flatten().count())),
+                Some(map) => seen.push(format!(
+                    "{key} has {} files",
+                    map.data.iter().flatten().count()
+                )),
                 None => seen.push(format!("{key} is gone")),
             }
             work.succeed();
@@ -50,7 +64,14 @@ async fn run() -> Result<Vec<String>> {
     });
 
     cluster.settle().await?;
-    ensure!(informer.store().list(&Query::all().index(&BY_FILE, "tls.toml")).len() == 1, "the index finds it");
+    ensure!(
+        informer
+            .store()
+            .list(&Query::all().index(&BY_FILE, "tls.toml"))
+            .len()
+            == 1,
+        "the index finds it"
+    );
     cluster.delete::<ConfigMap>("default", "web")?;
     cluster.settle().await?;
 
@@ -68,6 +89,10 @@ async fn main() -> Result<()> {
 
 #[tokio::test(start_paused = true)]
 async fn the_worker_retries_and_then_sees_the_deletion() {
-    let expected = ["default/web fails once, and is retried", "default/web has 2 files", "default/web is gone"];
+    let expected = [
+        "default/web fails once, and is retried",
+        "default/web has 2 files",
+        "default/web is gone",
+    ];
     assert_eq!(run().await.unwrap(), expected);
 }

@@ -24,11 +24,18 @@ impl Reconcile<Deployment> for Reloader {
     async fn reconcile(&self, deployment: Arc<Deployment>, cx: &Context<Deployment>) -> Outcome {
         let pod = &deployment.spec.template.spec;
         let mut contents = Vec::new();
-        for name in pod.iter().flat_map(|pod| pod.volumes.iter().flatten()).flat_map(config_maps) {
+        for name in pod
+            .iter()
+            .flat_map(|pod| pod.volumes.iter().flatten())
+            .flat_map(config_maps)
+        {
             let map = cx.get::<ConfigMap>(cx.key().sibling(name)).await?;
             contents.push(map.map(|map| json!([map.data, map.binary_data])));
         }
-        let (hash, known) = (fnv(&json!(contents).to_string()), deployment.annotations().get(CONTENT));
+        let (hash, known) = (
+            fnv(&json!(contents).to_string()),
+            deployment.annotations().get(CONTENT),
+        );
         if contents.is_empty() || known == Some(&hash) {
             return Ok(Action::done());
         }
@@ -38,23 +45,30 @@ impl Reconcile<Deployment> for Reloader {
         if known.is_some() {
             patch["spec"] = json!({"template": noted});
         }
-        cx.api::<Deployment>().patch(cx.key().name(), &Default::default(), &Patch::Merge(patch)).await?;
+        cx.api::<Deployment>()
+            .patch(cx.key().name(), &Default::default(), &Patch::Merge(patch))
+            .await?;
         Ok(Action::done())
     }
 }
 
 /// The standard library's hash may change with the compiler, and that would roll every Deployment.
 fn fnv(text: &str) -> String {
-    let hash = text
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
     format!("{hash:016x}")
 }
 
 fn config_maps(volume: &Volume) -> Vec<&str> {
-    let sources = volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
+    let sources = volume
+        .projected
+        .iter()
+        .flat_map(|projected| projected.sources.iter().flatten());
     let projected = sources.filter_map(|source| Some(&*source.config_map.as_ref()?.name));
-    projected.chain(volume.config_map.as_ref().map(|map| &*map.name)).collect()
+    projected
+        .chain(volume.config_map.as_ref().map(|map| &*map.name))
+        .collect()
 }
 
 const WEB: &str = "
@@ -80,20 +94,34 @@ async fn story() -> Result<()> {
     let manager = TestManager::start(cluster.manager().controller(Reloader));
     let template = async || {
         cluster.settle().await?;
-        anyhow::Ok(cluster.get::<Deployment>("default", "web").map(|web| web.spec.template.clone()))
+        anyhow::Ok(
+            cluster
+                .get::<Deployment>("default", "web")
+                .map(|web| web.spec.template.clone()),
+        )
     };
     let first = template().await?;
-    ensure!(!json!(first).to_string().contains(CONTENT), "starting the controller rolls nothing");
+    ensure!(
+        !json!(first).to_string().contains(CONTENT),
+        "starting the controller rolls nothing"
+    );
 
     for (name, patch, rolls) in [
         ("other", json!({"data": {"colour": "blue"}}), false),
-        ("settings", json!({"metadata": {"labels": {"team": "web"}}}), false),
+        (
+            "settings",
+            json!({"metadata": {"labels": {"team": "web"}}}),
+            false,
+        ),
         ("settings", json!({"data": {"colour": "blue"}}), true),
     ] {
         cluster.patch::<ConfigMap>("default", name, patch.clone())?;
         let rolled = template().await? != first;
         println!("patching {name} with {patch}: rolled = {rolled}");
-        ensure!(rolled == rolls, "only a change of mounted content rolls the Deployment");
+        ensure!(
+            rolled == rolls,
+            "only a change of mounted content rolls the Deployment"
+        );
     }
     Ok(manager.stop().await?)
 }

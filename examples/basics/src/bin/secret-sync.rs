@@ -33,7 +33,10 @@ impl Reconcile<Secret> for SecretSync {
         for namespace in cx.list(Query::<Namespace>::all()).await? {
             let key = Key::new(&namespace.name_any(), cx.key().name());
             // This read also wakes us when the copy is edited or deleted.
-            let taken = cx.get::<AnySecret>(key).await?.is_some_and(|other| other.labels().get(FROM) != Some(&home));
+            let taken = cx
+                .get::<AnySecret>(key)
+                .await?
+                .is_some_and(|other| other.labels().get(FROM) != Some(&home));
             if taken || namespace.is_terminating() {
                 continue;
             }
@@ -43,8 +46,13 @@ impl Reconcile<Secret> for SecretSync {
                 labels: Some([(FROM.to_owned(), home.clone())].into()),
                 ..Default::default()
             };
-            cx.apply(Secret { metadata, data: source.data.clone(), type_: source.type_.clone(), ..Default::default() })
-                .await?;
+            cx.apply(Secret {
+                metadata,
+                data: source.data.clone(),
+                type_: source.type_.clone(),
+                ..Default::default()
+            })
+            .await?;
         }
         Ok(Action::done())
     }
@@ -57,7 +65,10 @@ struct StaleCopies;
 impl Reconcile<AnySecret> for StaleCopies {
     async fn reconcile(&self, secret: Arc<AnySecret>, cx: &Context<AnySecret>) -> Outcome {
         if let Some(home) = secret.labels().get(FROM)
-            && cx.get::<Secret>(Key::new(home, cx.key().name())).await?.is_none()
+            && cx
+                .get::<Secret>(Key::new(home, cx.key().name()))
+                .await?
+                .is_none()
         {
             cx.delete(&*secret).await?;
         }
@@ -74,12 +85,22 @@ const START: &str = "
 async fn story() -> Result<()> {
     let cluster = FakeCluster::new();
     cluster.load_yaml(START)?;
-    let manager = TestManager::start(cluster.manager().controller(SecretSync).controller(StaleCopies));
+    let manager = TestManager::start(
+        cluster
+            .manager()
+            .controller(SecretSync)
+            .controller(StaleCopies),
+    );
     let expect = async |step: &str, namespace: &str, wanted: Option<&str>| {
         cluster.settle().await?;
-        let value = cluster.get::<Secret>(namespace, "token").and_then(|secret| secret.data.clone()?.remove("value"));
+        let value = cluster
+            .get::<Secret>(namespace, "token")
+            .and_then(|secret| secret.data.clone()?.remove("value"));
         println!("{step}");
-        ensure!(value.as_ref().map(|value| &*value.0) == wanted.map(str::as_bytes), "not so in {namespace}: {step}");
+        ensure!(
+            value.as_ref().map(|value| &*value.0) == wanted.map(str::as_bytes),
+            "not so in {namespace}: {step}"
+        );
         Ok(())
     };
     expect("The Secret is copied.", "kube-public", Some("one")).await?;
@@ -95,7 +116,12 @@ async fn story() -> Result<()> {
 
     cluster.patch::<Secret>("default", "token", json!({"metadata": {"labels": null}}))?;
     expect("Without the mark, the copies go.", "later", None).await?;
-    expect("Somebody else's Secret of that name was never touched.", "kube-system", Some("theirs")).await?;
+    expect(
+        "Somebody else's Secret of that name was never touched.",
+        "kube-system",
+        Some("theirs"),
+    )
+    .await?;
     Ok(manager.stop().await?)
 }
 

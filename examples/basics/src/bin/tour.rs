@@ -1,5 +1,9 @@
 //! A tour of the machinery, told by its log: the queue merges edits, a watch resumes, and a relist finds a deletion.
-#![allow(missing_docs, unreachable_pub, reason = "the derive makes a public type")]
+#![allow(
+    missing_docs,
+    unreachable_pub,
+    reason = "the derive makes a public type"
+)]
 
 use std::{
     sync::{Arc, Mutex},
@@ -17,7 +21,13 @@ use trimtab::prelude::*;
 use trimtab_testing::{FakeCluster, TestManager};
 
 #[derive(CustomResource, Clone, Debug, Deserialize, JsonSchema, Serialize)]
-#[kube(group = "tour.example.com", version = "v1", kind = "Job", namespaced, status = "Gpus")]
+#[kube(
+    group = "tour.example.com",
+    version = "v1",
+    kind = "Job",
+    namespaced,
+    status = "Gpus"
+)]
 pub struct Gpus {
     gpus: i32,
 }
@@ -39,7 +49,11 @@ impl Copier {
 
 impl Reconcile<Job> for Copier {
     async fn reconcile(&self, job: Arc<Job>, cx: &Context<Job>) -> Outcome {
-        if job.status.as_ref().is_some_and(|status| status.gpus == job.spec.gpus) {
+        if job
+            .status
+            .as_ref()
+            .is_some_and(|status| status.gpus == job.spec.gpus)
+        {
             info!("nothing to do");
             return Ok(Action::done());
         }
@@ -54,7 +68,11 @@ impl Reconcile<Job> for Copier {
 
 impl OnDeleted<Job> for Copier {
     async fn on_deleted(&self, last: Arc<Job>, cx: &Context<Job>) -> Outcome {
-        self.note(format!("saw {} deleted at {}", cx.key().name(), last.spec.gpus));
+        self.note(format!(
+            "saw {} deleted at {}",
+            cx.key().name(),
+            last.spec.gpus
+        ));
         Ok(Action::done())
     }
 }
@@ -81,19 +99,30 @@ async fn tour() -> Result<Vec<Step>> {
         cluster.settle().await?;
         let requests = cluster.requests();
         cluster.clear_requests();
-        let expired = manager.metric("trimtab_informer_watch_restarts_total", &[("cause", "expired")]);
+        let expired = manager.metric(
+            "trimtab_informer_watch_restarts_total",
+            &[("cause", "expired")],
+        );
         let now = [expired, manager.metric("trimtab_informer_lists_total", &[])];
         let step = Step {
             did: std::mem::take(&mut copier.did.lock().unwrap()),
-            conflicts: requests.iter().filter(|request| request.code == Some(409)).count(),
+            conflicts: requests
+                .iter()
+                .filter(|request| request.code == Some(409))
+                .count(),
             resumed_watches: requests
                 .iter()
-                .filter(|request| request.code == Some(200) && request.path.contains("resourceVersion="))
+                .filter(|request| {
+                    request.code == Some(200) && request.path.contains("resourceVersion=")
+                })
                 .count(),
             expired_watches: (now[0] - before[0]) as usize,
             lists: (now[1] - before[1]) as usize,
         };
-        info!(step.conflicts, step.resumed_watches, step.expired_watches, step.lists, "the step is over");
+        info!(
+            step.conflicts,
+            step.resumed_watches, step.expired_watches, step.lists, "the step is over"
+        );
         before = now;
         steps.push(step);
         anyhow::Ok(())
@@ -115,7 +144,9 @@ async fn tour() -> Result<Vec<Step>> {
     link.drop_watches();
     end_step().await?;
 
-    info!("3. During a partition job-b is deleted and the history is compacted, so the watch gets 410.");
+    info!(
+        "3. During a partition job-b is deleted and the history is compacted, so the watch gets 410."
+    );
     link.partition();
     cluster.delete::<Job>("default", "job-b")?;
     cluster.compact();
@@ -145,15 +176,44 @@ async fn main() -> Result<()> {
 #[tokio::test(start_paused = true)]
 async fn each_step_causes_exactly_what_it_says() {
     let did = |lines: &[&str]| lines.iter().map(|line| line.to_string()).collect();
-    let start = ["works on job-a = 1", "works on job-b = 8", "wrote job-a = 1", "wrote job-b = 8"];
-    let edits = ["works on job-a = 2", "works on job-a = 6", "wrote job-a = 6"];
-    let expected = [
-        Step { did: did(&start), lists: 1, ..Step::default() },
-        Step { did: did(&edits), conflicts: 1, ..Step::default() },
-        Step { resumed_watches: 1, ..Step::default() },
-        Step { did: did(&["saw job-b deleted at 8"]), resumed_watches: 1, expired_watches: 1, lists: 1, conflicts: 0 },
+    let start = [
+        "works on job-a = 1",
+        "works on job-b = 8",
+        "wrote job-a = 1",
+        "wrote job-b = 8",
     ];
-    let mut steps = tokio::time::timeout(Duration::from_secs(600), tour()).await.unwrap().unwrap();
+    let edits = [
+        "works on job-a = 2",
+        "works on job-a = 6",
+        "wrote job-a = 6",
+    ];
+    let expected = [
+        Step {
+            did: did(&start),
+            lists: 1,
+            ..Step::default()
+        },
+        Step {
+            did: did(&edits),
+            conflicts: 1,
+            ..Step::default()
+        },
+        Step {
+            resumed_watches: 1,
+            ..Step::default()
+        },
+        Step {
+            did: did(&["saw job-b deleted at 8"]),
+            resumed_watches: 1,
+            expired_watches: 1,
+            lists: 1,
+            conflicts: 0,
+        },
+    ];
+    let mut steps = tokio::time::timeout(Duration::from_secs(600), tour())
+        .await
+        .unwrap()
+        .unwrap();
     // Two workers start side by side.
     steps[0].did.sort();
     assert_eq!(steps, expected);

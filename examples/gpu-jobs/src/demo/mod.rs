@@ -17,9 +17,10 @@ const STEP_DEADLINE: Duration = Duration::from_secs(10);
 /// A ready node with this many GPUs.
 pub fn gpu_node(name: &str, gpus: i64) -> Result<Node> {
     let resources = json!({GPU: gpus.to_string(), "cpu": "64", "memory": "512Gi", "pods": "110"});
-    let status =
-        json!({"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]});
-    Ok(serde_json::from_value(json!({"metadata": {"name": name}, "status": status}))?)
+    let status = json!({"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]});
+    Ok(serde_json::from_value(
+        json!({"metadata": {"name": name}, "status": status}),
+    )?)
 }
 
 /// Plays the story, and fails unless each step ends as it should. With `stay`, it then serves until a signal.
@@ -42,7 +43,9 @@ pub async fn run(stay: bool) -> Result<()> {
         ended = &mut controller => return ended?.map_err(Into::into).and(Err(anyhow::anyhow!("the demo was interrupted"))),
         told = story(&cluster, &link) => told?,
     }
-    let Some(metrics) = metrics else { return Ok(()) };
+    let Some(metrics) = metrics else {
+        return Ok(());
+    };
 
     let (served, folder) = (cluster.serve(0).await?, tempfile::tempdir()?);
     let kubeconfig = folder.path().join("kubeconfig");
@@ -59,16 +62,23 @@ pub async fn run(stay: bool) -> Result<()> {
 /// The jobs are submitted in the order of their names, which decides between those of one second.
 async fn story(cluster: &FakeCluster, link: &Link) -> Result<()> {
     let submit = |name, workers, gpus| {
-        cluster.create(&TrainingJob::new(name, TrainingJobSpec::new("example.com/train:1", workers, gpus)))
+        cluster.create(&TrainingJob::new(
+            name,
+            TrainingJobSpec::new("example.com/train:1", workers, gpus),
+        ))
     };
     let edit = |name, spec| cluster.patch::<TrainingJob>("default", name, json!({"spec": spec}));
     let (running, pending) = (Phase::Running, Phase::Pending);
 
-    println!("1. Submit alpaca: 2 workers of 4 GPUs. Each goes to the node that it leaves fullest.");
+    println!(
+        "1. Submit alpaca: 2 workers of 4 GPUs. Each goes to the node that it leaves fullest."
+    );
     submit("alpaca", 2, 4)?;
     expect(cluster, &[("alpaca", running, 8)]).await?;
 
-    println!("2. Submit bert: 3 workers of 2 GPUs. Only two would fit, so it gets none and queues.");
+    println!(
+        "2. Submit bert: 3 workers of 2 GPUs. Only two would fit, so it gets none and queues."
+    );
     submit("bert", 3, 2)?;
     expect(cluster, &[("alpaca", running, 8), ("bert", pending, 0)]).await?;
 
@@ -80,7 +90,9 @@ async fn story(cluster: &FakeCluster, link: &Link) -> Result<()> {
     }
     expect(cluster, &[("alpaca", running, 6), ("bert", pending, 0)]).await?;
 
-    println!("4. Drop the controller's watches, and shrink bert to 2 workers. The watches resume, and it starts.");
+    println!(
+        "4. Drop the controller's watches, and shrink bert to 2 workers. The watches resume, and it starts."
+    );
     link.drop_watches();
     edit("bert", json!({"workers": 2}))?;
     expect(cluster, &[("alpaca", running, 6), ("bert", running, 4)]).await?;
@@ -92,15 +104,31 @@ async fn story(cluster: &FakeCluster, link: &Link) -> Result<()> {
     submit("gpt", 1, 4)?;
     cluster.compact();
     link.heal();
-    expect(cluster, &[("alpaca", running, 6), ("bert", running, 4), ("gpt", pending, 0)]).await?;
+    expect(
+        cluster,
+        &[
+            ("alpaca", running, 6),
+            ("bert", running, 4),
+            ("gpt", pending, 0),
+        ],
+    )
+    .await?;
 
-    println!("6. Delete alpaca. Its finalizer holds it until its pods are gone, and then gpt gets the GPUs.");
+    println!(
+        "6. Delete alpaca. Its finalizer holds it until its pods are gone, and then gpt gets the GPUs."
+    );
     cluster.delete::<TrainingJob>("default", "alpaca")?;
     expect(cluster, &[("bert", running, 4), ("gpt", running, 4)]).await?;
 
-    let restarts: i32 =
-        cluster.list::<TrainingJob>().iter().filter_map(|job| Some(job.status.as_ref()?.restarts)).sum();
-    ensure!(restarts == 0 && cluster.list::<Pod>().len() == 3, "the cluster ended with stray pods or a restart");
+    let restarts: i32 = cluster
+        .list::<TrainingJob>()
+        .iter()
+        .filter_map(|job| Some(job.status.as_ref()?.restarts))
+        .sum();
+    ensure!(
+        restarts == 0 && cluster.list::<Pod>().len() == 3,
+        "the cluster ended with stray pods or a restart"
+    );
     println!("The cluster ended as expected.");
     Ok(())
 }
@@ -110,7 +138,8 @@ async fn expect(cluster: &FakeCluster, wanted: &[(&str, Phase, i64)]) -> Result<
     let is = |job: &TrainingJob, &(name, phase, gpus): &(&str, Phase, i64)| {
         let status = job.status.clone().unwrap_or_default();
         job.metadata.name.as_deref() == Some(name)
-            && (status.phase, status.gpus, status.observed_generation) == (phase, gpus, job.metadata.generation)
+            && (status.phase, status.gpus, status.observed_generation)
+                == (phase, gpus, job.metadata.generation)
     };
     let reached = || {
         let jobs = cluster.list::<TrainingJob>();

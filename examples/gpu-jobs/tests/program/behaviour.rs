@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use gpu_jobs::{Phase, Phase::*, TrainingJob, TrainingJobSpec, TrainingJobStatus, TrainingJobs, demo::gpu_node};
+use gpu_jobs::{
+    Phase, Phase::*, TrainingJob, TrainingJobSpec, TrainingJobStatus, TrainingJobs, demo::gpu_node,
+};
 use k8s_openapi::api::core::v1::{Event, Node, Pod, Service};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -18,7 +20,9 @@ struct Lab {
 
 /// The controller has only the permissions of its manifests.
 fn start(cluster: &FakeCluster) -> TestManager {
-    let link = cluster.link("controller").impersonating("system:serviceaccount:gpu-jobs:gpu-jobs");
+    let link = cluster
+        .link("controller")
+        .impersonating("system:serviceaccount:gpu-jobs:gpu-jobs");
     TestManager::start(link.manager().controller(TrainingJobs::default()))
 }
 
@@ -29,30 +33,54 @@ async fn wait(seconds: u64) {
 impl Lab {
     fn new(nodes: &[(&str, i64)]) -> Self {
         let cluster = FakeCluster::new();
-        cluster.load_yaml(&gpu_jobs::manifests("gpu-jobs").unwrap()).unwrap();
-        nodes.iter().for_each(|(name, gpus)| drop(cluster.create(&gpu_node(name, *gpus).unwrap()).unwrap()));
-        Self { nodes: Some(cluster.run_nodes()), manager: start(&cluster), cluster }
+        cluster
+            .load_yaml(&gpu_jobs::manifests("gpu-jobs").unwrap())
+            .unwrap();
+        nodes.iter().for_each(|(name, gpus)| {
+            drop(cluster.create(&gpu_node(name, *gpus).unwrap()).unwrap())
+        });
+        Self {
+            nodes: Some(cluster.run_nodes()),
+            manager: start(&cluster),
+            cluster,
+        }
     }
 
     async fn submit(&self, name: &str, workers: i32, gpus: i32) {
-        self.cluster.create(&TrainingJob::new(name, TrainingJobSpec::new("train", workers, gpus))).unwrap();
+        self.cluster
+            .create(&TrainingJob::new(
+                name,
+                TrainingJobSpec::new("train", workers, gpus),
+            ))
+            .unwrap();
         wait(5).await;
     }
 
     async fn edit(&self, name: &str, spec: Value) {
-        self.cluster.patch::<TrainingJob>("default", name, json!({"spec": spec})).unwrap();
+        self.cluster
+            .patch::<TrainingJob>("default", name, json!({"spec": spec}))
+            .unwrap();
         wait(5).await;
     }
 
     async fn finish(&self, name: &str, succeeded: bool) {
         for pod in self.pods(name) {
-            self.nodes.as_ref().unwrap().finish("default", &pod.name_any(), succeeded).unwrap();
+            self.nodes
+                .as_ref()
+                .unwrap()
+                .finish("default", &pod.name_any(), succeeded)
+                .unwrap();
         }
         wait(5).await;
     }
 
     fn status(&self, name: &str) -> TrainingJobStatus {
-        self.cluster.get::<TrainingJob>("default", name).unwrap().status.clone().unwrap()
+        self.cluster
+            .get::<TrainingJob>("default", name)
+            .unwrap()
+            .status
+            .clone()
+            .unwrap()
     }
 
     /// Its phase, GPUs and restarts.
@@ -65,23 +93,43 @@ impl Lab {
         self.cluster
             .list::<Pod>()
             .into_iter()
-            .filter(|pod| pod.owner_references().iter().any(|owner| owner.name == name))
+            .filter(|pod| {
+                pod.owner_references()
+                    .iter()
+                    .any(|owner| owner.name == name)
+            })
             .collect()
     }
 
     fn reconciles(&self) -> f64 {
-        self.manager.metric("controller_runtime_reconcile_total", &[])
+        self.manager
+            .metric("controller_runtime_reconcile_total", &[])
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_fullest_usable_node_wins_and_foreign_pods_count() {
-    let lab = Lab::new(&[("a", 4), ("b", 8), ("cordoned", 2), ("tainted", 2), ("unready", 2)]);
+    let lab = Lab::new(&[
+        ("a", 4),
+        ("b", 8),
+        ("cordoned", 2),
+        ("tainted", 2),
+        ("unready", 2),
+    ]);
     for (node, patch) in [
-        ("b", json!({"spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}})),
+        (
+            "b",
+            json!({"spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}}),
+        ),
         ("cordoned", json!({"spec": {"unschedulable": true}})),
-        ("tainted", json!({"spec": {"taints": [{"key": "repair", "effect": "NoExecute"}]}})),
-        ("unready", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})),
+        (
+            "tainted",
+            json!({"spec": {"taints": [{"key": "repair", "effect": "NoExecute"}]}}),
+        ),
+        (
+            "unready",
+            json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}),
+        ),
     ] {
         lab.cluster.patch::<Node>("", node, patch).unwrap();
     }
@@ -95,18 +143,35 @@ async fn the_fullest_usable_node_wins_and_foreign_pods_count() {
 #[tokio::test(start_paused = true)]
 async fn a_gang_waits_whole_and_the_oldest_that_fits_goes_first_also_after_a_resize() {
     let lab = Lab::new(&[("a", 8)]);
-    for (name, workers) in [("z-first", 2), ("too-big", 3), ("y-second", 2), ("a-third", 1)] {
+    for (name, workers) in [
+        ("z-first", 2),
+        ("too-big", 3),
+        ("y-second", 2),
+        ("a-third", 1),
+    ] {
         lab.submit(name, workers, 4).await;
     }
     let scheduled = lab.status("y-second").conditions.remove(0);
-    assert_eq!((&*scheduled.reason, lab.pods("y-second").len()), ("InsufficientGPUs", 0));
-    assert!(scheduled.message.contains("2 x 4") && scheduled.message.contains("0 free"), "{}", scheduled.message);
+    assert_eq!(
+        (&*scheduled.reason, lab.pods("y-second").len()),
+        ("InsufficientGPUs", 0)
+    );
+    assert!(
+        scheduled.message.contains("2 x 4") && scheduled.message.contains("0 free"),
+        "{}",
+        scheduled.message
+    );
 
     let old = lab.pods("z-first");
     lab.edit("z-first", json!({"image": "newer"})).await;
-    assert!(lab.state("z-first") == (Running, 8, 0) && lab.pods("z-first")[0].uid() != old[0].uid());
+    assert!(
+        lab.state("z-first") == (Running, 8, 0) && lab.pods("z-first")[0].uid() != old[0].uid()
+    );
     lab.finish("z-first", true).await;
-    assert_eq!(["z-first", "y-second", "a-third"].map(|name| lab.state(name).0), [Succeeded, Running, Pending]);
+    assert_eq!(
+        ["z-first", "y-second", "a-third"].map(|name| lab.state(name).0),
+        [Succeeded, Running, Pending]
+    );
     lab.cluster.create(&gpu_node("b", 4).unwrap()).unwrap();
     wait(5).await;
     assert_eq!(lab.state("a-third"), (Running, 4, 0));
@@ -116,11 +181,16 @@ async fn a_gang_waits_whole_and_the_oldest_that_fits_goes_first_also_after_a_res
 async fn workers_can_find_each_other_whatever_the_jobs_name() {
     let (lab, name) = (Lab::new(&[("a", 8)]), "3.".repeat(126) + "z");
     lab.submit(&name, 2, 1).await;
-    let env =
-        json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}, {"name": "PET_MASTER_PORT", "value": "1"}]);
+    let env = json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}, {"name": "PET_MASTER_PORT", "value": "1"}]);
     lab.edit(&name, json!({"env": env})).await;
-    let (service, spec) = (lab.cluster.list::<Service>().remove(0), lab.pods(&name)[1].spec.clone().unwrap());
-    assert_eq!((spec.hostname.as_deref(), spec.subdomain), (Some("worker-1"), Some(service.name_any())));
+    let (service, spec) = (
+        lab.cluster.list::<Service>().remove(0),
+        lab.pods(&name)[1].spec.clone().unwrap(),
+    );
+    assert_eq!(
+        (spec.hostname.as_deref(), spec.subdomain),
+        (Some("worker-1"), Some(service.name_any()))
+    );
     let env = spec.containers[0]
         .env
         .iter()
@@ -136,48 +206,85 @@ async fn workers_can_find_each_other_whatever_the_jobs_name() {
 #[tokio::test(start_paused = true)]
 async fn each_kind_of_failure_is_one_restart_until_the_limit_and_the_end_is_final() {
     let mut lab = Lab::new(&[("a", 4), ("b", 8)]);
-    lab.cluster.link("controller").lag("*", Duration::from_millis(200));
+    lab.cluster
+        .link("controller")
+        .lag("*", Duration::from_millis(200));
     lab.submit("job", 2, 2).await;
     lab.finish("job", false).await;
     assert_eq!(lab.state("job"), (Running, 4, 1));
-    lab.cluster.delete::<Pod>("default", &lab.pods("job")[0].name_any()).unwrap();
+    lab.cluster
+        .delete::<Pod>("default", &lab.pods("job")[0].name_any())
+        .unwrap();
     wait(5).await;
     lab.cluster.delete::<Node>("", "a").unwrap();
     wait(5).await;
     assert_eq!(lab.state("job"), (Running, 4, 3));
 
-    lab.nodes.as_ref().unwrap().finish("default", &lab.pods("job")[0].name_any(), false).unwrap();
+    lab.nodes
+        .as_ref()
+        .unwrap()
+        .finish("default", &lab.pods("job")[0].name_any(), false)
+        .unwrap();
     wait(5).await;
     lab.manager = start(&lab.cluster);
-    lab.edit("job", json!({"backoffLimit": 9, "gpus": 1, "suspend": true})).await;
+    lab.edit(
+        "job",
+        json!({"backoffLimit": 9, "gpus": 1, "suspend": true}),
+    )
+    .await;
     assert_eq!(lab.state("job"), (Failed, 0, 3));
-    assert_eq!(lab.pods("job").iter().map(|pod| common::phase(pod)).collect::<Vec<_>>(), ["Failed"]);
-    let recorded = |reason| lab.cluster.list::<Event>().iter().any(|event| event.reason.as_deref() == Some(reason));
-    assert!(["Pending", "Starting", "Running", "Failed"].into_iter().all(recorded));
+    assert_eq!(
+        lab.pods("job")
+            .iter()
+            .map(|pod| common::phase(pod))
+            .collect::<Vec<_>>(),
+        ["Failed"]
+    );
+    let recorded = |reason| {
+        lab.cluster
+            .list::<Event>()
+            .iter()
+            .any(|event| event.reason.as_deref() == Some(reason))
+    };
+    assert!(
+        ["Pending", "Starting", "Running", "Failed"]
+            .into_iter()
+            .all(recorded)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_node_that_the_cache_still_shows_is_one_restart() {
     let lab = Lab::new(&[("a", 4), ("b", 8)]);
     lab.submit("job", 1, 4).await;
-    lab.cluster.link("controller").lag("nodes", Duration::from_secs(3));
+    lab.cluster
+        .link("controller")
+        .lag("nodes", Duration::from_secs(3));
     lab.cluster.delete::<Node>("", "a").unwrap();
     wait(10).await;
-    assert_eq!((lab.state("job"), lab.status("job").attempts), ((Running, 4, 1), 3));
+    assert_eq!(
+        (lab.state("job"), lab.status("job").attempts),
+        ((Running, 4, 1), 3)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_between_two_pods_creates_the_rest_and_is_no_restart() {
     let mut lab = Lab::new(&[("a", 8)]);
     let link = lab.cluster.link("controller");
-    link.intercept(|request| (request.resource == "pods" && request.name.ends_with("-1")).then_some(Fault::Hang));
+    link.intercept(|request| {
+        (request.resource == "pods" && request.name.ends_with("-1")).then_some(Fault::Hang)
+    });
     lab.submit("job", 2, 4).await;
     lab.submit("next", 1, 4).await;
     assert_eq!((lab.pods("job").len(), lab.state("next").0), (1, Pending));
     link.clear_faults();
     lab.manager = start(&lab.cluster);
     wait(5).await;
-    assert_eq!((lab.state("job"), lab.status("job").attempts), ((Running, 8, 0), 1));
+    assert_eq!(
+        (lab.state("job"), lab.status("job").attempts),
+        ((Running, 8, 0), 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -188,7 +295,10 @@ async fn a_worker_that_stays_unbound_queues_the_job_again_without_a_restart() {
     wait(290).await;
     assert_eq!(lab.status("job").attempts, 1);
     wait(10).await;
-    assert_eq!((lab.state("job"), lab.status("job").attempts), ((Starting, 4, 0), 2));
+    assert_eq!(
+        (lab.state("job"), lab.status("job").attempts),
+        ((Starting, 4, 0), 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -196,13 +306,22 @@ async fn a_job_whose_pods_are_refused_lets_others_have_its_gpus() {
     let lab = Lab::new(&[("a", 8)]);
     let link = lab.cluster.link("controller");
     link.intercept(|request| {
-        (request.resource == "pods" && request.name.starts_with("refused")).then_some(Fault::Status(403))
+        (request.resource == "pods" && request.name.starts_with("refused"))
+            .then_some(Fault::Status(403))
     });
     lab.submit("refused", 1, 8).await;
     lab.submit("young", 1, 8).await;
     wait(340).await;
-    assert_eq!([lab.state("refused"), lab.state("young")], [(Pending, 0, 0), (Running, 8, 0)]);
-    assert!(lab.cluster.list::<Event>().iter().any(|event| event.reason.as_deref() == Some("FailedCreate")));
+    assert_eq!(
+        [lab.state("refused"), lab.state("young")],
+        [(Pending, 0, 0), (Running, 8, 0)]
+    );
+    assert!(
+        lab.cluster
+            .list::<Event>()
+            .iter()
+            .any(|event| event.reason.as_deref() == Some("FailedCreate"))
+    );
     link.clear_faults();
     lab.finish("young", true).await;
     wait(300).await;
@@ -214,11 +333,21 @@ async fn the_service_that_an_earlier_job_left_is_taken_over() {
     let lab = Lab::new(&[("a", 8)]);
     lab.submit("job", 1, 1).await;
     let jobs = kube::Api::<TrainingJob>::default_namespaced(lab.cluster.client());
-    jobs.delete("job", &kube::api::DeleteParams::orphan()).await.unwrap();
+    jobs.delete("job", &kube::api::DeleteParams::orphan())
+        .await
+        .unwrap();
     wait(5).await;
     lab.submit("job", 1, 1).await;
-    let selector = lab.cluster.list::<Service>()[0].spec.clone().unwrap().selector.unwrap();
-    assert_eq!(selector["training.example.com/job-uid"], common::job_uid(&lab.pods("job")[0]));
+    let selector = lab.cluster.list::<Service>()[0]
+        .spec
+        .clone()
+        .unwrap()
+        .selector
+        .unwrap();
+    assert_eq!(
+        selector["training.example.com/job-uid"],
+        common::job_uid(&lab.pods("job")[0])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -228,15 +357,29 @@ async fn suspending_and_deleting_free_the_gpus_once_the_pods_are_gone() {
     lab.submit("second", 1, 8).await;
     lab.edit("first", json!({"suspend": true})).await;
     lab.edit("first", json!({"suspend": false})).await;
-    assert_eq!([lab.state("first"), lab.state("second")], [(Pending, 0, 0), (Running, 8, 0)]);
+    assert_eq!(
+        [lab.state("first"), lab.state("second")],
+        [(Pending, 0, 0), (Running, 8, 0)]
+    );
 
     lab.nodes = None;
-    lab.cluster.delete::<TrainingJob>("default", "second").unwrap();
+    lab.cluster
+        .delete::<TrainingJob>("default", "second")
+        .unwrap();
     wait(60).await;
-    assert_eq!([lab.state("first").0, lab.state("second").0], [Pending, Running]);
+    assert_eq!(
+        [lab.state("first").0, lab.state("second").0],
+        [Pending, Running]
+    );
     lab.nodes = Some(lab.cluster.run_nodes());
     wait(5).await;
-    assert_eq!((lab.state("first").0, lab.cluster.list::<TrainingJob>().len()), (Running, 1));
+    assert_eq!(
+        (
+            lab.state("first").0,
+            lab.cluster.list::<TrainingJob>().len()
+        ),
+        (Running, 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -261,7 +404,9 @@ async fn neither_stuck_pods_nor_an_undecodable_job_hold_up_the_queue() {
 async fn a_running_job_that_stops_decoding_holds_its_gpus_only_while_its_pods_do() {
     let lab = Lab::new(&[("a", 8)]);
     lab.submit("bad", 1, 8).await;
-    lab.cluster.insert_raw::<TrainingJob>(json!({"metadata": {"name": "bad"}, "spec": {"gpus": "many"}})).unwrap();
+    lab.cluster
+        .insert_raw::<TrainingJob>(json!({"metadata": {"name": "bad"}, "spec": {"gpus": "many"}}))
+        .unwrap();
     lab.submit("young", 1, 8).await;
     assert_eq!(lab.state("young").0, Pending);
     lab.finish("bad", true).await;
@@ -286,8 +431,12 @@ async fn a_copy_of_a_worker_holds_its_own_gpus_and_is_no_worker() {
 async fn a_job_of_more_than_half_the_size_limit_runs() {
     let lab = Lab::new(&[("a", 8)]);
     lab.submit("job", 1, 4).await;
-    lab.edit("job", json!({"command": ["x".repeat(800_000)]})).await;
-    assert_eq!((lab.state("job"), lab.status("job").attempts), ((Running, 4, 0), 2));
+    lab.edit("job", json!({"command": ["x".repeat(800_000)]}))
+        .await;
+    assert_eq!(
+        (lab.state("job"), lab.status("job").attempts),
+        ((Running, 4, 0), 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -307,31 +456,62 @@ async fn at_rest_nothing_is_written_or_listed_and_one_pod_wakes_one_job() {
     for n in 0..10 {
         lab.submit(&format!("job-{n}"), 1, 1).await;
     }
-    assert!(lab.cluster.requests().iter().all(|request| request.verb != "list"));
+    assert!(
+        lab.cluster
+            .requests()
+            .iter()
+            .all(|request| request.verb != "list")
+    );
     lab.cluster.clear_requests();
-    let (before, note) = (lab.reconciles(), json!({"metadata": {"annotations": {"note": "x"}}}));
-    lab.cluster.patch::<Pod>("default", &lab.pods("job-3")[0].name_any(), note.clone()).unwrap();
+    let (before, note) = (
+        lab.reconciles(),
+        json!({"metadata": {"annotations": {"note": "x"}}}),
+    );
+    lab.cluster
+        .patch::<Pod>("default", &lab.pods("job-3")[0].name_any(), note.clone())
+        .unwrap();
     lab.cluster.patch::<Node>("", "a", note).unwrap();
     wait(600).await;
-    assert_eq!((lab.reconciles() - before, lab.cluster.requests().len()), (1.0, 0));
+    assert_eq!(
+        (lab.reconciles() - before, lab.cluster.requests().len()),
+        (1.0, 0)
+    );
 }
 
 /// What a cluster holds from the first release. Later ones must carry on from exactly this.
 #[tokio::test(start_paused = true)]
 async fn a_stored_job_is_carried_on() {
     let lab = Lab::new(&[("a", 8)]);
-    lab.cluster.load_yaml(include_str!("stored-job.yaml")).unwrap();
+    lab.cluster
+        .load_yaml(include_str!("stored-job.yaml"))
+        .unwrap();
     wait(5).await;
     let pod = lab.pods("llama").remove(0);
-    assert_eq!((lab.state("llama"), lab.status("llama").attempts), ((Running, 2, 1), 2));
+    assert_eq!(
+        (lab.state("llama"), lab.status("llama").attempts),
+        ((Running, 2, 1), 2)
+    );
     assert_eq!(
         (pod.name_any(), lab.cluster.list::<Service>()[0].name_any()),
-        ("llama-h7orqh2pel-1".into(), "llama-h7orqh2pel-workers".into())
+        (
+            "llama-h7orqh2pel-1".into(),
+            "llama-h7orqh2pel-workers".into()
+        )
     );
     let labels = ["attempt", "job-uid", "rank"].map(|name| format!("training.example.com/{name}"));
     assert!(
         pod.labels().keys().eq(&labels)
-            && pod.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some("gpu-jobs"))
+            && pod
+                .managed_fields()
+                .iter()
+                .any(|entry| entry.manager.as_deref() == Some("gpu-jobs"))
     );
-    assert_eq!(lab.cluster.get::<TrainingJob>("default", "llama").unwrap().finalizers().len(), 1);
+    assert_eq!(
+        lab.cluster
+            .get::<TrainingJob>("default", "llama")
+            .unwrap()
+            .finalizers()
+            .len(),
+        1
+    );
 }

@@ -12,7 +12,11 @@ use std::{
 
 pub(crate) fn command(program: impl AsRef<OsStr>, kubeconfig: &Path, arguments: &str) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("KUBECONFIG", kubeconfig).args(arguments.split_whitespace()).stdin(Stdio::null());
+    command
+        .env_clear()
+        .env("KUBECONFIG", kubeconfig)
+        .args(arguments.split_whitespace())
+        .stdin(Stdio::null());
     // kubectl keeps its cache there.
     command.env("HOME", kubeconfig.parent().unwrap());
     command
@@ -27,7 +31,11 @@ pub(crate) fn gpu_jobs(kubeconfig: &Path, arguments: &str) -> Command {
 pub(crate) fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(output.status.success(), "{command:?}: {text}{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {text}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     text
 }
 
@@ -40,7 +48,11 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(mut command: Command) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
-        let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        let child = command
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .spawn()
+            .unwrap();
         let log = Arc::new(Mutex::new(String::new()));
         let sink = log.clone();
         std::thread::spawn(move || {
@@ -59,7 +71,14 @@ impl Process {
     /// Waits for `marker` in the output, and returns the rest of its line.
     pub(crate) async fn prints(&self, marker: &str) -> String {
         until(marker, async || self.log().contains(marker)).await;
-        self.log().split_once(marker).unwrap().1.lines().next().unwrap_or_default().to_owned()
+        self.log()
+            .split_once(marker)
+            .unwrap()
+            .1
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     pub(crate) fn terminate(&self) {
@@ -67,7 +86,10 @@ impl Process {
     }
 
     pub(crate) async fn succeeds(&mut self) -> bool {
-        until("the process exits", async || self.child.try_wait().unwrap().is_some()).await;
+        until("the process exits", async || {
+            self.child.try_wait().unwrap().is_some()
+        })
+        .await;
         self.child.wait().unwrap().success()
     }
 }
@@ -88,7 +110,10 @@ pub(crate) fn get(address: &str, path: &str) -> String {
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
         stream.read_to_string(&mut reply)
     });
-    reply.split_once("\r\n\r\n").map_or("", |(_, body)| body).to_owned()
+    reply
+        .split_once("\r\n\r\n")
+        .map_or("", |(_, body)| body)
+        .to_owned()
 }
 
 pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {

@@ -35,20 +35,42 @@ struct Lab {
 
 async fn set_phase(pods: &Api<Pod>, pod: &Pod, phase: &str) -> bool {
     let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": {"phase": phase}});
-    pods.patch_status(&pod.name_any(), &Default::default(), &Patch::Merge(patch)).await.is_ok()
+    pods.patch_status(&pod.name_any(), &Default::default(), &Patch::Merge(patch))
+        .await
+        .is_ok()
 }
 
 impl Lab {
     async fn start() -> Self {
-        let plane = ControlPlane::builder().scheduler(true).start().await.unwrap();
+        let plane = ControlPlane::builder()
+            .scheduler(true)
+            .start()
+            .await
+            .unwrap();
         plane.install::<TrainingJob>().await.unwrap();
         let nodes = Api::<Node>::all(plane.client());
         for name in ["a", "b"] {
-            nodes.create(&Default::default(), &gpu_node(name, GPUS).unwrap()).await.unwrap();
-            nodes.patch(name, &Default::default(), &Patch::Merge(json!({"spec": {"taints": null}}))).await.unwrap();
+            nodes
+                .create(&Default::default(), &gpu_node(name, GPUS).unwrap())
+                .await
+                .unwrap();
+            nodes
+                .patch(
+                    name,
+                    &Default::default(),
+                    &Patch::Merge(json!({"spec": {"taints": null}})),
+                )
+                .await
+                .unwrap();
         }
-        let (factory, pods) = (InformerFactory::new(plane.client()), Api::<Pod>::default_namespaced(plane.client()));
-        let (mut events, mut tasks) = (factory.informer(Watch::<Pod>::new()).unwrap().subscribe(), JoinSet::new());
+        let (factory, pods) = (
+            InformerFactory::new(plane.client()),
+            Api::<Pod>::default_namespaced(plane.client()),
+        );
+        let (mut events, mut tasks) = (
+            factory.informer(Watch::<Pod>::new()).unwrap().subscribe(),
+            JoinSet::new(),
+        );
         let (breaches, kubelet) = (Arc::<Mutex<Vec<String>>>::default(), pods.clone());
         let found = breaches.clone();
         tasks.spawn(async move { drop(factory.run().await) });
@@ -63,35 +85,64 @@ impl Lab {
                 }
                 known.insert(pod.key(), pod.clone());
                 let all: Vec<_> = known.values().cloned().collect();
-                let verdict = common::no_gpu_promised_twice(&all, GPUS).and(common::no_overlapping_attempts(&all));
-                found.lock().unwrap().extend(verdict.err().map(|breach| breach.to_string()));
+                let verdict = common::no_gpu_promised_twice(&all, GPUS)
+                    .and(common::no_overlapping_attempts(&all));
+                found
+                    .lock()
+                    .unwrap()
+                    .extend(verdict.err().map(|breach| breach.to_string()));
                 if pod.is_terminating() {
-                    let this_one = Preconditions { uid: pod.uid(), resource_version: None };
+                    let this_one = Preconditions {
+                        uid: pod.uid(),
+                        resource_version: None,
+                    };
                     let _ = kubelet
-                        .delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(this_one))
+                        .delete(
+                            &pod.name_any(),
+                            &DeleteParams::default()
+                                .grace_period(0)
+                                .preconditions(this_one),
+                        )
                         .await;
-                } else if common::phase(&pod) == "Pending" && pod.spec.as_ref().unwrap().node_name.is_some() {
+                } else if common::phase(&pod) == "Pending"
+                    && pod.spec.as_ref().unwrap().node_name.is_some()
+                {
                     set_phase(&kubelet, &pod, "Running").await;
                 }
             }
         });
-        Self { jobs: Api::default_namespaced(plane.client()), pods, breaches, _tasks: tasks, plane }
+        Self {
+            jobs: Api::default_namespaced(plane.client()),
+            pods,
+            breaches,
+            _tasks: tasks,
+            plane,
+        }
     }
 
     async fn submit(&self, name: &str, workers: i32, gpus: i32) {
         self.jobs
-            .create(&Default::default(), &TrainingJob::new(name, TrainingJobSpec::new("train", workers, gpus)))
+            .create(
+                &Default::default(),
+                &TrainingJob::new(name, TrainingJobSpec::new("train", workers, gpus)),
+            )
             .await
             .unwrap();
     }
 
     async fn runs(&self, name: &str) {
-        until(name, async || self.jobs.get(name).await.unwrap().phase() == Phase::Running).await;
+        until(name, async || {
+            self.jobs.get(name).await.unwrap().phase() == Phase::Running
+        })
+        .await;
     }
 }
 
 fn controller(proxy: &Proxy, flags: &str) -> Process {
-    Process::start(gpu_jobs(proxy.kubeconfig(), &format!("run --metrics-addr 127.0.0.1:0 --concurrency 8 {flags}")))
+    Process::start(gpu_jobs(
+        proxy.kubeconfig(),
+        &format!("run --metrics-addr 127.0.0.1:0 --concurrency 8 {flags}"),
+    ))
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -106,13 +157,32 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
     let failures = |job: &TrainingJob| job.name_any()[4..].parse::<i32>().unwrap() % 3;
     let play = async || {
         let jobs = lab.jobs.list(&Default::default()).await.unwrap().items;
-        for pod in
-            lab.pods.list(&Default::default()).await.unwrap().iter().filter(|pod| common::phase(pod) == "Running")
+        for pod in lab
+            .pods
+            .list(&Default::default())
+            .await
+            .unwrap()
+            .iter()
+            .filter(|pod| common::phase(pod) == "Running")
         {
-            let job = jobs.iter().find(|job| job.uid().unwrap() == common::job_uid(pod)).unwrap();
-            let attempt: i32 = pod.labels()["training.example.com/attempt"].parse().unwrap();
+            let job = jobs
+                .iter()
+                .find(|job| job.uid().unwrap() == common::job_uid(pod))
+                .unwrap();
+            let attempt: i32 = pod.labels()["training.example.com/attempt"]
+                .parse()
+                .unwrap();
             if job.phase() == Phase::Running {
-                set_phase(&lab.pods, pod, if attempt <= failures(job) { "Failed" } else { "Succeeded" }).await;
+                set_phase(
+                    &lab.pods,
+                    pod,
+                    if attempt <= failures(job) {
+                        "Failed"
+                    } else {
+                        "Succeeded"
+                    },
+                )
+                .await;
             }
         }
         jobs.iter().filter(|job| job.phase().is_final()).count()
@@ -127,7 +197,10 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
     let killing = async {
         let mut random = fastrand::Rng::with_seed(1);
         loop {
-            let (_process, more) = (controller(&proxy, ""), proxy.writes().len() + random.usize(1..12));
+            let (_process, more) = (
+                controller(&proxy, ""),
+                proxy.writes().len() + random.usize(1..12),
+            );
             while proxy.writes().len() < more {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
@@ -146,7 +219,11 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
         let status = job.status.as_ref().unwrap();
         assert_eq!(
             (status.phase, status.restarts, status.attempts),
-            (Phase::Succeeded, failures(&job), i64::from(failures(&job)) + 1)
+            (
+                Phase::Succeeded,
+                failures(&job),
+                i64::from(failures(&job)) + 1
+            )
         );
     }
 }
@@ -155,8 +232,10 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
 #[ignore = "needs a real control plane"]
 async fn after_a_kill_the_standby_takes_over_when_the_lease_expires() {
     let lab = Lab::start().await;
-    let (first, second) =
-        (lab.plane.proxy(Duration::ZERO).await.unwrap(), lab.plane.proxy(Duration::ZERO).await.unwrap());
+    let (first, second) = (
+        lab.plane.proxy(Duration::ZERO).await.unwrap(),
+        lab.plane.proxy(Duration::ZERO).await.unwrap(),
+    );
     let leader = controller(&first, "--leader-elect");
     leader.prints("this replica is the leader").await;
     let standby = controller(&second, "--leader-elect");
@@ -166,12 +245,34 @@ async fn after_a_kill_the_standby_takes_over_when_the_lease_expires() {
 
     drop(leader);
     let leases = Api::<Lease>::default_namespaced(lab.plane.client());
-    let renewed = leases.get("gpu-jobs").await.unwrap().spec.unwrap().renew_time.unwrap().0;
+    let renewed = leases
+        .get("gpu-jobs")
+        .await
+        .unwrap()
+        .spec
+        .unwrap()
+        .renew_time
+        .unwrap()
+        .0;
     lab.submit("after", 1, 4).await;
     lab.runs("after").await;
-    let acquired = leases.get("gpu-jobs").await.unwrap().spec.unwrap().acquire_time.unwrap().0;
-    println!("the standby took over {:?} after the last renewal", acquired.duration_since(renewed));
+    let acquired = leases
+        .get("gpu-jobs")
+        .await
+        .unwrap()
+        .spec
+        .unwrap()
+        .acquire_time
+        .unwrap()
+        .0;
+    println!(
+        "the standby took over {:?} after the last renewal",
+        acquired.duration_since(renewed)
+    );
     assert!(acquired.duration_since(renewed).as_secs() >= 15);
-    assert!(first.writes().last().unwrap().at < second.writes()[0].at, "their writes interleave");
+    assert!(
+        first.writes().last().unwrap().at < second.writes()[0].at,
+        "their writes interleave"
+    );
     assert_eq!(*lab.breaches.lock().unwrap(), [""; 0]);
 }

@@ -29,28 +29,55 @@ enum Shape {
 }
 
 fn stream(shape: Shape, texts: &[String]) -> Vec<u8> {
-    let items: Vec<_> = texts.iter().enumerate().map(|(number, text)| on_the_wire(object(number, text))).collect();
+    let items: Vec<_> = texts
+        .iter()
+        .enumerate()
+        .map(|(number, text)| on_the_wire(object(number, text)))
+        .collect();
     let meta = json!({"resourceVersion": "9"});
     match shape {
-        Shape::Watch => items.iter().map(|item| format!("{}\n", json!({"type": "ADDED", "object": item}))).collect(),
-        Shape::UsualWatch => items.iter().map(|item| format!("{{\"type\":\"ADDED\",\"object\":{item}}}\n")).collect(),
-        Shape::VersionFirst => format!(r#"{{"other":[1],"metadata":{meta},"items":{}}}"#, json!(items)),
+        Shape::Watch => items
+            .iter()
+            .map(|item| format!("{}\n", json!({"type": "ADDED", "object": item})))
+            .collect(),
+        Shape::UsualWatch => items
+            .iter()
+            .map(|item| format!("{{\"type\":\"ADDED\",\"object\":{item}}}\n"))
+            .collect(),
+        Shape::VersionFirst => format!(
+            r#"{{"other":[1],"metadata":{meta},"items":{}}}"#,
+            json!(items)
+        ),
         Shape::VersionLastAndPretty => format!("{:#}", json!({"items": items, "metadata": meta})),
     }
     .into_bytes()
 }
 
 fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigMap, String>>> {
-    let mut ends: Vec<_> = cuts.iter().map(|cut| cut.index(bytes.len() + 1)).chain([0, bytes.len()]).collect();
+    let mut ends: Vec<_> = cuts
+        .iter()
+        .map(|cut| cut.index(bytes.len() + 1))
+        .chain([0, bytes.len()])
+        .collect();
     ends.sort_unstable();
     let (mut lines, mut items, mut objects) = (Lines::new(LIMIT), Items::new(LIMIT), Vec::new());
     let mut decoder = Decoder::new(&ApiResource::erase::<ConfigMap>(&()), false);
     let watch = matches!(shape, Shape::Watch | Shape::UsualWatch);
     for piece in ends.windows(2) {
         let mut chunk = Bytes::copy_from_slice(&bytes[piece[0]..piece[1]]);
-        while let Some(frame) = if watch { lines.next(&mut chunk) } else { items.next(&mut chunk) }.ok()? {
+        while let Some(frame) = if watch {
+            lines.next(&mut chunk)
+        } else {
+            items.next(&mut chunk)
+        }
+        .ok()?
+        {
             assert!(frame.len() <= LIMIT);
-            let event = if watch { decoder.line(&frame) } else { decoder.item(&frame).map(WatchLine::Event) };
+            let event = if watch {
+                decoder.line(&frame)
+            } else {
+                decoder.item(&frame).map(WatchLine::Event)
+            };
             objects.push(match event.ok()? {
                 WatchLine::Event(SourceEvent::Changed { object, .. }) => Ok(object),
                 WatchLine::Event(SourceEvent::Undecodable { reason, .. }) => Err(reason),
@@ -58,12 +85,21 @@ fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigM
             });
         }
     }
-    let complete = if watch { lines.is_between_frames() } else { list_end(items.envelope()).is_ok() };
+    let complete = if watch {
+        lines.is_between_frames()
+    } else {
+        list_end(items.envelope()).is_ok()
+    };
     complete.then_some(objects)
 }
 
 fn shapes() -> impl Strategy<Value = Shape> {
-    prop::sample::select(vec![Shape::Watch, Shape::UsualWatch, Shape::VersionFirst, Shape::VersionLastAndPretty])
+    prop::sample::select(vec![
+        Shape::Watch,
+        Shape::UsualWatch,
+        Shape::VersionFirst,
+        Shape::VersionLastAndPretty,
+    ])
 }
 
 fn texts() -> impl Strategy<Value = Vec<String>> {
@@ -109,7 +145,9 @@ proptest! {
 fn an_endless_frame_is_refused_as_soon_as_it_passes_the_limit() {
     fn chunks_taken(mut framer: impl Framer, start: &'static str, filler: u8) -> usize {
         assert_eq!(framer.next(&mut start.into()), Ok(None));
-        (1..100).find(|_| framer.next(&mut vec![filler; 1000].into()) == Err(FrameError::TooLarge)).unwrap()
+        (1..100)
+            .find(|_| framer.next(&mut vec![filler; 1000].into()) == Err(FrameError::TooLarge))
+            .unwrap()
     }
     assert_eq!(chunks_taken(Lines::new(LIMIT), "{", b'x'), 5);
     assert_eq!(chunks_taken(Items::new(LIMIT), r#"{"items":[{""#, b'x'), 5);
@@ -122,12 +160,22 @@ fn a_bad_field_is_named_and_its_value_is_not() {
     bad["immutable"] = json!("hunter2");
     let line = format!("{}\n", json!({"type": "ADDED", "object": bad}));
     let reason = "it does not decode at immutable: invalid type, expected a boolean";
-    assert_eq!(read(Shape::Watch, line.as_bytes(), &[]), Some(vec![Err(reason.to_owned())]));
+    assert_eq!(
+        read(Shape::Watch, line.as_bytes(), &[]),
+        Some(vec![Err(reason.to_owned())])
+    );
 }
 
 #[test]
 fn an_empty_metadata_list_has_null_for_its_items() {
-    assert_eq!(read(Shape::VersionFirst, br#"{"metadata":{"resourceVersion":"1"},"items":null}"#, &[]), Some(vec![]));
+    assert_eq!(
+        read(
+            Shape::VersionFirst,
+            br#"{"metadata":{"resourceVersion":"1"},"items":null}"#,
+            &[]
+        ),
+        Some(vec![])
+    );
 }
 
 #[test]
@@ -138,8 +186,13 @@ fn only_the_managed_fields_of_the_objects_own_metadata_are_found() {
         Some(r#"[2,"]"]"#)
     );
     assert_eq!(
-        found(r#"{"a":1,"metadata":{"c":{"d":1,"managedFields":[1]}},"spec":{"e":1,"managedFields":[2]}}"#),
+        found(
+            r#"{"a":1,"metadata":{"c":{"d":1,"managedFields":[1]}},"spec":{"e":1,"managedFields":[2]}}"#
+        ),
         None
     );
-    assert_eq!(found(r#"{"spec":{"a":1,"metadata":{"b":1,"managedFields":[1]}}}"#), None);
+    assert_eq!(
+        found(r#"{"spec":{"a":1,"metadata":{"b":1,"managedFields":[1]}}}"#),
+        None
+    );
 }

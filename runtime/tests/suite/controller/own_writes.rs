@@ -49,7 +49,10 @@ const CASES: [Case; 5] = [
 
 fn cached(name: &str, extra: Value) -> ConfigMap {
     let mut metadata = json!({"name": name, "labels": {"cached": "yes"}});
-    metadata.as_object_mut().unwrap().extend(extra.as_object().cloned().unwrap_or_default());
+    metadata
+        .as_object_mut()
+        .unwrap()
+        .extend(extra.as_object().cloned().unwrap_or_default());
     from_value(json!({"metadata": metadata})).unwrap()
 }
 
@@ -58,20 +61,40 @@ async fn create(cx: &Cx, map: ConfigMap) {
 }
 
 async fn patch(cx: &Cx, name: &str, patch: Value) {
-    cx.api::<ConfigMap>().patch(name, &Default::default(), &Patch::Merge(patch)).await.unwrap();
+    cx.api::<ConfigMap>()
+        .patch(name, &Default::default(), &Patch::Merge(patch))
+        .await
+        .unwrap();
 }
 
 async fn names(cx: &Cx) -> Vec<String> {
-    cx.list(Query::<ConfigMap>::all()).await.unwrap().iter().map(|map| map.name_any()).collect()
+    cx.list(Query::<ConfigMap>::all())
+        .await
+        .unwrap()
+        .iter()
+        .map(|map| map.name_any())
+        .collect()
 }
 
 async fn generated_names_are_created_exactly_three_times(cx: &Cx) {
     for _ in 0..6 {
         if names(cx).await.len() < 3 {
-            create(cx, cached("", json!({"name": null, "generateName": "child-"}))).await;
+            create(
+                cx,
+                cached("", json!({"name": null, "generateName": "child-"})),
+            )
+            .await;
         }
     }
-    assert_eq!(cx.api::<ConfigMap>().list(&Default::default()).await.unwrap().items.len(), 3);
+    assert_eq!(
+        cx.api::<ConfigMap>()
+            .list(&Default::default())
+            .await
+            .unwrap()
+            .items
+            .len(),
+        3
+    );
 }
 
 async fn a_write_that_leaves_the_cache_as_it_is_delays_no_read(cx: &Cx, lag: &Lag) {
@@ -81,11 +104,29 @@ async fn a_write_that_leaves_the_cache_as_it_is_delays_no_read(cx: &Cx, lag: &La
 
     create(cx, map("outside")).await;
     patch(cx, "outside", json!({"data": {"x": "1"}})).await;
-    cx.api::<ConfigMap>().delete("outside", &Default::default()).await.unwrap();
+    cx.api::<ConfigMap>()
+        .delete("outside", &Default::default())
+        .await
+        .unwrap();
     let elsewhere = cached("", json!({"name": null, "generateName": "elsewhere-"}));
-    Api::namespaced(cx.client(), "kube-public").create(&Default::default(), &elsewhere).await.unwrap();
-    cx.api().create(&PostParams { dry_run: true, ..Default::default() }, &cached("dry", json!({}))).await.unwrap();
-    cx.api::<ConfigMap>().delete("kept", &DeleteParams::default().dry_run()).await.unwrap();
+    Api::namespaced(cx.client(), "kube-public")
+        .create(&Default::default(), &elsewhere)
+        .await
+        .unwrap();
+    cx.api()
+        .create(
+            &PostParams {
+                dry_run: true,
+                ..Default::default()
+            },
+            &cached("dry", json!({})),
+        )
+        .await
+        .unwrap();
+    cx.api::<ConfigMap>()
+        .delete("kept", &DeleteParams::default().dry_run())
+        .await
+        .unwrap();
     patch(cx, "kept", json!({})).await;
     assert_eq!(names(cx).await, ["kept"]);
 }
@@ -96,19 +137,36 @@ async fn what_was_deleted_released_or_moved_out_is_not_seen(cx: &Cx) {
     for seen_first in [true, false] {
         for how in ["deleted", "released", "moved", "swept"] {
             let name = format!("{how}-{seen_first}");
-            create(cx, cached(&name, json!({"finalizers": (how == "released").then_some(["example.com/hold"])}))).await;
+            create(
+                cx,
+                cached(
+                    &name,
+                    json!({"finalizers": (how == "released").then_some(["example.com/hold"])}),
+                ),
+            )
+            .await;
             if seen_first {
                 assert_eq!(names(cx).await, [&*name]);
             }
             match how {
                 "moved" => patch(cx, &name, json!({"metadata": {"labels": null}})).await,
-                "swept" => drop(api.delete_collection(&Default::default(), &Default::default()).await.unwrap()),
+                "swept" => drop(
+                    api.delete_collection(&Default::default(), &Default::default())
+                        .await
+                        .unwrap(),
+                ),
                 _ => drop(api.delete(&name, &Default::default()).await.unwrap()),
             }
             if how == "released" {
                 patch(cx, &name, json!({"metadata": {"finalizers": null}})).await;
             }
-            assert!(cx.get::<ConfigMap>(cx.key().sibling(&name)).await.unwrap().is_none(), "{name}");
+            assert!(
+                cx.get::<ConfigMap>(cx.key().sibling(&name))
+                    .await
+                    .unwrap()
+                    .is_none(),
+                "{name}"
+            );
             assert_eq!(names(cx).await, NONE);
         }
     }
@@ -119,12 +177,15 @@ async fn field_selectors_bindings_and_evictions_are_settled_by_the_server(cx: &C
     let unbound = async || cx.list(Query::<Pod>::all()).await.unwrap().len();
     for name in ["bound", "evicted"] {
         let pod = json!({"metadata": {"name": name}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
-        api.create(&options, &from_value(pod).unwrap()).await.unwrap();
+        api.create(&options, &from_value(pod).unwrap())
+            .await
+            .unwrap();
     }
     assert_eq!(unbound().await, 2);
-    let binding =
-        json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "bound"}, "target": {"name": "n"}});
-    api.create_subresource::<_, Value>("binding", "bound", &options, &binding).await.unwrap();
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "bound"}, "target": {"name": "n"}});
+    api.create_subresource::<_, Value>("binding", "bound", &options, &binding)
+        .await
+        .unwrap();
     assert_eq!(unbound().await, 1);
     api.evict("evicted", &Default::default()).await.unwrap();
     assert_eq!(unbound().await, 0);
@@ -133,21 +194,54 @@ async fn field_selectors_bindings_and_evictions_are_settled_by_the_server(cx: &C
 async fn an_owned_child_is_created_updated_and_never_stolen(cx: &Cx) {
     for value in ["1", "2"] {
         let data = Some([("x".to_owned(), value.to_owned())].into());
-        cx.apply_owned(ConfigMap { data: data.clone(), ..cached("ours", json!({})) }).await.unwrap();
-        assert_eq!(cx.get::<ConfigMap>(cx.key().sibling("ours")).await.unwrap().unwrap().data, data);
+        cx.apply_owned(ConfigMap {
+            data: data.clone(),
+            ..cached("ours", json!({}))
+        })
+        .await
+        .unwrap();
+        assert_eq!(
+            cx.get::<ConfigMap>(cx.key().sibling("ours"))
+                .await
+                .unwrap()
+                .unwrap()
+                .data,
+            data
+        );
     }
-    let owners = json!([{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "u", "controller": true}]);
+    let owners =
+        json!([{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "u", "controller": true}]);
     // The fake collects a child at once if its owner does not exist, unless a finalizer holds it.
     create(
         cx,
-        cached("theirs", json!({"labels": null, "ownerReferences": owners, "finalizers": ["example.com/hold"]})),
+        cached(
+            "theirs",
+            json!({"labels": null, "ownerReferences": owners, "finalizers": ["example.com/hold"]}),
+        ),
     )
     .await;
-    assert_eq!(cx.apply_owned(map("theirs")).await.unwrap_err().kind(), ErrorKind::NotOwner);
-    let refused = cx.set_status(json!({"misspelt": "hunter2"})).await.unwrap_err().to_string();
-    assert!(refused.contains("unknown field") && !refused.contains("hunter2"), "{refused}");
+    assert_eq!(
+        cx.apply_owned(map("theirs")).await.unwrap_err().kind(),
+        ErrorKind::NotOwner
+    );
+    let refused = cx
+        .set_status(json!({"misspelt": "hunter2"}))
+        .await
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refused.contains("unknown field") && !refused.contains("hunter2"),
+        "{refused}"
+    );
     cx.set_status(noted("done")).await.unwrap();
-    assert!(cx.get::<Widget>(cx.key().clone()).await.unwrap().unwrap().status.is_some());
+    assert!(
+        cx.get::<Widget>(cx.key().clone())
+            .await
+            .unwrap()
+            .unwrap()
+            .status
+            .is_some()
+    );
 }
 
 #[derive(Reconciler)]
@@ -161,7 +255,13 @@ struct Once {
 impl Reconcile<Widget> for Once {
     async fn reconcile(&self, _: Arc<Widget>, cx: &Cx) -> Outcome {
         self.lag.store(150, SeqCst);
-        self.ended.send(AssertUnwindSafe((self.case)(cx, &self.lag)).catch_unwind().await).unwrap();
+        self.ended
+            .send(
+                AssertUnwindSafe((self.case)(cx, &self.lag))
+                    .catch_unwind()
+                    .await,
+            )
+            .unwrap();
         std::future::pending().await
     }
 }
@@ -169,13 +269,24 @@ impl Reconcile<Widget> for Once {
 fn lagging(client: Client, lag: Lag) -> Client {
     let send = move |request: http::Request<_>| {
         let (client, lag) = (client.clone(), lag.clone());
-        let watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+        let watch = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.contains("watch=true"));
         let held = move |frame| {
-            tokio::time::sleep(Duration::from_millis(if watch { lag.load(SeqCst) } else { 0 })).map(|()| frame)
+            tokio::time::sleep(Duration::from_millis(if watch {
+                lag.load(SeqCst)
+            } else {
+                0
+            }))
+            .map(|()| frame)
         };
         async move {
             Ok::<_, kube::Error>(
-                client.send(request).await?.map(|body| StreamBody::new(BodyStream::new(body).then(held))),
+                client
+                    .send(request)
+                    .await?
+                    .map(|body| StreamBody::new(BodyStream::new(body).then(held))),
             )
         }
     };
@@ -185,7 +296,10 @@ fn lagging(client: Client, lag: Lag) -> Client {
 async fn play(client: Client, packed: bool, namespace: &str, case: Case) {
     let options = PostParams::default();
     Api::<Namespace>::all(client.clone())
-        .create(&options, &from_value(json!({"metadata": {"name": namespace}})).unwrap())
+        .create(
+            &options,
+            &from_value(json!({"metadata": {"name": namespace}})).unwrap(),
+        )
         .await
         .unwrap();
     Api::namespaced(client.clone(), namespace)
@@ -193,18 +307,35 @@ async fn play(client: Client, packed: bool, namespace: &str, case: Case) {
         .await
         .unwrap();
     let (lag, (ended, mut endings)) = (Lag::default(), mpsc::unbounded_channel());
-    let controller = Controller::new(Once { case, lag: lag.clone(), ended })
-        .namespaces([namespace])
-        .cache::<ConfigMap>(|watch| in_mode(packed, watch))
-        .cache::<Pod>(|watch| in_mode(packed, watch));
+    let controller = Controller::new(Once {
+        case,
+        lag: lag.clone(),
+        ended,
+    })
+    .namespaces([namespace])
+    .cache::<ConfigMap>(|watch| in_mode(packed, watch))
+    .cache::<Pod>(|watch| in_mode(packed, watch));
     let manager = TestManager::start(Manager::new(lagging(client, lag)).controller(controller));
-    endings.recv().await.unwrap().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    assert_eq!(manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]), 0.0);
+    endings
+        .recv()
+        .await
+        .unwrap()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    assert_eq!(
+        manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]),
+        0.0
+    );
 }
 
 async fn every_case_holds_on_the_fake(world: World) {
     for (number, case) in CASES.into_iter().enumerate() {
-        play(world.link.client(), world.packed, &format!("case-{number}"), case).await;
+        play(
+            world.link.client(),
+            world.packed,
+            &format!("case-{number}"),
+            case,
+        )
+        .await;
     }
 }
 
@@ -223,7 +354,8 @@ async fn a_write_whose_reply_is_lost_is_settled_by_asking(world: World) {
         let api = cx.api::<ConfigMap>();
         let generated: ConfigMap = from_value(json!({"metadata": {"generateName": "child-"}}))?;
         for child in [map("named"), generated] {
-            let created = tokio::time::timeout(seconds(1), api.create(&Default::default(), &child)).await;
+            let created =
+                tokio::time::timeout(seconds(1), api.create(&Default::default(), &child)).await;
             assert!(!matches!(created, Ok(Ok(_))));
             runs.note(cx.scan(Query::<ConfigMap>::all()).await?.len());
         }
@@ -241,7 +373,15 @@ async fn a_write_whose_reply_is_lost_is_settled_by_asking(world: World) {
         world.fail(2, fault, |request| request.is_write());
         let (_manager, runs) = world.start(reconcile, |c| c).await;
         wait(20).await;
-        assert_eq!(runs.take(), if stored { ["a", "1", "2"] } else { ["a", "0", "0"] }, "{fault:?}");
+        assert_eq!(
+            runs.take(),
+            if stored {
+                ["a", "1", "2"]
+            } else {
+                ["a", "0", "0"]
+            },
+            "{fault:?}"
+        );
     }
 }
 
@@ -258,7 +398,11 @@ async fn a_read_waits_only_for_its_own_key_and_fails_rather_than_be_stale(world:
     assert_eq!(runs.take(), ["a", "false"]);
     wait(2).await;
     assert_eq!(errors(&manager), 1.0);
-    assert_eq!(runs.take()[..3], ["a", "false", "true"], "the list that the timeout asked for shows the write");
+    assert_eq!(
+        runs.take()[..3],
+        ["a", "false", "true"],
+        "the list that the timeout asked for shows the write"
+    );
     assert!(manager.metric("trimtab_controller_write_wait_seconds", &[]) >= 1.0);
 }
 
@@ -275,8 +419,17 @@ async fn a_write_is_seen_across_controllers_and_in_the_object_handed_over(world:
         }
         runs.note(widget.status.is_some() && cx.get::<ConfigMap>(key("written")).await?.is_some())
     });
-    let ((writer, _), (reader, runs)) = (probe(world.packed, writer, IDLE), probe(world.packed, reader, IDLE));
-    let _manager = TestManager::start(world.link.manager().controller(reader.name("reader")).controller(writer));
+    let ((writer, _), (reader, runs)) = (
+        probe(world.packed, writer, IDLE),
+        probe(world.packed, reader, IDLE),
+    );
+    let _manager = TestManager::start(
+        world
+            .link
+            .manager()
+            .controller(reader.name("reader"))
+            .controller(writer),
+    );
     wait(20).await;
     assert_eq!(runs.take()[..3], ["a", "a", "true"]);
 }
@@ -289,11 +442,16 @@ async fn reads_that_time_out_behind_a_slow_list_ask_for_no_other(world: World) {
         return Ok(Action::requeue_after(seconds(5)));
     });
     let (manager, _) = world.start(reconcile, |c| c).await;
-    world.fail(usize::MAX, Fault::Delay(seconds(60)), |request| request.path.contains("sendInitialEvents"));
+    world.fail(usize::MAX, Fault::Delay(seconds(60)), |request| {
+        request.path.contains("sendInitialEvents")
+    });
     world.link.expire_watches();
     wait(300).await;
     assert!(errors(&manager) >= 1.0);
-    assert_eq!(manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]), 0.0);
+    assert_eq!(
+        manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]),
+        0.0
+    );
 }
 
 async fn a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list(world: World) {
@@ -301,9 +459,20 @@ async fn a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list(
     let reconcile: Hook = hook!(|_, cx, runs| {
         // Namespaces are in no namespace, so this gets a 404, and so does a list of that place.
         let kind = kube::core::ApiResource::erase::<Namespace>(&());
-        let misplaced = Api::<kube::core::DynamicObject>::namespaced_with(cx.client(), "default", &kind);
-        misplaced.patch("x", &Default::default(), &Patch::Merge(json!({}))).await.unwrap_err();
+        let misplaced =
+            Api::<kube::core::DynamicObject>::namespaced_with(cx.client(), "default", &kind);
+        misplaced
+            .patch("x", &Default::default(), &Patch::Merge(json!({})))
+            .await
+            .unwrap_err();
         runs.note(cx.list(Query::<Namespace>::all()).await?.len())
     });
-    assert_eq!(world.start(reconcile, |c| c.cache::<Namespace>(|watch| watch)).await.1.take(), ["a", "4"]);
+    assert_eq!(
+        world
+            .start(reconcile, |c| c.cache::<Namespace>(|watch| watch))
+            .await
+            .1
+            .take(),
+        ["a", "4"]
+    );
 }

@@ -40,7 +40,10 @@ async fn a_memory_watch_that_falls_behind_lists_again(world: World) {
 }
 
 async fn polling_turns_differences_into_events_and_survives_failures(world: World) {
-    let cloud = Arc::new(Mutex::new(Ok(vec![Disk { id: 1, size: 1 }, Disk { id: 2, size: 1 }])));
+    let cloud = Arc::new(Mutex::new(Ok(vec![
+        Disk { id: 1, size: 1 },
+        Disk { id: 2, size: 1 },
+    ])));
     let inventory = cloud.clone();
     let poll = Poll::new(seconds(10), move || {
         let answer: Result<Vec<Disk>, &str> = inventory.lock().clone();
@@ -63,7 +66,10 @@ async fn polling_turns_differences_into_events_and_survives_failures(world: Worl
         *cloud.lock() = Err(trouble);
         wait(200).await;
         assert_eq!(lines(&mut events), NONE);
-        assert!(metric(&registry, "trimtab_informer_last_heard_seconds", "") >= 200.0, "{trouble}");
+        assert!(
+            metric(&registry, "trimtab_informer_last_heard_seconds", "") >= 200.0,
+            "{trouble}"
+        );
     }
     assert_mentions(informer.health().unwrap_err(), &["panicked"]);
     *cloud.lock() = Ok(vec![Disk { id: 2, size: 5 }, Disk { id: 3, size: 1 }]);

@@ -23,20 +23,38 @@ in_both_modes![
 ];
 
 async fn readiness_names_each_problem_until_it_is_mended(world: World) {
-    world.fail(usize::MAX, Fault::Status(404), |request| request.resource == "widgets");
+    world.fail(usize::MAX, Fault::Status(404), |request| {
+        request.resource == "widgets"
+    });
     let cluster = world.cluster.clone();
-    let manager = world.link.manager().controller(probe(world.packed, IDLE, IDLE).0);
-    let manager = manager
-        .ready_check("database", move || Ok(cluster.get::<Widget>("default", "a").map(drop).ok_or("it is down")?));
+    let manager = world
+        .link
+        .manager()
+        .controller(probe(world.packed, IDLE, IDLE).0);
+    let manager = manager.ready_check("database", move || {
+        Ok(cluster
+            .get::<Widget>("default", "a")
+            .map(drop)
+            .ok_or("it is down")?)
+    });
     let endpoints = manager.endpoints();
     assert_mentions(get(&endpoints, "/readyz").await.1, &["has not started"]);
-    assert_eq!(get(&endpoints, "/explain?key=a").await.0, 404, "it is off unless asked for");
+    assert_eq!(
+        get(&endpoints, "/explain?key=a").await.0,
+        404,
+        "it is off unless asked for"
+    );
     let _running = TestManager::start(manager);
     wait(1).await;
     let (code, text) = get(&endpoints, "/readyz").await;
     assert_mentions(
         format!("{code} {text}"),
-        &["503", "\"database\" failed: it is down", "widgets.example.com", "CRD"],
+        &[
+            "503",
+            "\"database\" failed: it is down",
+            "widgets.example.com",
+            "CRD",
+        ],
     );
     assert_eq!(get(&endpoints, "/healthz").await.0, 200);
 
@@ -45,8 +63,13 @@ async fn readiness_names_each_problem_until_it_is_mended(world: World) {
     wait(5).await;
     assert_eq!(get(&endpoints, "/readyz").await, (200, "ok\n".to_owned()));
 
-    let sick = Manager::without_cluster().health_check("heart", || panic!("on purpose")).endpoints();
-    assert_eq!(get(&sick, "/healthz").await, (503, "check \"heart\" panicked\n".to_owned()));
+    let sick = Manager::without_cluster()
+        .health_check("heart", || panic!("on purpose"))
+        .endpoints();
+    assert_eq!(
+        get(&sick, "/healthz").await,
+        (503, "check \"heart\" panicked\n".to_owned())
+    );
 }
 
 async fn two_managers_in_one_process_have_separate_metrics(world: World) {
@@ -54,7 +77,10 @@ async fn two_managers_in_one_process_have_separate_metrics(world: World) {
     let (first, _) = world.start(IDLE, |c| c).await;
     world.put("a", 2);
     let (second, _) = world.start(IDLE, |c| c).await;
-    assert_eq!([first, second].map(|manager| manager.metric("controller_runtime_reconcile_total", &[])), [2.0, 1.0]);
+    assert_eq!(
+        [first, second].map(|manager| manager.metric("controller_runtime_reconcile_total", &[])),
+        [2.0, 1.0]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -76,45 +102,83 @@ async fn ten_objects_and_ten_thousand_have_the_same_series() {
         wait(5).await;
         series.push(exposition(&registry).lines().count());
     }
-    assert_eq!(manager.metric("controller_runtime_reconcile_total", &[]), 10_000.0);
+    assert_eq!(
+        manager.metric("controller_runtime_reconcile_total", &[]),
+        10_000.0
+    );
     assert_eq!(series[0], series[1]);
 }
 
 async fn the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist(world: World) {
-    let manager =
-        world.link.manager().controller(probe(world.packed, IDLE, IDLE).0).leader_election(LeaderElection::new("x"));
+    let manager = world
+        .link
+        .manager()
+        .controller(probe(world.packed, IDLE, IDLE).0)
+        .leader_election(LeaderElection::new("x"));
     let (endpoints, _running) = (manager.endpoints(), TestManager::start(manager));
     wait(1).await;
     let text = get(&endpoints, "/metrics").await.1;
-    let exported: BTreeSet<_> =
-        text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+    let exported: BTreeSet<_> = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+        .collect();
 
-    let prefixes = ["controller_runtime_", "workqueue_", "leader_election_", "rest_client_", "trimtab_"];
+    let prefixes = [
+        "controller_runtime_",
+        "workqueue_",
+        "leader_election_",
+        "rest_client_",
+        "trimtab_",
+    ];
     let named = |file: &str| {
-        let text = std::fs::read_to_string(format!("{}/../docs/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let text =
+            std::fs::read_to_string(format!("{}/../docs/{file}", env!("CARGO_MANIFEST_DIR")))
+                .unwrap();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let checked = |word: &&str| {
             prefixes.iter().any(|prefix| word.starts_with(prefix))
                 || cfg!(target_os = "linux") && word.starts_with("process_")
         };
         let family = |word: &str| {
-            ["_bucket", "_sum", "_count"].iter().find_map(|end| word.strip_suffix(end)).unwrap_or(word).to_owned()
+            ["_bucket", "_sum", "_count"]
+                .iter()
+                .find_map(|end| word.strip_suffix(end))
+                .unwrap_or(word)
+                .to_owned()
         };
-        words.filter(checked).filter(|word| !word.ends_with('_')).map(family).collect::<BTreeSet<_>>()
+        words
+            .filter(checked)
+            .filter(|word| !word.ends_with('_'))
+            .map(family)
+            .collect::<BTreeSet<_>>()
     };
-    for file in ["metrics.md", "monitoring/alerts.yaml", "monitoring/dashboard.json"] {
+    for file in [
+        "metrics.md",
+        "monitoring/alerts.yaml",
+        "monitoring/dashboard.json",
+    ] {
         let names = named(file);
-        let unknown: Vec<_> = names.iter().filter(|name| !exported.contains(name.as_str())).collect();
-        assert!(!names.is_empty() && unknown.is_empty(), "{file} names {unknown:?}");
+        let unknown: Vec<_> = names
+            .iter()
+            .filter(|name| !exported.contains(name.as_str()))
+            .collect();
+        assert!(
+            !names.is_empty() && unknown.is_empty(),
+            "{file} names {unknown:?}"
+        );
     }
     let manual = named("metrics.md");
-    let undocumented: Vec<_> =
-        exported.iter().filter(|name| !name.starts_with("process_") && !manual.contains(**name)).collect();
+    let undocumented: Vec<_> = exported
+        .iter()
+        .filter(|name| !name.starts_with("process_") && !manual.contains(**name))
+        .collect();
     assert!(undocumented.is_empty(), "{undocumented:?}");
 }
 
 async fn an_explanation_says_where_a_key_is_and_why(world: World) {
-    ["failing", "fine", "running", "waiting"].into_iter().for_each(|name| drop(world.put(name, 1)));
+    ["failing", "fine", "running", "waiting"]
+        .into_iter()
+        .for_each(|name| drop(world.put(name, 1)));
     world.corrupt("bad");
     world.put_map("settings", json!({"data": {"password": "hunter2"}}));
     let reconcile: Hook = hook!(|_, cx, _| {
@@ -125,13 +189,20 @@ async fn an_explanation_says_where_a_key_is_and_why(world: World) {
             _ => {}
         }
     });
-    let controller =
-        probe(world.packed, reconcile, IDLE).0.workers(1).retry(trimtab::queue::Retry::schedule([seconds(60)]));
+    let controller = probe(world.packed, reconcile, IDLE)
+        .0
+        .workers(1)
+        .retry(trimtab::queue::Retry::schedule([seconds(60)]));
     let manager = world.link.manager().controller(controller).explain();
     let (endpoints, _running) = (manager.endpoints(), TestManager::start(manager));
     wait(10).await;
     let explain = async |name: &str| {
-        let text = get(&endpoints, &format!("/explain?controller=probe&key=default%2F{name}")).await.1;
+        let text = get(
+            &endpoints,
+            &format!("/explain?controller=probe&key=default%2F{name}"),
+        )
+        .await
+        .1;
         assert!(text.len() < 1000 && !text.contains("hunter2"), "{text}");
         serde_json::from_str::<Value>(&text).unwrap()
     };
@@ -146,38 +217,73 @@ async fn an_explanation_says_where_a_key_is_and_why(world: World) {
         assert_eq!(explain(name).await["state"], state);
     }
     let failing = explain("failing").await;
-    assert_eq!((&failing["state"], &failing["nextRunInSeconds"]), (&json!("backing off"), &json!(50.0)));
-    assert_eq!((&failing["lastRun"]["trigger"], &failing["lastRun"]["outcome"]), (&json!("start"), &json!("error")));
+    assert_eq!(
+        (&failing["state"], &failing["nextRunInSeconds"]),
+        (&json!("backing off"), &json!(50.0))
+    );
+    assert_eq!(
+        (
+            &failing["lastRun"]["trigger"],
+            &failing["lastRun"]["outcome"]
+        ),
+        (&json!("start"), &json!("error"))
+    );
     assert_eq!(failing["reads"], json!(["configmaps: default/settings"]));
-    assert_mentions(format!("{:?}", get(&endpoints, "/explain?controller=other").await), &["400", "are: probe"]);
+    assert_mentions(
+        format!("{:?}", get(&endpoints, "/explain?controller=other").await),
+        &["400", "are: probe"],
+    );
 }
 
 #[tokio::test]
 async fn idle_and_slow_clients_do_not_block_a_scrape() {
     let manager = Manager::without_cluster().serve("127.0.0.1:0").unwrap();
-    let (address, own) = (manager.address().unwrap(), IntCounter::new("own_total", "A user's.").unwrap());
+    let (address, own) = (
+        manager.address().unwrap(),
+        IntCounter::new("own_total", "A user's.").unwrap(),
+    );
     manager.registry().register(Box::new(own.clone())).unwrap();
     own.inc();
-    assert_mentions(Manager::without_cluster().serve(address).unwrap_err(), &["cannot listen on 127.0.0.1"]);
+    assert_mentions(
+        Manager::without_cluster().serve(address).unwrap_err(),
+        &["cannot listen on 127.0.0.1"],
+    );
     let _running = TestManager::start(manager);
 
     let mut idle = Vec::new();
     for _ in 0..200 {
         idle.push(TcpStream::connect(address).await.unwrap());
-        idle.last_mut().unwrap().write_all(b"GET /metr").await.unwrap();
+        idle.last_mut()
+            .unwrap()
+            .write_all(b"GET /metr")
+            .await
+            .unwrap();
     }
     let (mut scrape, mut text) = (TcpStream::connect(address).await.unwrap(), String::new());
-    scrape.write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n").await.unwrap();
+    scrape
+        .write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n")
+        .await
+        .unwrap();
     scrape.read_to_string(&mut text).await.unwrap();
     assert_mentions(text, &["200 OK", "own_total 1"]);
     let still_open = idle[199].try_read(&mut [0]).unwrap_err();
-    assert_eq!(still_open.kind(), std::io::ErrorKind::WouldBlock, "the scrape did not wait for them to time out");
+    assert_eq!(
+        still_open.kind(),
+        std::io::ErrorKind::WouldBlock,
+        "the scrape did not wait for them to time out"
+    );
 }
 
 #[tokio::test]
 async fn the_routes_can_be_mounted_in_another_server() {
-    let app: axum::Router = axum::Router::new().nest_service("/controller", Manager::without_cluster().endpoints());
-    let request = http::Request::get("/controller/healthz").body(axum::body::Body::empty()).unwrap();
+    let app: axum::Router =
+        axum::Router::new().nest_service("/controller", Manager::without_cluster().endpoints());
+    let request = http::Request::get("/controller/healthz")
+        .body(axum::body::Body::empty())
+        .unwrap();
     let response = tower::ServiceExt::oneshot(app, request).await.unwrap();
-    assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), "ok\n");
+    assert_eq!(
+        response.into_body().collect().await.unwrap().to_bytes(),
+        "ok\n"
+    );
 }

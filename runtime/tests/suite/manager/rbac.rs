@@ -9,9 +9,18 @@ use crate::world::{Widget, assert_mentions};
 
 #[derive(Reconciler)]
 #[reconciler(kind = Widget, namespaces("shop"), owns(ConfigMap), reads(Node))]
-#[reconciler(reads(Secret, namespaces("vault")), writes(Pod, verbs("create eviction")))]
-#[reconciler(writes(Secret, verbs("patch")), writes(Service, verbs("create"), namespaces("copies")))]
-#[reconciler(reads(Service, namespaces()), writes(ConfigMap, verbs("update"), namespaces()))]
+#[reconciler(
+    reads(Secret, namespaces("vault")),
+    writes(Pod, verbs("create eviction"))
+)]
+#[reconciler(
+    writes(Secret, verbs("patch")),
+    writes(Service, verbs("create"), namespaces("copies"))
+)]
+#[reconciler(
+    reads(Service, namespaces()),
+    writes(ConfigMap, verbs("update"), namespaces())
+)]
 struct Narrow;
 
 impl Reconcile<Widget> for Narrow {
@@ -22,16 +31,30 @@ impl Reconcile<Widget> for Narrow {
 
 #[test]
 fn an_account_gets_what_is_declared_where_it_is_declared_and_no_more() {
-    let manager = Manager::without_cluster().controller(Narrow).leader_election(LeaderElection::new("lock"));
+    let manager = Manager::without_cluster()
+        .controller(Narrow)
+        .leader_election(LeaderElection::new("lock"));
     let objects = manager.rbac("home", "narrow").unwrap();
     let mut lines = Vec::new();
     for pair in objects.chunks(2) {
-        assert_eq!(pair[1].data["roleRef"]["kind"], pair[0].types.as_ref().unwrap().kind);
-        assert_eq!((&pair[1].metadata, &pair[1].data["subjects"][0]["namespace"]), (&pair[0].metadata, &"home".into()));
+        assert_eq!(
+            pair[1].data["roleRef"]["kind"],
+            pair[0].types.as_ref().unwrap().kind
+        );
+        assert_eq!(
+            (&pair[1].metadata, &pair[1].data["subjects"][0]["namespace"]),
+            (&pair[0].metadata, &"home".into())
+        );
         for rule in pair[0].data["rules"].as_array().unwrap() {
             let place = pair[0].metadata.namespace.as_deref().unwrap_or("cluster");
-            let names = rule.get("resourceNames").map(|names| format!(" only {names}")).unwrap_or_default();
-            lines.push(format!("{place}: {} {}{names}", rule["resources"], rule["verbs"]).replace(['"', '[', ']'], ""));
+            let names = rule
+                .get("resourceNames")
+                .map(|names| format!(" only {names}"))
+                .unwrap_or_default();
+            lines.push(
+                format!("{place}: {} {}{names}", rule["resources"], rule["verbs"])
+                    .replace(['"', '[', ']'], ""),
+            );
         }
     }
     let expected = [
@@ -54,7 +77,18 @@ fn an_account_gets_what_is_declared_where_it_is_declared_and_no_more() {
 
 #[test]
 fn a_write_in_a_namespace_that_cannot_be_is_refused() {
-    let refusal = |controller| Manager::without_cluster().controller(controller).rbac("home", "narrow").unwrap_err();
-    assert_mentions(refusal(Controller::new(Narrow).writes::<Node>(&[], Some(&["a"]))), &["nodes", "no namespaces"]);
-    assert_mentions(refusal(Controller::new(Narrow).writes::<Pod>(&[], Some(&["*"]))), &["not a valid namespace"]);
+    let refusal = |controller| {
+        Manager::without_cluster()
+            .controller(controller)
+            .rbac("home", "narrow")
+            .unwrap_err()
+    };
+    assert_mentions(
+        refusal(Controller::new(Narrow).writes::<Node>(&[], Some(&["a"]))),
+        &["nodes", "no namespaces"],
+    );
+    assert_mentions(
+        refusal(Controller::new(Narrow).writes::<Pod>(&[], Some(&["*"]))),
+        &["not a valid namespace"],
+    );
 }

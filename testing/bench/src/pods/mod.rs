@@ -45,7 +45,10 @@ pub(crate) struct Pods {
 
 impl Pods {
     pub(crate) fn new(shape: Shape) -> Self {
-        Self { shape, template: Template::new(0) }
+        Self {
+            shape,
+            template: Template::new(0),
+        }
     }
 
     /// `NAMESPACE/NAME`
@@ -59,13 +62,30 @@ impl Pods {
 
     /// Appends the pod as a watch event carries it or, without `typed`, as an item of a list.
     pub(crate) fn write(&mut self, out: &mut String, number: u64, version: u64, typed: bool) {
-        out.push_str(if typed { r#"{"kind":"Pod","apiVersion":"v1","# } else { "{" });
+        out.push_str(if typed {
+            r#"{"kind":"Pod","apiVersion":"v1","#
+        } else {
+            "{"
+        });
         match self.shape {
-            Shape::Reference => reference::write_fields(out, self.template(number), number, version),
+            Shape::Reference => {
+                reference::write_fields(out, self.template(number), number, version)
+            }
             Shape::Small => {
-                put!(out, r#""metadata":{{"name":"pod-{number}","namespace":"{}","#, namespace(number));
-                put!(out, r#""uid":"00000000-0000-4000-8000-{number:012x}","resourceVersion":"{version}","#);
-                put!(out, r#""annotations":{{"{SENT_ANNOTATION}":"{}"}}}},"#, wall_clock_nanos());
+                put!(
+                    out,
+                    r#""metadata":{{"name":"pod-{number}","namespace":"{}","#,
+                    namespace(number)
+                );
+                put!(
+                    out,
+                    r#""uid":"00000000-0000-4000-8000-{number:012x}","resourceVersion":"{version}","#
+                );
+                put!(
+                    out,
+                    r#""annotations":{{"{SENT_ANNOTATION}":"{}"}}}},"#,
+                    wall_clock_nanos()
+                );
                 out.push_str(r#""spec":{"containers":[{"name":"main","image":"registry.example.com/idle:1"}]}"#);
             }
         }
@@ -84,9 +104,15 @@ fn namespace(pod: u64) -> String {
     format!("team-{}", pod / REPLICAS % NAMESPACES)
 }
 
-#[expect(clippy::disallowed_methods, reason = "it is the one clock that Rust and Go processes can both read")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "it is the one clock that Rust and Go processes can both read"
+)]
 pub(crate) fn wall_clock_nanos() -> u128 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos()
 }
 
 #[cfg(test)]
@@ -106,7 +132,10 @@ mod tests {
                 let mut text = String::new();
                 pods.write(&mut text, number, 7, true);
                 let pod: Pod = serde_json::from_str(&text).unwrap();
-                assert_eq!(pods.key(number), format!("{}/{}", pod.namespace().unwrap(), pod.name_any()));
+                assert_eq!(
+                    pods.key(number),
+                    format!("{}/{}", pod.namespace().unwrap(), pod.name_any())
+                );
                 assert!(keys.insert(pods.key(number)));
             }
         }
@@ -116,6 +145,10 @@ mod tests {
     fn a_reference_pod_is_about_7000_bytes() {
         let (mut pods, mut text) = (Pods::new(Shape::Reference), String::new());
         (0..5_000).for_each(|number| pods.write(&mut text, number, number, true));
-        assert!((6_800..7_200).contains(&(text.len() / 5_000)), "{}", text.len() / 5_000);
+        assert!(
+            (6_800..7_200).contains(&(text.len() / 5_000)),
+            "{}",
+            text.len() / 5_000
+        );
     }
 }

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 const WORDS: [&str; 36] = [
-    "account", "alerts", "archive", "audit", "backup", "basket", "broker", "cache", "chat", "claims", "config",
-    "courier", "crawler", "docs", "events", "export", "fleet", "fraud", "geo", "invoice", "login", "maps", "mixer",
-    "offers", "planner", "portal", "pricing", "proxy", "quota", "relay", "render", "review", "router", "stock",
-    "ticket", "vault",
+    "account", "alerts", "archive", "audit", "backup", "basket", "broker", "cache", "chat",
+    "claims", "config", "courier", "crawler", "docs", "events", "export", "fleet", "fraud", "geo",
+    "invoice", "login", "maps", "mixer", "offers", "planner", "portal", "pricing", "proxy",
+    "quota", "relay", "render", "review", "router", "stock", "ticket", "vault",
 ];
 
 /// What Kubernetes draws the endings of generated names from.
@@ -17,7 +17,9 @@ pub(super) struct Random(fastrand::Rng);
 impl Random {
     /// Equal seeds give equal draws. The parts are mixed, so that neighbouring seeds do not.
     pub(super) fn new(seed: &[u64]) -> Self {
-        let mixed = seed.iter().fold(0, |mixed, part| fastrand::Rng::with_seed(mixed ^ part).u64(..));
+        let mixed = seed.iter().fold(0, |mixed, part| {
+            fastrand::Rng::with_seed(mixed ^ part).u64(..)
+        });
         Self(fastrand::Rng::with_seed(mixed))
     }
 
@@ -45,7 +47,14 @@ impl Random {
     }
 
     pub(super) fn uid(&mut self) -> String {
-        format!("{}-{}-4{}-a{}-{}", self.hex(8), self.hex(4), self.hex(3), self.hex(3), self.hex(12))
+        format!(
+            "{}-{}-4{}-a{}-{}",
+            self.hex(8),
+            self.hex(4),
+            self.hex(3),
+            self.hex(3),
+            self.hex(12)
+        )
     }
 
     pub(super) fn name_ending(&mut self, length: usize) -> String {

@@ -37,18 +37,41 @@ impl Template {
         let owner = format!("{app}-{hash}");
 
         let mut metadata = String::new();
-        put!(metadata, r#""labels":{{"app.kubernetes.io/name":"{app}","pod-template-hash":"{hash}","#);
-        put!(metadata, r#""tier":"{}"}},"annotations":{{"checksum/config":"{}","#, random.word(), random.hex(64));
-        metadata.push_str(r#""prometheus.io/scrape":"true"},"ownerReferences":[{"apiVersion":"apps/v1","#);
-        put!(metadata, r#""kind":"ReplicaSet","name":"{owner}","uid":"{owner_uid}","#);
+        put!(
+            metadata,
+            r#""labels":{{"app.kubernetes.io/name":"{app}","pod-template-hash":"{hash}","#
+        );
+        put!(
+            metadata,
+            r#""tier":"{}"}},"annotations":{{"checksum/config":"{}","#,
+            random.word(),
+            random.hex(64)
+        );
+        metadata.push_str(
+            r#""prometheus.io/scrape":"true"},"ownerReferences":[{"apiVersion":"apps/v1","#,
+        );
+        put!(
+            metadata,
+            r#""kind":"ReplicaSet","name":"{owner}","uid":"{owner_uid}","#
+        );
         metadata.push_str(r#""controller":true,"blockOwnerDeletion":true}]"#);
 
         // A third have a sidecar.
         let count = if random.number(1..=3) == 1 { 2 } else { 1 };
         let names = random.distinct_words(count..=count);
-        let containers: Vec<_> = names.into_iter().map(|name| Container::new(name, &mut random)).collect();
+        let containers: Vec<_> = names
+            .into_iter()
+            .map(|name| Container::new(name, &mut random))
+            .collect();
         let managed_containers = join(containers.iter().map(|container| container.managed.clone()));
-        Self { number, owner, owner_uid, metadata, containers, managed_containers }
+        Self {
+            number,
+            owner,
+            owner_uid,
+            metadata,
+            containers,
+            managed_containers,
+        }
     }
 }
 
@@ -58,25 +81,54 @@ impl Container {
         let image = format!("{repository}:{}", random.hex(8));
         let flags = random.distinct_words(0..=4);
         let port = random.number(1024..=9999);
-        let variables: BTreeSet<_> =
-            (0..random.number(2..=10)).map(|_| random.distinct_words(2..=2).join("_").to_uppercase()).collect();
+        let variables: BTreeSet<_> = (0..random.number(2..=10))
+            .map(|_| random.distinct_words(2..=2).join("_").to_uppercase())
+            .collect();
 
         let mut spec = format!(r#""name":"{name}","image":"{image}","#);
         if !flags.is_empty() {
-            let args = join(flags.iter().map(|flag| format!(r#""--{flag}={}""#, random.number(1..=9999))));
+            let args = join(
+                flags
+                    .iter()
+                    .map(|flag| format!(r#""--{flag}={}""#, random.number(1..=9999))),
+            );
             put!(spec, r#""args":[{args}],"#);
         }
-        let variable = |name| format!(r#"{{"name":"{name}","value":"{}-{}"}}"#, random.word(), random.hex(6));
+        let variable = |name| {
+            format!(
+                r#"{{"name":"{name}","value":"{}-{}"}}"#,
+                random.word(),
+                random.hex(6)
+            )
+        };
         let env = join(variables.iter().map(variable));
-        put!(spec, r#""ports":[{{"name":"{name}","containerPort":{port},"protocol":"TCP"}}],"env":[{env}],"#);
-        let (limit, request) = (memory(random.number(16..=64) * 64), memory(random.number(1..=16) * 64));
+        put!(
+            spec,
+            r#""ports":[{{"name":"{name}","containerPort":{port},"protocol":"TCP"}}],"env":[{env}],"#
+        );
+        let (limit, request) = (
+            memory(random.number(16..=64) * 64),
+            memory(random.number(1..=16) * 64),
+        );
         let cpu = cpu(random.number(1..=20) * 50);
         put!(spec, r#""resources":{{"limits":{{"memory":"{limit}"}},"#);
-        put!(spec, r#""requests":{{"cpu":"{cpu}","memory":"{request}"}}}}"#);
+        put!(
+            spec,
+            r#""requests":{{"cpu":"{cpu}","memory":"{request}"}}}}"#
+        );
 
-        let images = format!(r#""image":"{image}","imageID":"{repository}@sha256:{}""#, random.hex(64));
+        let images = format!(
+            r#""image":"{image}","imageID":"{repository}@sha256:{}""#,
+            random.hex(64)
+        );
         let managed = managed_fields(name, !flags.is_empty(), &variables, port);
-        Self { name, spec, probe_port: random.number(1024..=9999), images, managed }
+        Self {
+            name,
+            spec,
+            probe_port: random.number(1024..=9999),
+            images,
+            managed,
+        }
     }
 }
 
@@ -87,10 +139,16 @@ fn managed_fields(name: &str, has_args: bool, variables: &BTreeSet<String>, port
     }
     out.push_str(r#""f:env":{".":{}"#);
     for variable in variables {
-        put!(out, r#","k:{{\"name\":\"{variable}\"}}":{{".":{{}},"f:name":{{}},"f:value":{{}}}}"#);
+        put!(
+            out,
+            r#","k:{{\"name\":\"{variable}\"}}":{{".":{{}},"f:name":{{}},"f:value":{{}}}}"#
+        );
     }
     out.push_str(r#"},"f:image":{},"f:imagePullPolicy":{},"f:name":{},"f:ports":{".":{},"#);
-    put!(out, r#""k:{{\"containerPort\":{port},\"protocol\":\"TCP\"}}":"#);
+    put!(
+        out,
+        r#""k:{{\"containerPort\":{port},\"protocol\":\"TCP\"}}":"#
+    );
     out.push_str(concat!(
         r#"{".":{},"f:containerPort":{},"f:name":{},"f:protocol":{}}},"#,
         r#""f:readinessProbe":{".":{},"f:failureThreshold":{},"#,
@@ -106,11 +164,19 @@ fn managed_fields(name: &str, has_args: bool, variables: &BTreeSet<String>, port
 
 // The API server stores a quantity in its shortest form.
 fn memory(mib: u64) -> String {
-    if mib.is_multiple_of(1024) { format!("{}Gi", mib / 1024) } else { format!("{mib}Mi") }
+    if mib.is_multiple_of(1024) {
+        format!("{}Gi", mib / 1024)
+    } else {
+        format!("{mib}Mi")
+    }
 }
 
 fn cpu(millis: u64) -> String {
-    if millis.is_multiple_of(1000) { (millis / 1000).to_string() } else { format!("{millis}m") }
+    if millis.is_multiple_of(1000) {
+        (millis / 1000).to_string()
+    } else {
+        format!("{millis}m")
+    }
 }
 
 fn join(parts: impl Iterator<Item = String>) -> String {

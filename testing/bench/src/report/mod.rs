@@ -19,7 +19,11 @@ pub(crate) struct Metric {
 
 impl Metric {
     pub(crate) const fn new(label: &'static str, unit: &'static str, decimals: usize) -> Self {
-        Self { label, unit, decimals }
+        Self {
+            label,
+            unit,
+            decimals,
+        }
     }
 
     pub(crate) fn format(self, value: f64) -> String {
@@ -37,10 +41,14 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn record(&mut self, metric: Metric, subject: &'static str, value: f64) {
-        let row = self.rows.iter().position(|row| row.0 == metric).unwrap_or_else(|| {
-            self.rows.push((metric, BTreeMap::new()));
-            self.rows.len() - 1
-        });
+        let row = self
+            .rows
+            .iter()
+            .position(|row| row.0 == metric)
+            .unwrap_or_else(|| {
+                self.rows.push((metric, BTreeMap::new()));
+                self.rows.len() - 1
+            });
         self.rows[row].1.entry(subject).or_default().push(value);
     }
 
@@ -59,18 +67,30 @@ impl Report {
     }
 
     fn median(&self, metric: Metric, subject: &str) -> Option<f64> {
-        median(self.rows.iter().find(|row| row.0 == metric)?.1.get(subject)?)
+        median(
+            self.rows
+                .iter()
+                .find(|row| row.0 == metric)?
+                .1
+                .get(subject)?,
+        )
     }
 
     fn write_medians(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let names = SUBJECTS.iter().map(|subject| subject.name).chain([FAKE]);
-        let names: Vec<_> = names.filter(|name| self.rows.iter().any(|row| row.1.contains_key(name))).collect();
+        let names: Vec<_> = names
+            .filter(|name| self.rows.iter().any(|row| row.1.contains_key(name)))
+            .collect();
         writeln!(f, "| median | runs | {} |", names.join(" | "))?;
         writeln!(f, "| --- | ---: |{}", " ---: |".repeat(names.len()))?;
         for (metric, runs) in &self.rows {
             let counts = || runs.values().map(Vec::len);
             let (fewest, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
-            let runs = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+            let runs = if fewest == most {
+                most.to_string()
+            } else {
+                format!("{fewest} to {most}")
+            };
             write!(f, "| {} ({}) | {runs} |", metric.label, metric.unit)?;
             for name in &names {
                 match self.median(*metric, name) {
@@ -91,13 +111,21 @@ impl Display for Report {
         }
         targets::write(self, f)?;
         writeln!(f, "- Machine: {}.", machine())?;
-        self.notes.iter().chain(&self.failures).try_for_each(|line| writeln!(f, "- {line}"))
+        self.notes
+            .iter()
+            .chain(&self.failures)
+            .try_for_each(|line| writeln!(f, "- {line}"))
     }
 }
 
 fn machine() -> String {
     let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpus.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
+    let model = cpus
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    format!("{cores} cores of {}", model.unwrap_or(std::env::consts::ARCH))
+    format!(
+        "{cores} cores of {}",
+        model.unwrap_or(std::env::consts::ARCH)
+    )
 }

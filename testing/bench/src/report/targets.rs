@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use self::Bound::{Above, AtLeast, AtMost, Below};
 use super::{Metric, Report};
 use crate::subjects::{
-    CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, KUBE_RUNTIME, KUBE_RUNTIME_TUNED, PEERS, TRIMTAB,
-    TRIMTAB_PACKED,
+    CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, KUBE_RUNTIME, KUBE_RUNTIME_TUNED,
+    PEERS, TRIMTAB, TRIMTAB_PACKED,
 };
 use crate::workloads::{churn, dispatch, fake_start, latency, relist, scale, sync};
 
@@ -21,7 +21,12 @@ const TARGETS: &[Target] = &[
     Target::ratio(sync::PEAK, &[TRIMTAB], AtMost(1.0 / 3.0), &[KUBE_RUNTIME]),
     Target::ratio(sync::PEAK, &[TRIMTAB], Below(1.0), &[KUBE_RUNTIME_TUNED]),
     Target::ratio(sync::CPU, &[TRIMTAB], AtMost(0.4), &[KUBE_RUNTIME]),
-    Target::ratio(sync::CPU, &[TRIMTAB_PACKED], AtMost(1.0), CONTROLLER_RUNTIMES),
+    Target::ratio(
+        sync::CPU,
+        &[TRIMTAB_PACKED],
+        AtMost(1.0),
+        CONTROLLER_RUNTIMES,
+    ),
     Target::ratio(sync::TIME, BOTH_STORES, AtMost(1.2), &[DOWNLOAD]),
     Target::own(relist::GROWTH, BOTH_STORES, AtMost(1.1)),
     Target::ratio(dispatch::RATE, &[TRIMTAB], AtLeast(3.0), KUBE_RUNTIMES),
@@ -53,7 +58,12 @@ enum Bound {
 
 impl Target {
     const fn ratio(metric: Metric, subjects: Names, bound: Bound, rivals: Names) -> Self {
-        Self { metric, subjects, bound, rivals }
+        Self {
+            metric,
+            subjects,
+            bound,
+            rivals,
+        }
     }
 
     const fn own(metric: Metric, subjects: Names, bound: Bound) -> Self {
@@ -67,7 +77,10 @@ impl Target {
         let (value, reached) = if self.rivals.is_empty() {
             (value, metric.format(value))
         } else {
-            let rivals = self.rivals.iter().filter_map(|rival| Some((report.median(metric, rival)?, rival)));
+            let rivals = self
+                .rivals
+                .iter()
+                .filter_map(|rival| Some((report.median(metric, rival)?, rival)));
             let (best, rival) = match bound {
                 AtMost(_) | Below(_) => rivals.min_by(|a, b| a.0.total_cmp(&b.0))?,
                 AtLeast(_) | Above(_) => rivals.max_by(|a, b| a.0.total_cmp(&b.0))?,
@@ -75,7 +88,10 @@ impl Target {
             (value / best, format!("{:.3} x {rival}", value / best))
         };
         let met = if bound.holds(value) { "yes" } else { "**no**" };
-        Some(format!("| {} | {subject} | {reached} | {bound} | {met} |", metric.label))
+        Some(format!(
+            "| {} | {subject} | {reached} | {bound} | {met} |",
+            metric.label
+        ))
     }
 }
 
@@ -103,16 +119,30 @@ impl Display for Bound {
 }
 
 pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    let rows = TARGETS.iter().flat_map(|target| target.subjects.iter().map(|subject| target.row(subject, report)));
+    let rows = TARGETS.iter().flat_map(|target| {
+        target
+            .subjects
+            .iter()
+            .map(|subject| target.row(subject, report))
+    });
     let rows: Vec<_> = rows.collect();
     let unmeasured = rows.iter().filter(|row| row.is_none()).count();
     if unmeasured < rows.len() {
-        writeln!(f, "| work | subject | reached | target | met |\n| --- | --- | --- | --- | --- |")?;
-        rows.iter().flatten().try_for_each(|row| writeln!(f, "{row}"))?;
+        writeln!(
+            f,
+            "| work | subject | reached | target | met |\n| --- | --- | --- | --- | --- |"
+        )?;
+        rows.iter()
+            .flatten()
+            .try_for_each(|row| writeln!(f, "{row}"))?;
         writeln!(f)?;
     }
     if unmeasured > 0 {
-        writeln!(f, "- This run did not measure {unmeasured} of the {} targets.", rows.len())?;
+        writeln!(
+            f,
+            "- This run did not measure {unmeasured} of the {} targets.",
+            rows.len()
+        )?;
     }
     Ok(())
 }
@@ -127,13 +157,30 @@ mod tests {
         for (subject, mib) in [(KUBE_RUNTIME, 1000.0), (CONTROLLER_RUNTIME_TUNED, 400.0)] {
             report.record(sync::PEAK, subject, mib);
         }
-        [90.0, 40.0, 39.0].into_iter().for_each(|mib| report.record(sync::PEAK, TRIMTAB_PACKED, mib));
-        for (subject, rate) in [(TRIMTAB, 500.0), (KUBE_RUNTIME, 100.0), (KUBE_RUNTIME_TUNED, 200.0)] {
+        [90.0, 40.0, 39.0]
+            .into_iter()
+            .for_each(|mib| report.record(sync::PEAK, TRIMTAB_PACKED, mib));
+        for (subject, rate) in [
+            (TRIMTAB, 500.0),
+            (KUBE_RUNTIME, 100.0),
+            (KUBE_RUNTIME_TUNED, 200.0),
+        ] {
             report.record(dispatch::RATE, subject, rate);
         }
         let text = report.to_string();
-        assert!(text.contains("| trimtab-packed | 0.100 x controller-runtime-tuned | at most 0.125 | yes |"), "{text}");
-        assert!(text.contains("| trimtab | 2.500 x kube-runtime-tuned | at least 3 | **no** |"), "{text}");
-        assert!(text.contains("did not measure 18 of the 20 targets"), "{text}");
+        assert!(
+            text.contains(
+                "| trimtab-packed | 0.100 x controller-runtime-tuned | at most 0.125 | yes |"
+            ),
+            "{text}"
+        );
+        assert!(
+            text.contains("| trimtab | 2.500 x kube-runtime-tuned | at least 3 | **no** |"),
+            "{text}"
+        );
+        assert!(
+            text.contains("did not measure 18 of the 20 targets"),
+            "{text}"
+        );
     }
 }

@@ -60,10 +60,18 @@ impl Source {
         });
         fs::write(&kubeconfig, document.to_string())?;
 
-        let shared = Arc::new(Shared { shape, state: Mutex::new(State::new(pods)), changed: Notify::new() });
+        let shared = Arc::new(Shared {
+            shape,
+            state: Mutex::new(State::new(pods)),
+            changed: Notify::new(),
+        });
         let mut server = JoinSet::new();
         server.spawn(serve(listener, shared.clone()));
-        Ok(Self { shared, kubeconfig, _server: server })
+        Ok(Self {
+            shared,
+            kubeconfig,
+            _server: server,
+        })
     }
 
     pub(crate) fn kubeconfig(&self) -> &Path {
@@ -97,7 +105,9 @@ impl Source {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        timeout(Duration::from_secs(600), watched).await.context("the subject did not start to watch")
+        timeout(Duration::from_secs(600), watched)
+            .await
+            .context("the subject did not start to watch")
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
@@ -113,7 +123,9 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         // Nagle's algorithm would hold back single events, and show up as the subject's latency.
         let _ = socket.set_nodelay(true);
         let shared = shared.clone();
-        let service = service_fn(move |request| ready(Ok::<_, Infallible>(routes::answer(&shared, &request))));
+        let service = service_fn(move |request| {
+            ready(Ok::<_, Infallible>(routes::answer(&shared, &request)))
+        });
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
         while connections.try_join_next().is_some() {}
     }

@@ -18,7 +18,11 @@ const PODS_PER_CHUNK: usize = 8;
 /// As kube-apiserver does.
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(super) fn page(shape: Shape, snapshot: Arc<Snapshot>, places: Range<usize>) -> impl Iterator<Item = String> {
+pub(super) fn page(
+    shape: Shape,
+    snapshot: Arc<Snapshot>,
+    places: Range<usize>,
+) -> impl Iterator<Item = String> {
     let mut metadata = json!({ "resourceVersion": snapshot.version.to_string() });
     if places.end < snapshot.versions.len() {
         metadata["continue"] = format!("{}-{}", snapshot.version, places.end).into();
@@ -30,15 +34,33 @@ pub(super) fn page(shape: Shape, snapshot: Arc<Snapshot>, places: Range<usize>) 
         if place > start {
             out.push(',');
         }
-        pods.write(out, snapshot.first + place as u64, snapshot.versions[place], false);
+        pods.write(
+            out,
+            snapshot.first + place as u64,
+            snapshot.versions[place],
+            false,
+        );
     });
-    iter::once(head).chain(items).chain(iter::once("]}\n".into()))
+    iter::once(head)
+        .chain(items)
+        .chain(iter::once("]}\n".into()))
 }
 
-pub(super) fn initial_events(shape: Shape, snapshot: Arc<Snapshot>, mark_end: bool) -> impl Iterator<Item = String> {
-    let (mut pods, end) = (Pods::new(shape), mark_end.then(|| bookmark(snapshot.version, true)));
+pub(super) fn initial_events(
+    shape: Shape,
+    snapshot: Arc<Snapshot>,
+    mark_end: bool,
+) -> impl Iterator<Item = String> {
+    let (mut pods, end) = (
+        Pods::new(shape),
+        mark_end.then(|| bookmark(snapshot.version, true)),
+    );
     let events = in_chunks(0..snapshot.versions.len(), move |out, place| {
-        let added = Change { kind: "ADDED", pod: snapshot.first + place as u64, version: snapshot.versions[place] };
+        let added = Change {
+            kind: "ADDED",
+            pod: snapshot.first + place as u64,
+            version: snapshot.versions[place],
+        };
         write_event(out, &mut pods, added);
     });
     events.chain(end)
@@ -53,8 +75,16 @@ pub(super) fn changes(
 ) -> impl Stream<Item = String> {
     let (pods, now) = (Pods::new(shared.shape), Instant::now());
     let next_bookmark = bookmarks.then_some(now + BOOKMARK_INTERVAL);
-    let watch = Watch { shared, pods, version, next_bookmark, ends: now + lasts };
-    stream::unfold(watch, |mut watch| async { Some((watch.next().await?, watch)) })
+    let watch = Watch {
+        shared,
+        pods,
+        version,
+        next_bookmark,
+        ends: now + lasts,
+    };
+    stream::unfold(watch, |mut watch| async {
+        Some((watch.next().await?, watch))
+    })
 }
 
 struct Watch {
@@ -86,16 +116,26 @@ impl Watch {
             if let Some(last) = changes.last() {
                 self.version = last.version;
                 let mut out = String::new();
-                changes.into_iter().for_each(|change| write_event(&mut out, &mut self.pods, change));
+                changes
+                    .into_iter()
+                    .for_each(|change| write_event(&mut out, &mut self.pods, change));
                 return Some(out);
             }
-            let _ = timeout_at(self.next_bookmark.map_or(self.ends, |due| due.min(self.ends)), changed).await;
+            let _ = timeout_at(
+                self.next_bookmark
+                    .map_or(self.ends, |due| due.min(self.ends)),
+                changed,
+            )
+            .await;
         }
     }
 
     fn pending(&self) -> Option<Vec<Change>> {
         let mut state = self.shared.state.lock();
-        let changes = state.changes_after(self.version)?.take(PODS_PER_CHUNK).collect();
+        let changes = state
+            .changes_after(self.version)?
+            .take(PODS_PER_CHUNK)
+            .collect();
         state.watched = true;
         Some(changes)
     }
@@ -127,7 +167,10 @@ fn write_event(out: &mut String, pods: &mut Pods, change: Change) {
     out.push_str("}\n");
 }
 
-fn in_chunks(places: Range<usize>, mut write: impl FnMut(&mut String, usize)) -> impl Iterator<Item = String> {
+fn in_chunks(
+    places: Range<usize>,
+    mut write: impl FnMut(&mut String, usize),
+) -> impl Iterator<Item = String> {
     places.clone().step_by(PODS_PER_CHUNK).map(move |start| {
         let mut out = String::with_capacity(PODS_PER_CHUNK * 10_000);
         (start..places.end.min(start + PODS_PER_CHUNK)).for_each(|place| write(&mut out, place));

@@ -24,7 +24,10 @@ struct Query(BTreeMap<String, String>);
 
 impl Query {
     fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     fn flag(&self, name: &str) -> bool {
@@ -39,9 +42,22 @@ impl Query {
 
 pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
     let query = request.uri().query().unwrap_or_default();
-    let query = Query(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
-    if request.method() != Method::GET || query.text("labelSelector").or(query.text("fieldSelector")).is_some() {
-        return failure(StatusCode::BAD_REQUEST, "BadRequest", "the generated source takes no writes and no selectors");
+    let query = Query(
+        form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .collect(),
+    );
+    if request.method() != Method::GET
+        || query
+            .text("labelSelector")
+            .or(query.text("fieldSelector"))
+            .is_some()
+    {
+        return failure(
+            StatusCode::BAD_REQUEST,
+            "BadRequest",
+            "the generated source takes no writes and no selectors",
+        );
     }
     match request.uri().path() {
         "/api/v1/pods" if query.flag("watch") => watch(shared, &query),
@@ -59,7 +75,11 @@ pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
                 "verbs": ["list", "watch"],
             }],
         })),
-        _ => failure(StatusCode::NOT_FOUND, "NotFound", "the generated source serves only /api/v1/pods"),
+        _ => failure(
+            StatusCode::NOT_FOUND,
+            "NotFound",
+            "the generated source serves only /api/v1/pods",
+        ),
     }
 }
 
@@ -67,7 +87,10 @@ fn list(shared: &Shared, query: &Query) -> Reply {
     let mut state = shared.state.lock();
     let resume = |token: &str| {
         let (version, start) = token.split_once('-')?;
-        Some((state.snapshot_at(version.parse().ok()?)?, start.parse().ok()?))
+        Some((
+            state.snapshot_at(version.parse().ok()?)?,
+            start.parse().ok()?,
+        ))
     };
     let (snapshot, start) = match query.text("continue").map(resume) {
         Some(Some(page)) => page,
@@ -75,20 +98,46 @@ fn list(shared: &Shared, query: &Query) -> Reply {
         None => (state.snapshot(), 0),
     };
     // As on a real server, a list at version 0 comes in one piece.
-    let limit = query.positive("limit").filter(|_| query.text("resourceVersion") != Some("0"));
-    let end = limit.map_or(usize::MAX, |limit| (limit as usize).saturating_add(start)).min(snapshot.versions.len());
-    chunks(stream::iter(replies::page(shared.shape, snapshot, start..end)))
+    let limit = query
+        .positive("limit")
+        .filter(|_| query.text("resourceVersion") != Some("0"));
+    let end = limit
+        .map_or(usize::MAX, |limit| (limit as usize).saturating_add(start))
+        .min(snapshot.versions.len());
+    chunks(stream::iter(replies::page(
+        shared.shape,
+        snapshot,
+        start..end,
+    )))
 }
 
 fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
-    let (streaming_list, bookmarks) = (query.flag("sendInitialEvents"), query.flag("allowWatchBookmarks"));
-    let lasts = Duration::from_secs(query.positive("timeoutSeconds").unwrap_or(WATCH_SECONDS).min(WATCH_SECONDS));
-    if let Some(version) = query.positive("resourceVersion").filter(|_| !streaming_list) {
+    let (streaming_list, bookmarks) = (
+        query.flag("sendInitialEvents"),
+        query.flag("allowWatchBookmarks"),
+    );
+    let lasts = Duration::from_secs(
+        query
+            .positive("timeoutSeconds")
+            .unwrap_or(WATCH_SECONDS)
+            .min(WATCH_SECONDS),
+    );
+    if let Some(version) = query
+        .positive("resourceVersion")
+        .filter(|_| !streaming_list)
+    {
         return chunks(replies::changes(shared.clone(), version, bookmarks, lasts));
     }
     let snapshot = shared.state.lock().snapshot();
     let changes = replies::changes(shared.clone(), snapshot.version, bookmarks, lasts);
-    chunks(stream::iter(replies::initial_events(shared.shape, snapshot, streaming_list && bookmarks)).chain(changes))
+    chunks(
+        stream::iter(replies::initial_events(
+            shared.shape,
+            snapshot,
+            streaming_list && bookmarks,
+        ))
+        .chain(changes),
+    )
 }
 
 fn failure(code: StatusCode, reason: &str, message: &str) -> Reply {
@@ -102,7 +151,12 @@ fn document(value: &Value) -> Reply {
 }
 
 fn chunks(chunks: impl Stream<Item = String> + Send + 'static) -> Reply {
-    let mut reply = Response::new(StreamBody::new(chunks.map(|text| Ok(Frame::data(text.into())))).boxed_unsync());
-    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let mut reply = Response::new(
+        StreamBody::new(chunks.map(|text| Ok(Frame::data(text.into())))).boxed_unsync(),
+    );
+    reply.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
     reply
 }

@@ -36,7 +36,14 @@ pub(super) struct Snapshot {
 impl State {
     pub(super) fn new(pods: u64) -> Self {
         let (history, snapshots) = Default::default();
-        Self { first: 0, versions: (1..=pods).collect(), version: pods + 1, history, snapshots, watched: false }
+        Self {
+            first: 0,
+            versions: (1..=pods).collect(),
+            version: pods + 1,
+            history,
+            snapshots,
+            watched: false,
+        }
     }
 
     pub(super) fn create(&mut self) -> u64 {
@@ -47,7 +54,9 @@ impl State {
     }
 
     pub(super) fn update(&mut self, place: u64) {
-        let Some(place) = place.checked_rem(self.versions.len() as u64) else { return };
+        let Some(place) = place.checked_rem(self.versions.len() as u64) else {
+            return;
+        };
         self.record("MODIFIED", self.first + place);
         self.versions[place as usize] = self.version;
     }
@@ -70,14 +79,22 @@ impl State {
     /// The changes after `version`, or `None` if some are forgotten.
     pub(super) fn changes_after(&self, version: u64) -> Option<impl Iterator<Item = Change>> {
         let behind = self.version.saturating_sub(version) as usize;
-        Some(self.history.range(self.history.len().checked_sub(behind)?..).copied())
+        Some(
+            self.history
+                .range(self.history.len().checked_sub(behind)?..)
+                .copied(),
+        )
     }
 
     /// The present state, which stays available for further pages.
     pub(super) fn snapshot(&mut self) -> Arc<Snapshot> {
         self.snapshot_at(self.version).unwrap_or_else(|| {
             let versions = self.versions.iter().copied().collect();
-            let snapshot = Arc::new(Snapshot { version: self.version, first: self.first, versions });
+            let snapshot = Arc::new(Snapshot {
+                version: self.version,
+                first: self.first,
+                versions,
+            });
             self.snapshots.truncate(SNAPSHOTS - 1);
             self.snapshots.push_front(snapshot.clone());
             snapshot
@@ -85,7 +102,10 @@ impl State {
     }
 
     pub(super) fn snapshot_at(&self, version: u64) -> Option<Arc<Snapshot>> {
-        self.snapshots.iter().find(|snapshot| snapshot.version == version).cloned()
+        self.snapshots
+            .iter()
+            .find(|snapshot| snapshot.version == version)
+            .cloned()
     }
 
     fn record(&mut self, kind: &'static str, pod: u64) {
@@ -93,6 +113,10 @@ impl State {
         if self.history.len() == HISTORY {
             self.history.pop_front();
         }
-        self.history.push_back(Change { kind, pod, version: self.version });
+        self.history.push_back(Change {
+            kind,
+            pod,
+            version: self.version,
+        });
     }
 }

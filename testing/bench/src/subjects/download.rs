@@ -11,8 +11,7 @@ use kube::{Api, Client, Config};
 use memchr::{memchr_iter, memmem};
 use tokio::time::Instant;
 
-const STREAMING_LIST: &str =
-    "/api/v1/pods?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+const STREAMING_LIST: &str = "/api/v1/pods?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
 
 /// Enough of the start of a line for an event's type, and for the whole of a bookmark.
 const HEAD: usize = 512;
@@ -24,14 +23,23 @@ pub(crate) async fn run(config: Config) -> Result<(usize, Instant)> {
         return Ok((pods, Instant::now()));
     }
     let reply = get(&client, "/api/v1/pods").await?;
-    ensure!(reply.status().is_success(), "cannot list pods: {}", reply.status());
+    ensure!(
+        reply.status().is_success(),
+        "cannot list pods: {}",
+        reply.status()
+    );
     let mut body = reply.into_body();
     while body.frame().await.transpose()?.is_some() {}
     let finished = Instant::now();
 
     // Counting the items would mean parsing them, so the server is asked once the clock has stopped.
-    let page = Api::<Pod>::all(client).list(&ListParams::default().limit(1)).await?;
-    Ok((page.items.len() + page.metadata.remaining_item_count.unwrap_or(0) as usize, finished))
+    let page = Api::<Pod>::all(client)
+        .list(&ListParams::default().limit(1))
+        .await?;
+    Ok((
+        page.items.len() + page.metadata.remaining_item_count.unwrap_or(0) as usize,
+        finished,
+    ))
 }
 
 /// Whether the server offers streaming lists, which depends on its etcd.
@@ -45,9 +53,18 @@ async fn stream(client: &Client) -> Result<Option<usize>> {
         return Ok(None);
     }
     let (mut body, mut head, mut pods) = (reply.into_body(), Vec::with_capacity(HEAD), 0);
-    let keep = |head: &mut Vec<u8>, part: &[u8]| head.extend_from_slice(&part[..part.len().min(HEAD - head.len())]);
+    let keep = |head: &mut Vec<u8>, part: &[u8]| {
+        head.extend_from_slice(&part[..part.len().min(HEAD - head.len())])
+    };
     loop {
-        let Ok(chunk) = body.frame().await.context("the streaming list ended early")??.into_data() else { continue };
+        let Ok(chunk) = body
+            .frame()
+            .await
+            .context("the streaming list ended early")??
+            .into_data()
+        else {
+            continue;
+        };
         let mut start = 0;
         for end in memchr_iter(b'\n', &chunk) {
             keep(&mut head, &chunk[start..end]);
@@ -66,5 +83,8 @@ async fn stream(client: &Client) -> Result<Option<usize>> {
 }
 
 async fn get(client: &Client, target: &str) -> Result<http::Response<Body>> {
-    client.send(http::Request::get(target).body(Body::empty())?).await.context("cannot list pods")
+    client
+        .send(http::Request::get(target).body(Body::empty())?)
+        .await
+        .context("cannot list pods")
 }

@@ -20,11 +20,18 @@ pub(crate) fn build() -> Result<Option<PathBuf>> {
     let program = program()?;
     let mut go = Command::new("go");
     // Stamping the commit into the program would link it anew after every commit.
-    let status = match go.args(["build", "-C", SOURCE, "-buildvcs=false", "-o"]).arg(&program).status() {
+    let status = match go
+        .args(["build", "-C", SOURCE, "-buildvcs=false", "-o"])
+        .arg(&program)
+        .status()
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         status => status.context("cannot run go")?,
     };
-    ensure!(status.success(), "cannot build {SOURCE} ({status}); --subjects can leave this peer out");
+    ensure!(
+        status.success(),
+        "cannot build {SOURCE} ({status}); --subjects can leave this peer out"
+    );
     Ok(Some(program))
 }
 

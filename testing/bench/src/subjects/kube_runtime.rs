@@ -19,16 +19,27 @@ use crate::probe::Probe;
 
 /// The default watcher, which lists in pages of 500 and keeps whole objects.
 pub(super) async fn plain(config: Config, probe: Option<Arc<Probe>>) -> Result<Box<dyn Cache>> {
-    start(watcher(Api::all(config.try_into()?), watcher::Config::default()), probe).await
+    start(
+        watcher(Api::all(config.try_into()?), watcher::Config::default()),
+        probe,
+    )
+    .await
 }
 
 /// Drops `managedFields`, and streams the list where the server can, which peaks lower than pages do.
 pub(super) async fn tuned(config: Config, probe: Option<Arc<Probe>>) -> Result<Box<dyn Cache>> {
     let pods = Api::<Pod>::all(config.try_into()?);
-    let slim =
-        |config| watcher(pods.clone(), config).map_ok(|event| event.modify(|pod| pod.metadata.managed_fields = None));
+    let slim = |config| {
+        watcher(pods.clone(), config)
+            .map_ok(|event| event.modify(|pod| pod.metadata.managed_fields = None))
+    };
     // kube-runtime has no fallback of its own; its user has to know what the server supports.
-    match start(slim(watcher::Config::default().streaming_lists()), probe.clone()).await {
+    match start(
+        slim(watcher::Config::default().streaming_lists()),
+        probe.clone(),
+    )
+    .await
+    {
         Ok(cache) => Ok(cache),
         Err(_) => start(slim(watcher::Config::default()), probe).await,
     }
@@ -42,9 +53,11 @@ async fn start(
     let (store, writer) = reflector::store();
     // An error before the first sync is reported, where the watcher would retry it for ever.
     let (failure, mut failed) = tokio::sync::mpsc::unbounded_channel();
-    let pods = reflector::reflector(writer, events).applied_objects().inspect_err(move |error| {
-        let _ = failure.send(error.to_string());
-    });
+    let pods = reflector::reflector(writer, events)
+        .applied_objects()
+        .inspect_err(move |error| {
+            let _ = failure.send(error.to_string());
+        });
     let task = match probe {
         None => tokio::spawn(pods.default_backoff().for_each(|_| ready(()))),
         Some(probe) => {

@@ -31,22 +31,45 @@ pub(crate) const DOWNLOAD: &str = "download";
 /// The fake API server has a column in the report, but caches nothing and so is not among [`SUBJECTS`].
 pub(crate) const FAKE: &str = "fake";
 
-pub(crate) const PEERS: &[&str] = &[KUBE_RUNTIME, KUBE_RUNTIME_TUNED, CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED];
+pub(crate) const PEERS: &[&str] = &[
+    KUBE_RUNTIME,
+    KUBE_RUNTIME_TUNED,
+    CONTROLLER_RUNTIME,
+    CONTROLLER_RUNTIME_TUNED,
+];
 
 /// In the order of the report's columns.
 pub(crate) const SUBJECTS: &[Subject] = &[
-    Subject::rust(TRIMTAB, |config, probe| Box::pin(trimtab::start(config, probe, false))),
-    Subject::rust(TRIMTAB_PACKED, |config, probe| Box::pin(trimtab::start(config, probe, true))),
-    Subject::rust(KUBE_RUNTIME, |config, probe| Box::pin(kube_runtime::plain(config, probe))),
-    Subject::rust(KUBE_RUNTIME_TUNED, |config, probe| Box::pin(kube_runtime::tuned(config, probe))),
-    Subject { name: CONTROLLER_RUNTIME, program: Program::Go { tuned: false } },
-    Subject { name: CONTROLLER_RUNTIME_TUNED, program: Program::Go { tuned: true } },
-    Subject { name: DOWNLOAD, program: Program::Download },
+    Subject::rust(TRIMTAB, |config, probe| {
+        Box::pin(trimtab::start(config, probe, false))
+    }),
+    Subject::rust(TRIMTAB_PACKED, |config, probe| {
+        Box::pin(trimtab::start(config, probe, true))
+    }),
+    Subject::rust(KUBE_RUNTIME, |config, probe| {
+        Box::pin(kube_runtime::plain(config, probe))
+    }),
+    Subject::rust(KUBE_RUNTIME_TUNED, |config, probe| {
+        Box::pin(kube_runtime::tuned(config, probe))
+    }),
+    Subject {
+        name: CONTROLLER_RUNTIME,
+        program: Program::Go { tuned: false },
+    },
+    Subject {
+        name: CONTROLLER_RUNTIME_TUNED,
+        program: Program::Go { tuned: true },
+    },
+    Subject {
+        name: DOWNLOAD,
+        program: Program::Download,
+    },
 ];
 
 /// Starts caching all Pods, and returns once the cache has synced. Given a probe, it also runs a controller over
 /// that cache, with [`WORKERS`] workers, whose reconcile is [`Probe::reconcile`].
-pub(crate) type Start = fn(Config, Option<Arc<Probe>>) -> LocalBoxFuture<'static, Result<Box<dyn Cache>>>;
+pub(crate) type Start =
+    fn(Config, Option<Arc<Probe>>) -> LocalBoxFuture<'static, Result<Box<dyn Cache>>>;
 
 /// Reads one pod from a cache.
 pub(crate) type Reader<'a> = Box<dyn Fn() -> Option<Arc<Pod>> + 'a>;
@@ -76,11 +99,18 @@ pub(crate) enum Program {
 
 impl Subject {
     const fn rust(name: &'static str, start: Start) -> Self {
-        Self { name, program: Program::Rust(start) }
+        Self {
+            name,
+            program: Program::Rust(start),
+        }
     }
 
     pub(crate) fn parser() -> impl TypedValueParser<Value = &'static Self> {
-        PossibleValuesParser::new(SUBJECTS.iter().map(|subject| subject.name))
-            .map(|name| SUBJECTS.iter().find(|subject| subject.name == name).expect("it is a possible value"))
+        PossibleValuesParser::new(SUBJECTS.iter().map(|subject| subject.name)).map(|name| {
+            SUBJECTS
+                .iter()
+                .find(|subject| subject.name == name)
+                .expect("it is a possible value")
+        })
     }
 }

@@ -5,7 +5,9 @@ use std::{future::pending, sync::Arc, time::Duration};
 use anyhow::{Result, anyhow};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Config;
-use trimtab::{Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Store, Watch};
+use trimtab::{
+    Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Store, Watch,
+};
 
 use super::{Cache, Reader, WORKERS};
 use crate::probe::Probe;
@@ -21,19 +23,35 @@ impl Reconcile<Pod> for Probed {
     }
 }
 
-pub(super) async fn start(config: Config, probe: Option<Arc<Probe>>, packed: bool) -> Result<Box<dyn Cache>> {
-    let watch = if packed { Watch::<Pod>::new().packed() } else { Watch::new() };
+pub(super) async fn start(
+    config: Config,
+    probe: Option<Arc<Probe>>,
+    packed: bool,
+) -> Result<Box<dyn Cache>> {
+    let watch = if packed {
+        Watch::<Pod>::new().packed()
+    } else {
+        Watch::new()
+    };
     // A million pods take longer than the default.
     let mut manager = Manager::from_config(config)?.sync_timeout(Duration::from_secs(1800));
     let pods = manager.informers().informer(watch)?;
     if let Some(probe) = probe {
-        manager = manager.controller(Controller::new(Probed(probe)).source(pods.clone()).workers(WORKERS.into()));
+        manager = manager.controller(
+            Controller::new(Probed(probe))
+                .source(pods.clone())
+                .workers(WORKERS.into()),
+        );
     }
     // As for the peers, an error before the first sync is reported and not retried.
     let failing = async {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            if let Some(error) = pods.health().err().filter(|error| error.to_string().contains("cannot")) {
+            if let Some(error) = pods
+                .health()
+                .err()
+                .filter(|error| error.to_string().contains("cannot"))
+            {
                 return error;
             }
         }

@@ -38,7 +38,14 @@ pub(super) async fn run(plan: &Plan, runner: &mut Runner<'_>) -> Result<()> {
     let source = Source::start(Shape::Reference, plan.base_pods).await?;
     let mut running = Vec::new();
     for subject in runner.turns.clone() {
-        match Child::start(subject, Role::Controller, source.kubeconfig(), plan.base_pods).await {
+        match Child::start(
+            subject,
+            Role::Controller,
+            source.kubeconfig(),
+            plan.base_pods,
+        )
+        .await
+        {
             Ok((child, _)) => running.push((subject, child, Vec::new())),
             Err(error) => runner.record(subject, Err(error)),
         }
@@ -54,13 +61,18 @@ pub(super) async fn run(plan: &Plan, runner: &mut Runner<'_>) -> Result<()> {
         source.delete_oldest();
         if step.is_multiple_of(STEPS_PER_SAMPLE) {
             // A subject that died gives no sample, and is reported below.
-            running.iter_mut().for_each(|(_, child, mib)| mib.extend(child.usage().map(|usage| usage.rss_mib)));
+            running
+                .iter_mut()
+                .for_each(|(_, child, mib)| mib.extend(child.usage().map(|usage| usage.rss_mib)));
         }
     }
 
     let last = source.create();
     for (subject, child, mib) in running {
-        runner.record(subject, conclude(child, &last, plan.base_pods + 1, &mib).await);
+        runner.record(
+            subject,
+            conclude(child, &last, plan.base_pods + 1, &mib).await,
+        );
     }
     Ok(())
 }
@@ -68,9 +80,19 @@ pub(super) async fn run(plan: &Plan, runner: &mut Runner<'_>) -> Result<()> {
 async fn conclude(mut child: Child, last: &str, pods: u64, mib: &[f64]) -> Result<Sample> {
     child.await_pod(last).await?;
     let objects = child.ask("count").await?.get("objects")?;
-    ensure!(objects == pods as f64, "it holds {objects} pods where {pods} exist");
+    ensure!(
+        objects == pods as f64,
+        "it holds {objects} pods where {pods} exist"
+    );
     let fifth = |index: usize| median(&mib[index * mib.len() / 5..(index + 1) * mib.len() / 5]);
-    let fifths: Vec<_> = (0..5).map(fifth).collect::<Option<_>>().context("too few samples")?;
+    let fifths: Vec<_> = (0..5)
+        .map(fifth)
+        .collect::<Option<_>>()
+        .context("too few samples")?;
     let growth = fifths[4] / fifths[1];
-    Ok(FIFTHS.into_iter().zip(fifths).chain([(GROWTH, growth)]).collect())
+    Ok(FIFTHS
+        .into_iter()
+        .zip(fifths)
+        .chain([(GROWTH, growth)])
+        .collect())
 }

@@ -34,7 +34,10 @@ pub(super) async fn run(subject: &Subject, plan: &Plan) -> Result<Sample> {
         (1..keys).for_each(|place| source.update(place));
         child.await_pod(&source.create()).await?;
         child.settle().await?;
-        seconds += child.ask(&format!("release {keys}")).await?.get("seconds")?;
+        seconds += child
+            .ask(&format!("release {keys}"))
+            .await?
+            .get("seconds")?;
     }
     Ok(vec![(RATE, (plan.dispatch_rounds * keys) as f64 / seconds)])
 }

@@ -25,7 +25,9 @@ pub(super) async fn run(report: &mut Report) -> Result<()> {
     for _ in 0..STARTS {
         let began = Instant::now();
         let cluster = FakeCluster::new();
-        Api::<Pod>::default_namespaced(cluster.client()).list(&ListParams::default()).await?;
+        Api::<Pod>::default_namespaced(cluster.client())
+            .list(&ListParams::default())
+            .await?;
         millis.push(began.elapsed().as_secs_f64() * 1e3);
     }
     report.record(FIRST, FAKE, millis[0]);

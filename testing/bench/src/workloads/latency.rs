@@ -44,6 +44,12 @@ pub(super) async fn run(subject: &Subject, plan: &Plan) -> Result<Sample> {
     child.await_reconciles(pods + events).await?;
     let delays = child.ask("delays").await?;
     let samples = delays.get("samples")?;
-    ensure!(samples == events as f64, "it timed {samples} reconciles for {events} events");
-    Ok(vec![(P50, delays.get("p50_ms")?), (P99, delays.get("p99_ms")?)])
+    ensure!(
+        samples == events as f64,
+        "it timed {samples} reconciles for {events} events"
+    );
+    Ok(vec![
+        (P50, delays.get("p50_ms")?),
+        (P99, delays.get("p99_ms")?),
+    ])
 }

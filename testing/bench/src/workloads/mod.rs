@@ -66,7 +66,10 @@ pub(crate) async fn run_all(mut plan: Plan) -> Result<()> {
 async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()> {
     let turns = workload.turns(plan);
     if turns.is_empty() && workload != Workload::FakeStart {
-        report.note(format!("Skipped {}: none of the subjects takes part in it.", workload.name()));
+        report.note(format!(
+            "Skipped {}: none of the subjects takes part in it.",
+            workload.name()
+        ));
         return Ok(());
     }
     if workload == Workload::Sync
@@ -75,16 +78,44 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
         report.note(format!("Skipped sync: {missing}."));
         return Ok(());
     }
-    let mut runner = Runner { workload, turns, report };
+    let mut runner = Runner {
+        workload,
+        turns,
+        report,
+    };
     match workload {
         Workload::FakeStart => fake_start::run(runner.report).await?,
         Workload::Sync => sync::run(plan, &mut runner).await?,
-        Workload::Relist => runner.each(async |subject| relist::run(subject, plan).await).await,
-        Workload::Dispatch => runner.each(async |subject| dispatch::run(subject, plan).await).await,
-        Workload::Latency => runner.each(async |subject| latency::run(subject, plan).await).await,
-        Workload::Read => runner.each(async |subject| read::run(subject, plan).await).await,
-        Workload::Scale => runner.each(async |subject| scale::tenfold(subject, plan).await).await,
-        Workload::Million => runner.each(async |subject| scale::million(subject, plan).await).await,
+        Workload::Relist => {
+            runner
+                .each(async |subject| relist::run(subject, plan).await)
+                .await
+        }
+        Workload::Dispatch => {
+            runner
+                .each(async |subject| dispatch::run(subject, plan).await)
+                .await
+        }
+        Workload::Latency => {
+            runner
+                .each(async |subject| latency::run(subject, plan).await)
+                .await
+        }
+        Workload::Read => {
+            runner
+                .each(async |subject| read::run(subject, plan).await)
+                .await
+        }
+        Workload::Scale => {
+            runner
+                .each(async |subject| scale::tenfold(subject, plan).await)
+                .await
+        }
+        Workload::Million => {
+            runner
+                .each(async |subject| scale::million(subject, plan).await)
+                .await
+        }
         Workload::Churn => churn::run(plan, &mut runner).await?,
     }
     report.note(format!("{}: {}.", workload.name(), workload.size(plan)));
@@ -93,7 +124,10 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
 
 impl Workload {
     fn name(self) -> String {
-        self.to_possible_value().expect("no variant is skipped").get_name().to_owned()
+        self.to_possible_value()
+            .expect("no variant is skipped")
+            .get_name()
+            .to_owned()
     }
 
     fn turns(self, plan: &Plan) -> Vec<&'static Subject> {
@@ -107,7 +141,14 @@ impl Workload {
             Self::Relist | Self::Scale if PEERS.contains(&subject.name) => plan.slow_runs,
             _ => plan.runs,
         };
-        (0..plan.runs).flat_map(|run| plan.subjects.iter().copied().filter(move |each| run < runs(each))).collect()
+        (0..plan.runs)
+            .flat_map(|run| {
+                plan.subjects
+                    .iter()
+                    .copied()
+                    .filter(move |each| run < runs(each))
+            })
+            .collect()
     }
 
     fn size(self, plan: &Plan) -> String {
@@ -115,10 +156,21 @@ impl Workload {
             Self::FakeStart => format!("{} starts", fake_start::STARTS),
             Self::Sync => format!("{} pods on a real server", plan.pods),
             Self::Relist => format!("{} generated pods", plan.pods),
-            Self::Dispatch => format!("{} keys a round, {} timed", plan.dispatch_keys, plan.dispatch_rounds),
-            Self::Latency => format!("{} events a second for {:?}", latency::EVENTS_PER_SECOND, plan.latency),
+            Self::Dispatch => format!(
+                "{} keys a round, {} timed",
+                plan.dispatch_keys, plan.dispatch_rounds
+            ),
+            Self::Latency => format!(
+                "{} events a second for {:?}",
+                latency::EVENTS_PER_SECOND,
+                plan.latency
+            ),
             Self::Read => format!("{} generated pods", plan.base_pods),
-            Self::Scale => format!("{} and {} generated pods", plan.base_pods, 10 * plan.base_pods),
+            Self::Scale => format!(
+                "{} and {} generated pods",
+                plan.base_pods,
+                10 * plan.base_pods
+            ),
             Self::Million => format!("{} generated pods", plan.million_pods),
             Self::Churn => format!("{} generated pods for {:?}", plan.base_pods, plan.churn),
         }
@@ -143,9 +195,14 @@ impl Runner<'_> {
         let run = format!("{}, {}", self.workload.name(), subject.name);
         match outcome {
             Ok(sample) => {
-                let figures: Vec<_> = sample.iter().map(|(metric, value)| metric.format(*value)).collect();
+                let figures: Vec<_> = sample
+                    .iter()
+                    .map(|(metric, value)| metric.format(*value))
+                    .collect();
                 eprintln!("{run}: {}", figures.join(", "));
-                sample.into_iter().for_each(|(metric, value)| self.report.record(metric, subject.name, value));
+                sample
+                    .into_iter()
+                    .for_each(|(metric, value)| self.report.record(metric, subject.name, value));
             }
             Err(error) => self.report.fail(run, &error),
         }

@@ -23,8 +23,12 @@ pub(super) async fn run(subject: &Subject, plan: &Plan) -> Result<Sample> {
     fastrand::Rng::with_seed(1).shuffle(&mut keys);
 
     let source = Source::start(Shape::Reference, plan.base_pods).await?;
-    let (mut child, _) = Child::start(subject, Role::Cache, source.kubeconfig(), plan.base_pods).await?;
+    let (mut child, _) =
+        Child::start(subject, Role::Cache, source.kubeconfig(), plan.base_pods).await?;
     child.settle().await?;
-    let nanos = child.ask(&format!("read {}", keys.join(" "))).await?.get("nanos")?;
+    let nanos = child
+        .ask(&format!("read {}", keys.join(" ")))
+        .await?
+        .get("nanos")?;
     Ok(vec![(COST, nanos / 1e3)])
 }

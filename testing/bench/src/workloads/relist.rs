@@ -27,5 +27,9 @@ pub(super) async fn run(subject: &Subject, plan: &Plan) -> Result<Sample> {
     source.force_relist().await?;
     child.await_pod(&source.create()).await?;
     let peak = child.settle().await?.peak_rss_mib;
-    Ok(vec![(STEADY, steady), (PEAK, peak), (GROWTH, peak / steady)])
+    Ok(vec![
+        (STEADY, steady),
+        (PEAK, peak),
+        (GROWTH, peak / steady),
+    ])
 }

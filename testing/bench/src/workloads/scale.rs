@@ -24,7 +24,12 @@ pub(crate) const MILLION_PEAK: Metric = Metric::new("Million: peak memory", "GiB
 pub(super) async fn tenfold(subject: &Subject, plan: &Plan) -> Result<Sample> {
     let (base_time, base_peak) = seconds_and_mib(subject, plan.base_pods).await?;
     let (time, peak) = seconds_and_mib(subject, 10 * plan.base_pods).await?;
-    Ok(vec![(TIME, time), (PEAK, peak), (TIME_GROWTH, time / base_time), (PEAK_GROWTH, peak / base_peak)])
+    Ok(vec![
+        (TIME, time),
+        (PEAK, peak),
+        (TIME_GROWTH, time / base_time),
+        (PEAK_GROWTH, peak / base_peak),
+    ])
 }
 
 pub(super) async fn million(subject: &Subject, plan: &Plan) -> Result<Sample> {

@@ -24,14 +24,20 @@ pub(crate) const TIME: Metric = Metric::new("Sync: time", "s", 2);
 
 pub(super) async fn run(plan: &Plan, runner: &mut Runner<'_>) -> Result<()> {
     let plane = pods::loaded_control_plane(plan.pods).await?;
-    runner.report.note(if download::can_stream(&plane.client()).await? {
-        "The real server offered streaming lists."
-    } else {
-        "The real server refused streaming lists; they need etcd 3.4.31, 3.5.13 or later."
-    });
+    runner
+        .report
+        .note(if download::can_stream(&plane.client()).await? {
+            "The real server offered streaming lists."
+        } else {
+            "The real server refused streaming lists; they need etcd 3.4.31, 3.5.13 or later."
+        });
     let sync = async |subject: &_| {
         let (_, took) = Child::start(subject, Role::Cache, plane.kubeconfig(), plan.pods).await?;
-        Ok(vec![(PEAK, took.get("peak_rss_mib")?), (CPU, took.get("cpu_seconds")?), (TIME, took.get("seconds")?)])
+        Ok(vec![
+            (PEAK, took.get("peak_rss_mib")?),
+            (CPU, took.get("cpu_seconds")?),
+            (TIME, took.get("seconds")?),
+        ])
     };
     runner.each(sync).await;
     Ok(())
@@ -39,5 +45,7 @@ pub(super) async fn run(plan: &Plan, runner: &mut Runner<'_>) -> Result<()> {
 
 /// Fails, with advice, on a machine that lacks the programs of a control plane.
 pub(super) fn find_programs() -> io::Result<()> {
-    ["etcd", "kube-apiserver"].into_iter().try_for_each(|name| ControlPlane::program(name).map(drop))
+    ["etcd", "kube-apiserver"]
+        .into_iter()
+        .try_for_each(|name| ControlPlane::program(name).map(drop))
 }

@@ -17,14 +17,23 @@ pub(crate) struct Fields {
 }
 
 /// The separately owned parts of a value, or `None` if it is owned as a whole.
-fn parts<'a>(value: &'a Value, shape: Shape<'a>) -> Option<BTreeMap<String, (&'a Value, Shape<'a>)>> {
+fn parts<'a>(
+    value: &'a Value,
+    shape: Shape<'a>,
+) -> Option<BTreeMap<String, (&'a Value, Shape<'a>)>> {
     match value {
-        Value::Object(members) if !shape.is_atomic() => {
-            Some(members.iter().map(|(key, member)| (["f:", key].concat(), (member, shape.member(key)))).collect())
-        }
+        Value::Object(members) if !shape.is_atomic() => Some(
+            members
+                .iter()
+                .map(|(key, member)| (["f:", key].concat(), (member, shape.member(key))))
+                .collect(),
+        ),
         Value::Array(items) => match shape.list_type() {
             ListType::Atomic => None,
-            list => items.iter().map(|item| Some((shape.item_id(&list, item)?, (item, shape.item())))).collect(),
+            list => items
+                .iter()
+                .map(|item| Some((shape.item_id(&list, item)?, (item, shape.item()))))
+                .collect(),
         },
         _ => None,
     }
@@ -38,7 +47,12 @@ impl Fields {
     /// What applying `value` lays claim to: the leaves and the list items.
     pub(super) fn claimed(value: &Value, shape: Shape<'_>) -> Self {
         let mut fields = Self::default();
-        let Some(parts) = parts(value, shape) else { return Self { member: true, ..fields } };
+        let Some(parts) = parts(value, shape) else {
+            return Self {
+                member: true,
+                ..fields
+            };
+        };
         fields.member = parts.is_empty() && value.is_object();
         for (id, (part, shape)) in parts {
             let mut child = Self::claimed(part, shape);
@@ -50,7 +64,12 @@ impl Fields {
 
     fn everything(value: &Value, shape: Shape<'_>) -> Self {
         let parts = parts(value, shape).into_iter().flatten();
-        Self { member: true, children: parts.map(|(id, (part, shape))| (id, Self::everything(part, shape))).collect() }
+        Self {
+            member: true,
+            children: parts
+                .map(|(id, (part, shape))| (id, Self::everything(part, shape)))
+                .collect(),
+        }
     }
 
     /// The paths that `new` adds or changes, and those that it removes.
@@ -60,7 +79,13 @@ impl Fields {
             return (changed, removed);
         }
         let (Some(mut before), Some(after)) = (parts(old, shape), parts(new, shape)) else {
-            return (Self::everything(new, shape), Self { member: false, ..Self::everything(old, shape) });
+            return (
+                Self::everything(new, shape),
+                Self {
+                    member: false,
+                    ..Self::everything(old, shape)
+                },
+            );
         };
         for (id, (new, shape)) in after {
             match before.remove(&id) {
@@ -72,7 +97,11 @@ impl Fields {
                 None => changed.insert(id, Self::everything(new, shape)),
             }
         }
-        removed.children.extend(before.into_iter().map(|(id, (old, shape))| (id, Self::everything(old, shape))));
+        removed.children.extend(
+            before
+                .into_iter()
+                .map(|(id, (old, shape))| (id, Self::everything(old, shape))),
+        );
         (changed, removed)
     }
 
@@ -97,7 +126,9 @@ impl Fields {
         self.member = false;
         if let Some((id, mut metadata)) = self.children.remove_entry("f:metadata") {
             metadata.member = false;
-            metadata.children.retain(|id, _| !UNOWNED.contains(&id.as_str()));
+            metadata
+                .children
+                .retain(|id, _| !UNOWNED.contains(&id.as_str()));
             self.insert(id, metadata);
         }
         self
@@ -125,7 +156,11 @@ impl Fields {
         let mut paths = Vec::from_iter((self.member && other.member).then(String::new));
         for (id, theirs) in &other.children {
             if let Some(ours) = self.children.get(id) {
-                paths.extend(ours.shared_paths(theirs).into_iter().map(|rest| spell(id) + &rest));
+                paths.extend(
+                    ours.shared_paths(theirs)
+                        .into_iter()
+                        .map(|rest| spell(id) + &rest),
+                );
             }
         }
         paths
@@ -137,7 +172,9 @@ impl Fields {
     pub(super) fn remove_from(&self, value: &mut Value, shape: Shape<'_>, kept: &Self) {
         if value.members().next().is_some() && !shape.is_atomic() {
             for (id, ours) in &self.children {
-                let Some(key) = id.strip_prefix("f:") else { continue };
+                let Some(key) = id.strip_prefix("f:") else {
+                    continue;
+                };
                 match (kept.children.get(id), value.get_mut(key)) {
                     (Some(kept), Some(member)) => ours.remove_from(member, shape.member(key), kept),
                     _ => drop(value.unset(key)),
@@ -149,9 +186,17 @@ impl Fields {
         } else if let Value::Array(items) = value {
             let list = shape.list_type();
             items.retain_mut(|item| {
-                let Some(id) = shape.item_id(&list, item) else { return true };
-                let Some(ours) = self.children.get(&id) else { return true };
-                let Some(kept) = kept.children.get(&id).filter(|kept| kept.member || !ours.member) else {
+                let Some(id) = shape.item_id(&list, item) else {
+                    return true;
+                };
+                let Some(ours) = self.children.get(&id) else {
+                    return true;
+                };
+                let Some(kept) = kept
+                    .children
+                    .get(&id)
+                    .filter(|kept| kept.member || !ours.member)
+                else {
                     return false;
                 };
                 ours.remove_from(item, shape.item(), kept);
@@ -162,8 +207,13 @@ impl Fields {
 
     pub(super) fn parse(value: &Value) -> Self {
         let members = value.members().filter(|(id, _)| *id != ".");
-        let children: BTreeMap<_, _> = members.map(|(id, child)| (id.clone(), Self::parse(child))).collect();
-        Self { member: children.is_empty() || value.get(".").is_some(), children }
+        let children: BTreeMap<_, _> = members
+            .map(|(id, child)| (id.clone(), Self::parse(child)))
+            .collect();
+        Self {
+            member: children.is_empty() || value.get(".").is_some(),
+            children,
+        }
     }
 }
 
@@ -171,7 +221,10 @@ fn spell(id: &str) -> String {
     match id.split_once(':') {
         Some(("k", key)) => {
             let key: Value = serde_json::from_str(key).unwrap_or_default();
-            let members: Vec<_> = key.members().map(|(name, value)| format!("{name}={value}")).collect();
+            let members: Vec<_> = key
+                .members()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect();
             format!("[{}]", members.join(","))
         }
         Some(("v", value)) => format!("[={value}]"),

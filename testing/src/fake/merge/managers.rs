@@ -26,7 +26,9 @@ impl Manager {
 
     /// Compares without the times, which a write that changes nothing else must not refresh.
     pub(crate) fn same_ownership(a: &[Self], b: &[Self]) -> bool {
-        a.len() == b.len() && a.iter().all(|a| b.iter().any(|b| a.id() == b.id() && a.fields == b.fields))
+        a.len() == b.len()
+            && a.iter()
+                .all(|a| b.iter().any(|b| a.id() == b.id() && a.fields == b.fields))
     }
 
     pub(crate) fn sort(managers: &mut [Self]) {
@@ -34,7 +36,12 @@ impl Manager {
     }
 
     /// Ends the ownership of the fields that `new` no longer has.
-    pub(crate) fn without_removed(mut managers: Vec<Self>, old: &Value, new: &Value, shape: Shape<'_>) -> Vec<Self> {
+    pub(crate) fn without_removed(
+        mut managers: Vec<Self>,
+        old: &Value,
+        new: &Value,
+        shape: Shape<'_>,
+    ) -> Vec<Self> {
         disown(&mut managers, &Fields::diff(old, new, shape).1);
         managers
     }
@@ -79,11 +86,20 @@ pub(crate) fn take_managers(value: &mut Value) -> Option<Vec<Manager>> {
             applied: entry["operation"] == "Apply",
             status: entry["subresource"] == "status",
             api_version: entry["apiVersion"].text().into(),
-            time: entry["time"].text().parse::<jiff::Timestamp>().map(|time| time.to_string()).unwrap_or_default(),
+            time: entry["time"]
+                .text()
+                .parse::<jiff::Timestamp>()
+                .map(|time| time.to_string())
+                .unwrap_or_default(),
             fields: Arc::new(Fields::parse(&entry["fieldsV1"]).ownable()),
         })
     };
-    entries.items().iter().map(parse).collect::<Option<Vec<_>>>().filter(|managers| !managers.is_empty())
+    entries
+        .items()
+        .iter()
+        .map(parse)
+        .collect::<Option<Vec<_>>>()
+        .filter(|managers| !managers.is_empty())
 }
 
 /// The manager behind one write.
@@ -108,12 +124,19 @@ impl Editor<'_> {
     }
 
     fn take_own(&self, managers: &mut Vec<Manager>, applied: bool) -> Option<Manager> {
-        let index = managers.iter().position(|manager| manager.id() == (self.name, applied, self.status))?;
+        let index = managers
+            .iter()
+            .position(|manager| manager.id() == (self.name, applied, self.status))?;
         Some(managers.remove(index))
     }
 
     /// Any write but an apply: it takes over whatever it changes.
-    pub(crate) fn update(&self, mut managers: Vec<Manager>, old: &Value, new: &Value) -> Vec<Manager> {
+    pub(crate) fn update(
+        &self,
+        mut managers: Vec<Manager>,
+        old: &Value,
+        new: &Value,
+    ) -> Vec<Manager> {
         let (changed, removed) = Fields::diff(old, new, self.shape);
         let mut changed = changed.ownable();
         disown(&mut managers, &removed);
@@ -163,18 +186,35 @@ impl Editor<'_> {
 fn check_conflicts(others: &[Manager], changed: &Fields) -> Result<(), Failure> {
     let mut causes = Vec::new();
     for other in others {
-        let subresource = if other.status { " with subresource \"status\"" } else { "" };
-        let using = if other.applied { String::new() } else { format!(" using {}", other.api_version) };
+        let subresource = if other.status {
+            " with subresource \"status\""
+        } else {
+            ""
+        };
+        let using = if other.applied {
+            String::new()
+        } else {
+            format!(" using {}", other.api_version)
+        };
         let message = format!("conflict with {:?}{subresource}{using}", other.name);
         let paths = other.fields.shared_paths(changed).into_iter();
-        causes.extend(paths.map(|path| json!({"reason": "FieldManagerConflict", "message": message, "field": path})));
+        causes.extend(paths.map(
+            |path| json!({"reason": "FieldManagerConflict", "message": message, "field": path}),
+        ));
     }
     if causes.is_empty() {
         return Ok(());
     }
-    let lines: Vec<_> = causes.iter().map(|c| format!("{}: {}", c["message"].text(), c["field"].text())).collect();
+    let lines: Vec<_> = causes
+        .iter()
+        .map(|c| format!("{}: {}", c["message"].text(), c["field"].text()))
+        .collect();
     let plural = if lines.len() == 1 { "" } else { "s" };
-    let message = format!("Apply failed with {} conflict{plural}: {}", lines.len(), lines.join("\n"));
+    let message = format!(
+        "Apply failed with {} conflict{plural}: {}",
+        lines.len(),
+        lines.join("\n")
+    );
     Err(Failure::new(409, message).detail("causes", causes))
 }
 
@@ -184,9 +224,13 @@ fn merge(live: &mut Value, config: &Value, shape: Shape<'_>) -> Result<(), Failu
             if !live.is_object() {
                 *live = json!({});
             }
-            members.iter().try_for_each(|(key, member)| merge(live.at(key), member, shape.member(key)))?;
+            members
+                .iter()
+                .try_for_each(|(key, member)| merge(live.at(key), member, shape.member(key)))?;
         }
-        Value::Array(items) if shape.list_type() != ListType::Atomic => *live = merge_items(live.take(), items, shape)?,
+        Value::Array(items) if shape.list_type() != ListType::Atomic => {
+            *live = merge_items(live.take(), items, shape)?
+        }
         // Null claims a container without saying anything about what is in it.
         Value::Null if live.is_object() && !shape.is_atomic() => {}
         Value::Null if live.is_array() && shape.list_type() != ListType::Atomic => {}
@@ -202,14 +246,20 @@ fn merge_items(live: Value, config: &[Value], shape: Shape<'_>) -> Result<Value,
     for (index, item) in config.iter().enumerate() {
         let id = shape.item_id(&list, item).unwrap_or_default();
         if id == "k:{}" || position.insert(id.clone(), index).is_some() {
-            let why = format!("failed to create typed patch object: a list item lacks its key or repeats it: {id}");
+            let why = format!(
+                "failed to create typed patch object: a list item lacks its key or repeats it: {id}"
+            );
             return Err(Failure::unclassified(why));
         }
     }
     let mut applied = vec![Value::Null; config.len()];
     let mut foreign = vec![Vec::new(); config.len() + 1];
     let mut after = 0;
-    for item in if let Value::Array(items) = live { items } else { Vec::new() } {
+    for item in if let Value::Array(items) = live {
+        items
+    } else {
+        Vec::new()
+    } {
         match shape.item_id(&list, &item).and_then(|id| position.get(&id)) {
             Some(&index) => (applied[index], after) = (item, after.max(index + 1)),
             None => foreign[after].push(item),

@@ -40,9 +40,17 @@ macro_rules! keyed {
 impl<'a> Shape<'a> {
     pub(crate) fn member(self, key: &'a str) -> Self {
         match self {
-            Self::Named { name, .. } => Self::Named { parent: name, name: key },
-            Self::Root(_) if key == "metadata" => Self::Named { parent: "", name: key },
-            Self::Root(schema) | Self::Schema(schema) => schema.member(key).map_or(Self::Free, Self::Schema),
+            Self::Named { name, .. } => Self::Named {
+                parent: name,
+                name: key,
+            },
+            Self::Root(_) if key == "metadata" => Self::Named {
+                parent: "",
+                name: key,
+            },
+            Self::Root(schema) | Self::Schema(schema) => {
+                schema.member(key).map_or(Self::Free, Self::Schema)
+            }
             Self::Free => Self::Free,
         }
     }
@@ -64,10 +72,14 @@ impl<'a> Shape<'a> {
             ("metadata", "finalizers") | (_, "podCIDRs") => ListType::Set,
             (_, "ownerReferences") => keyed!("uid"),
             (_, "conditions") | ("status", "addresses") => keyed!("type"),
-            (_, "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes") => keyed!("name"),
+            (_, "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes") => {
+                keyed!("name")
+            }
             ("spec", "imagePullSecrets" | "schedulingGates" | "resourceClaims") => keyed!("name"),
             ("resources", "claims") | ("ServiceAccount", "secrets") => keyed!("name"),
-            ("containers" | "initContainers" | "ephemeralContainers", "ports") => keyed!("containerPort", "protocol"),
+            ("containers" | "initContainers" | "ephemeralContainers", "ports") => {
+                keyed!("containerPort", "protocol")
+            }
             ("spec", "ports") => keyed!("port", "protocol"),
             (_, "volumeMounts") => keyed!("mountPath"),
             (_, "volumeDevices") => keyed!("devicePath"),
@@ -107,7 +119,13 @@ impl<'a> Shape<'a> {
             ListType::Map(keys) => {
                 let mut members: Vec<_> = keys
                     .iter()
-                    .filter_map(|key| Some(format!("{}:{}", Value::from(&**key), self.key_value(item, key)?)))
+                    .filter_map(|key| {
+                        Some(format!(
+                            "{}:{}",
+                            Value::from(&**key),
+                            self.key_value(item, key)?
+                        ))
+                    })
                     .collect();
                 members.sort();
                 Some(format!("k:{{{}}}", members.join(",")))

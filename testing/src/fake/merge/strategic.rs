@@ -15,7 +15,9 @@ pub(crate) fn merge(target: &mut Value, patch: &Value, shape: Shape<'_>) -> Resu
         }
         Some(other) => return Err(Failure::new(400, format!("unknown patch type: {other}"))),
     }
-    if let (Some(retained), Some(members)) = (patch["$retainKeys"].as_array(), target.as_object_mut()) {
+    if let (Some(retained), Some(members)) =
+        (patch["$retainKeys"].as_array(), target.as_object_mut())
+    {
         members.retain(|key, _| retained.iter().any(|retained| retained == key));
     }
     for (key, value) in patch.members().filter(|(key, _)| !key.starts_with('$')) {
@@ -31,8 +33,12 @@ pub(crate) fn merge(target: &mut Value, patch: &Value, shape: Shape<'_>) -> Resu
         }
     }
     for (directive, listed) in patch.members() {
-        let Some((directive, key)) = directive.split_once('/') else { continue };
-        let Some(Value::Array(items)) = target.get_mut(key) else { continue };
+        let Some((directive, key)) = directive.split_once('/') else {
+            continue;
+        };
+        let Some(Value::Array(items)) = target.get_mut(key) else {
+            continue;
+        };
         match directive {
             "$deleteFromPrimitiveList" => items.retain(|item| !listed.items().contains(item)),
             "$setElementOrder" => reorder(items, listed.items(), &shape.member(key).list_type()),
@@ -50,9 +56,15 @@ fn identity<'a>(item: &'a Value, list: &ListType) -> &'a Value {
     }
 }
 
-fn merge_list(mut items: Vec<Value>, patch: &[Value], shape: Shape<'_>) -> Result<Vec<Value>, Failure> {
+fn merge_list(
+    mut items: Vec<Value>,
+    patch: &[Value],
+    shape: Shape<'_>,
+) -> Result<Vec<Value>, Failure> {
     let list = shape.list_type();
-    let (directives, entries): (Vec<_>, Vec<_>) = patch.iter().partition(|entry| entry.get("$patch").is_some());
+    let (directives, entries): (Vec<_>, Vec<_>) = patch
+        .iter()
+        .partition(|entry| entry.get("$patch").is_some());
     for directive in directives {
         match directive["$patch"].text() {
             "replace" => items.clear(),
@@ -65,12 +77,17 @@ fn merge_list(mut items: Vec<Value>, patch: &[Value], shape: Shape<'_>) -> Resul
     for entry in entries {
         let id = identity(entry, &list);
         if id.is_null() {
-            return Err(Failure::unclassified(format!("map: {entry} does not contain declared merge key")));
+            return Err(Failure::unclassified(format!(
+                "map: {entry} does not contain declared merge key"
+            )));
         }
-        let index = items.iter().position(|item| identity(item, &list) == id).unwrap_or_else(|| {
-            items.insert(next, id.clone());
-            next
-        });
+        let index = items
+            .iter()
+            .position(|item| identity(item, &list) == id)
+            .unwrap_or_else(|| {
+                items.insert(next, id.clone());
+                next
+            });
         if entry.is_object() {
             merge(&mut items[index], entry, shape.item())?;
         }
@@ -81,8 +98,14 @@ fn merge_list(mut items: Vec<Value>, patch: &[Value], shape: Shape<'_>) -> Resul
 
 /// Sorts the items that `order` names among their own positions.
 fn reorder(items: &mut [Value], order: &[Value], list: &ListType) {
-    let rank = |item: &Value| order.iter().position(|named| identity(named, list) == identity(item, list));
-    let slots: Vec<_> = (0..items.len()).filter(|&index| rank(&items[index]).is_some()).collect();
+    let rank = |item: &Value| {
+        order
+            .iter()
+            .position(|named| identity(named, list) == identity(item, list))
+    };
+    let slots: Vec<_> = (0..items.len())
+        .filter(|&index| rank(&items[index]).is_some())
+        .collect();
     let mut named: Vec<_> = slots.iter().map(|&index| items[index].take()).collect();
     named.sort_by_cached_key(rank);
     for (index, item) in slots.into_iter().zip(named) {

@@ -68,7 +68,10 @@ impl FakeCluster {
     pub fn run_nodes(&self) -> Nodes {
         let changed = Arc::new(Notify::new());
         self.lock().node_observers.push(Arc::downgrade(&changed));
-        Nodes { cluster: self.clone(), task: tokio::spawn(run(self.clone(), changed)) }
+        Nodes {
+            cluster: self.clone(),
+            task: tokio::spawn(run(self.clone(), changed)),
+        }
     }
 }
 
@@ -82,9 +85,18 @@ impl Nodes {
         self.cluster.transact(|state| {
             let pod = state.server.get(&PODS, namespace, name)?;
             if node_of(&pod).is_empty() || is_finished(&pod.value) {
-                return Err(Failure::conflict(&PODS, name, "only a bound, unfinished pod can finish").into());
+                return Err(Failure::conflict(
+                    &PODS,
+                    name,
+                    "only a bound, unfinished pod can finish",
+                )
+                .into());
             }
-            Ok(kubelet::exit(&mut state.server, &pod, i32::from(!succeeded))?)
+            Ok(kubelet::exit(
+                &mut state.server,
+                &pod,
+                i32::from(!succeeded),
+            )?)
         })
     }
 }
@@ -110,10 +122,13 @@ impl Step {
         let removable = pod.metadata()["deletionGracePeriodSeconds"] != 0;
         match node_of(pod) {
             "" => {
-                let ours = spec["schedulerName"] == "default-scheduler" && spec["schedulingGates"].is_null();
+                let ours = spec["schedulerName"] == "default-scheduler"
+                    && spec["schedulingGates"].is_null();
                 (ours && !finished && !pod.is_terminating()).then_some(Self::Schedule)
             }
-            node if server.storage.get(&NODES.collection, "", node).is_none() => removable.then_some(Self::Remove),
+            node if server.storage.get(&NODES.collection, "", node).is_none() => {
+                removable.then_some(Self::Remove)
+            }
             _ if pod.is_terminating() && finished => removable.then_some(Self::Remove),
             _ if pod.is_terminating() => Some(Self::Kill),
             _ => (pod.value["status"]["phase"] == "Pending").then_some(Self::Start),
@@ -124,7 +139,12 @@ impl Step {
         Duration::from_millis(if self == Self::Schedule { 10 } else { 100 })
     }
 
-    fn take(self, server: &mut Server, pod: &Arc<Object>, usage: &mut scheduler::Usage) -> Result<(), Failure> {
+    fn take(
+        self,
+        server: &mut Server,
+        pod: &Arc<Object>,
+        usage: &mut scheduler::Usage,
+    ) -> Result<(), Failure> {
         match self {
             Self::Schedule => scheduler::schedule(server, pod, usage),
             Self::Start => kubelet::start(server, pod),
@@ -152,12 +172,20 @@ async fn run(cluster: FakeCluster, changed: Arc<Notify>) {
                 continue;
             }
             // If a hook or another thread has changed the pod meanwhile, that wakes this task again.
-            let outcome = cluster.transact(|state| match state.server.get(&PODS, pod.namespace(), pod.name()) {
-                Ok(current) if Arc::ptr_eq(&current, &pod) => step.take(&mut state.server, &pod, &mut usage),
-                _ => Ok(()),
+            let outcome = cluster.transact(|state| {
+                match state.server.get(&PODS, pod.namespace(), pod.name()) {
+                    Ok(current) if Arc::ptr_eq(&current, &pod) => {
+                        step.take(&mut state.server, &pod, &mut usage)
+                    }
+                    _ => Ok(()),
+                }
             });
             if let Err(failure) = outcome {
-                tracing::warn!(pod = pod.name(), failure.message, "the simulated nodes cannot advance a pod");
+                tracing::warn!(
+                    pod = pod.name(),
+                    failure.message,
+                    "the simulated nodes cannot advance a pod"
+                );
             }
         }
         match due.values().filter(|at| **at > now).min() {
@@ -170,5 +198,6 @@ async fn run(cluster: FakeCluster, changed: Arc<Notify>) {
 fn pending_steps(cluster: &FakeCluster) -> Vec<(Arc<Object>, Step)> {
     let server = &cluster.lock().server;
     let pods = server.storage.list(&PODS.collection, "");
-    pods.filter_map(|pod| Step::next_for(pod, server).map(|step| (pod.clone(), step))).collect()
+    pods.filter_map(|pod| Step::next_for(pod, server).map(|step| (pod.clone(), step)))
+        .collect()
 }

@@ -20,7 +20,12 @@ struct Resources(BTreeMap<String, i128>);
 
 impl Resources {
     fn of(requests: &Value) -> Self {
-        Self(requests.members().map(|(name, amount)| (name.clone(), quantity::amount(amount))).collect())
+        Self(
+            requests
+                .members()
+                .map(|(name, amount)| (name.clone(), quantity::amount(amount)))
+                .collect(),
+        )
     }
 
     fn combine(&mut self, other: &Self, by: fn(i128, i128) -> i128) {
@@ -36,14 +41,20 @@ impl Resources {
         let (mut running, mut peak) = (Self::of(&json!({"pods": "1"})), Self::default());
         for container in spec["initContainers"].items() {
             let mut with_it = running.clone();
-            with_it.combine(&Self::of(&container["resources"]["requests"]), i128::saturating_add);
+            with_it.combine(
+                &Self::of(&container["resources"]["requests"]),
+                i128::saturating_add,
+            );
             peak.combine(&with_it, i128::max);
             if container["restartPolicy"] == "Always" {
                 running = with_it;
             }
         }
         for container in spec["containers"].items() {
-            running.combine(&Self::of(&container["resources"]["requests"]), i128::saturating_add);
+            running.combine(
+                &Self::of(&container["resources"]["requests"]),
+                i128::saturating_add,
+            );
         }
         running.combine(&peak, i128::max);
         running
@@ -59,7 +70,10 @@ pub(super) struct Usage {
 
 impl Usage {
     fn add(&mut self, node: &str, needed: &Resources) {
-        self.by_node.entry(node.into()).or_default().combine(needed, i128::saturating_add);
+        self.by_node
+            .entry(node.into())
+            .or_default()
+            .combine(needed, i128::saturating_add);
     }
 
     fn refresh(&mut self, server: &Server) {
@@ -76,22 +90,43 @@ impl Usage {
     fn has_room(&self, node: &Object, needed: &Resources) -> bool {
         needed.0.iter().all(|(name, amount)| {
             let allocatable = &node.value["status"]["allocatable"][name];
-            let used = self.by_node.get(node.name()).and_then(|used| used.0.get(name)).copied().unwrap_or(0);
+            let used = self
+                .by_node
+                .get(node.name())
+                .and_then(|used| used.0.get(name))
+                .copied()
+                .unwrap_or(0);
             let unlimited = allocatable.is_null() && !is_extended(name);
-            unlimited || *amount == 0 || used.saturating_add(*amount) <= quantity::amount(allocatable)
+            unlimited
+                || *amount == 0
+                || used.saturating_add(*amount) <= quantity::amount(allocatable)
         })
     }
 }
 
-pub(super) fn schedule(server: &mut Server, pod: &Arc<Object>, usage: &mut Usage) -> Result<(), Failure> {
+pub(super) fn schedule(
+    server: &mut Server,
+    pod: &Arc<Object>,
+    usage: &mut Usage,
+) -> Result<(), Failure> {
     usage.refresh(server);
     let needed = Resources::needed_by(pod);
-    let fits = |node: &&Arc<Object>| is_eligible(node, &pod.value["spec"]) && usage.has_room(node, &needed);
-    let chosen = server.storage.list(&NODES.collection, "").find(fits).cloned();
+    let fits = |node: &&Arc<Object>| {
+        is_eligible(node, &pod.value["spec"]) && usage.has_room(node, &needed)
+    };
+    let chosen = server
+        .storage
+        .list(&NODES.collection, "")
+        .find(fits)
+        .cloned();
     if let Some(node) = chosen {
         server.bind(pod, node.name())?;
         usage.add(node.name(), &needed);
-    } else if !pod.value["status"]["conditions"].items().iter().any(|known| known["reason"] == "Unschedulable") {
+    } else if !pod.value["status"]["conditions"]
+        .items()
+        .iter()
+        .any(|known| known["reason"] == "Unschedulable")
+    {
         let mut status = pod.value["status"].clone();
         let condition = json!({
             "type": "PodScheduled", "status": "False", "reason": "Unschedulable",
@@ -106,13 +141,24 @@ pub(super) fn schedule(server: &mut Server, pod: &Arc<Object>, usage: &mut Usage
 
 fn is_eligible(node: &Object, spec: &Value) -> bool {
     let labels = &node.metadata()["labels"];
-    let affinity = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let affinity =
+        &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     let tolerated = |taint: &Value| {
-        taint["effect"] == "PreferNoSchedule" || spec["tolerations"].items().iter().any(|each| tolerates(each, taint))
+        taint["effect"] == "PreferNoSchedule"
+            || spec["tolerations"]
+                .items()
+                .iter()
+                .any(|each| tolerates(each, taint))
     };
     node.value["spec"]["unschedulable"] != true
-        && spec["nodeSelector"].members().all(|(key, value)| labels[key] == *value)
-        && (affinity.is_null() || affinity["nodeSelectorTerms"].items().iter().any(|term| selects(term, node)))
+        && spec["nodeSelector"]
+            .members()
+            .all(|(key, value)| labels[key] == *value)
+        && (affinity.is_null()
+            || affinity["nodeSelectorTerms"]
+                .items()
+                .iter()
+                .any(|term| selects(term, node)))
         && node.value["spec"]["taints"].items().iter().all(tolerated)
 }
 
@@ -121,15 +167,24 @@ fn selects(term: &Value, node: &Object) -> bool {
         let values = requirement["values"].items().iter().map(Json::text);
         requirement_holds(requirement["operator"].text(), values, actual)
     };
-    let (on_labels, on_fields) = (term["matchExpressions"].items(), term["matchFields"].items());
+    let (on_labels, on_fields) = (
+        term["matchExpressions"].items(),
+        term["matchFields"].items(),
+    );
     !(on_labels.is_empty() && on_fields.is_empty())
-        && on_labels.iter().all(|each| holds(each, node.metadata()["labels"][each["key"].text()].as_str()))
-        && on_fields.iter().all(|each| holds(each, (each["key"] == "metadata.name").then(|| node.name())))
+        && on_labels
+            .iter()
+            .all(|each| holds(each, node.metadata()["labels"][each["key"].text()].as_str()))
+        && on_fields
+            .iter()
+            .all(|each| holds(each, (each["key"] == "metadata.name").then(|| node.name())))
 }
 
 fn tolerates(toleration: &Value, taint: &Value) -> bool {
-    let open_or_equal = |key: &str| toleration[key].text().is_empty() || toleration[key] == taint[key];
+    let open_or_equal =
+        |key: &str| toleration[key].text().is_empty() || toleration[key] == taint[key];
     open_or_equal("key")
         && open_or_equal("effect")
-        && (toleration["operator"] == "Exists" || toleration["value"].text() == taint["value"].text())
+        && (toleration["operator"] == "Exists"
+            || toleration["value"].text() == taint["value"].text())
 }

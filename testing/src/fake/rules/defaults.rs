@@ -27,7 +27,9 @@ pub(crate) fn set_defaults(kind: &Kind, value: &mut Value) -> Result<(), String>
                 if let Some(capacity) = status.get("capacity").cloned() {
                     status.set_default("allocatable", capacity);
                 }
-                ["capacity", "allocatable"].iter().try_for_each(|key| quantity::canonicalize(status, key))?;
+                ["capacity", "allocatable"]
+                    .iter()
+                    .try_for_each(|key| quantity::canonicalize(status, key))?;
             }
         }
         "PersistentVolumeClaim" => {
@@ -45,7 +47,9 @@ pub(crate) fn set_defaults(kind: &Kind, value: &mut Value) -> Result<(), String>
 
 fn workload(kind: &str, spec: &mut Value) -> Result<(), String> {
     let defaults = match kind {
-        "Deployment" => json!({"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600}),
+        "Deployment" => {
+            json!({"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600})
+        }
         "StatefulSet" => json!({
             "replicas": 1, "revisionHistoryLimit": 10, "podManagementPolicy": "OrderedReady",
             "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}},
@@ -54,7 +58,9 @@ fn workload(kind: &str, spec: &mut Value) -> Result<(), String> {
             "revisionHistoryLimit": 10,
             "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
         }),
-        "Job" => json!({"parallelism": 1, "backoffLimit": 6, "completionMode": "NonIndexed", "suspend": false}),
+        "Job" => {
+            json!({"parallelism": 1, "backoffLimit": 6, "completionMode": "NonIndexed", "suspend": false})
+        }
         "CronJob" => json!({
             "concurrencyPolicy": "Allow", "suspend": false,
             "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1,
@@ -72,10 +78,16 @@ fn workload(kind: &str, spec: &mut Value) -> Result<(), String> {
         strategy.set_default("type", "RollingUpdate");
         if strategy["type"] == "RollingUpdate" {
             strategy.at("rollingUpdate").set_default("maxSurge", "25%");
-            strategy.at("rollingUpdate").set_default("maxUnavailable", "25%");
+            strategy
+                .at("rollingUpdate")
+                .set_default("maxUnavailable", "25%");
         }
     }
-    let holder = if kind == "CronJob" { spec.at("jobTemplate").at("spec") } else { spec };
+    let holder = if kind == "CronJob" {
+        spec.at("jobTemplate").at("spec")
+    } else {
+        spec
+    };
     pod::default_template(holder.at("template").at("spec"))
 }
 
@@ -94,7 +106,9 @@ fn service(spec: &mut Value) {
 fn secret(value: &mut Value) {
     value.set_default("type", "Opaque");
     for (key, text) in value.unset("stringData").unwrap_or_default().members() {
-        value.at("data").set(key, BASE64_STANDARD.encode(text.text()));
+        value
+            .at("data")
+            .set(key, BASE64_STANDARD.encode(text.text()));
     }
 }
 
@@ -109,12 +123,23 @@ pub(crate) fn prepare(kind: &Kind, old: Option<&Value>, value: &mut Value, seria
             value.at("status").set_default("phase", "Pending");
             value.at("status").set_default("qosClass", class);
         }
-        "PersistentVolume" | "PersistentVolumeClaim" => value.at("status").set_default("phase", "Pending"),
+        "PersistentVolume" | "PersistentVolumeClaim" => {
+            value.at("status").set_default("phase", "Pending")
+        }
         "Namespace" => {
             let name = value["metadata"]["name"].clone();
-            value.at("metadata").at("labels").set("kubernetes.io/metadata.name", name);
+            value
+                .at("metadata")
+                .at("labels")
+                .set("kubernetes.io/metadata.name", name);
             value.at("status").set_default("phase", "Active");
-            value.set("spec", old.map_or_else(|| json!({"finalizers": ["kubernetes"]}), |old| old["spec"].clone()));
+            value.set(
+                "spec",
+                old.map_or_else(
+                    || json!({"finalizers": ["kubernetes"]}),
+                    |old| old["spec"].clone(),
+                ),
+            );
         }
         "Service" => {
             value.at("status").set_default("loadBalancer", json!({}));
@@ -133,7 +158,10 @@ fn allocate_address(old: Option<&Value>, spec: &mut Value, serial: u64) {
     if spec["clusterIP"].text().is_empty() {
         let [.., a, b, c] = serial.to_be_bytes();
         let kept = old.and_then(|old| old["spec"]["clusterIP"].as_str());
-        spec.set("clusterIP", kept.map_or_else(|| format!("10.{}.{b}.{c}", 96 + a % 16), Into::into));
+        spec.set(
+            "clusterIP",
+            kept.map_or_else(|| format!("10.{}.{b}.{c}", 96 + a % 16), Into::into),
+        );
     }
     spec.set("clusterIPs", vec![spec["clusterIP"].clone()]);
     spec.set_default("ipFamilies", vec!["IPv4"]);
@@ -141,9 +169,14 @@ fn allocate_address(old: Option<&Value>, spec: &mut Value, serial: u64) {
 }
 
 fn select_own_pods(job: &mut Value) {
-    let (uid, name) = (job["metadata"]["uid"].clone(), job["metadata"]["name"].clone());
+    let (uid, name) = (
+        job["metadata"]["uid"].clone(),
+        job["metadata"]["name"].clone(),
+    );
     let spec = job.at("spec");
-    spec.at("selector").at("matchLabels").set_default("batch.kubernetes.io/controller-uid", uid.clone());
+    spec.at("selector")
+        .at("matchLabels")
+        .set_default("batch.kubernetes.io/controller-uid", uid.clone());
     let labels = spec.at("template").at("metadata").at("labels");
     for prefix in ["", "batch.kubernetes.io/"] {
         labels.set_default(&format!("{prefix}controller-uid"), uid.clone());

@@ -20,14 +20,29 @@ pub(super) fn validate(kind: &Kind, old: Option<&Value>, metadata: &Value, cause
 
     let annotations = || metadata["annotations"].members();
     for (key, _) in annotations().filter(|(key, _)| !names::is_qualified(&key.to_lowercase())) {
-        causes.invalid("metadata.annotations", &key.as_str().into(), names::QUALIFIED);
+        causes.invalid(
+            "metadata.annotations",
+            &key.as_str().into(),
+            names::QUALIFIED,
+        );
     }
-    if annotations().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() > ANNOTATION_BYTES {
-        causes.add(Reason::TooLong, "metadata.annotations", format!("may not be more than {ANNOTATION_BYTES} bytes"));
+    if annotations()
+        .map(|(key, value)| key.len() + value.text().len())
+        .sum::<usize>()
+        > ANNOTATION_BYTES
+    {
+        causes.add(
+            Reason::TooLong,
+            "metadata.annotations",
+            format!("may not be more than {ANNOTATION_BYTES} bytes"),
+        );
     }
 
     for finalizer in metadata["finalizers"].items() {
-        let standard = matches!(finalizer.text(), "kubernetes" | "orphan" | "foregroundDeletion");
+        let standard = matches!(
+            finalizer.text(),
+            "kubernetes" | "orphan" | "foregroundDeletion"
+        );
         if !names::is_qualified(finalizer.text()) {
             causes.invalid("metadata.finalizers", finalizer, names::QUALIFIED);
         } else if kind.group.is_empty() && !standard && !finalizer.text().contains('/') {
@@ -38,26 +53,55 @@ pub(super) fn validate(kind: &Kind, old: Option<&Value>, metadata: &Value, cause
 
     let owners = &metadata["ownerReferences"];
     for owner in owners.items() {
-        for key in ["apiVersion", "kind", "name", "uid"].into_iter().filter(|key| owner[key].text().is_empty()) {
-            causes.invalid(&format!("metadata.ownerReferences.{key}"), &"".into(), "must not be empty");
+        for key in ["apiVersion", "kind", "name", "uid"]
+            .into_iter()
+            .filter(|key| owner[key].text().is_empty())
+        {
+            causes.invalid(
+                &format!("metadata.ownerReferences.{key}"),
+                &"".into(),
+                "must not be empty",
+            );
         }
     }
-    if owners.items().iter().filter(|owner| owner["controller"] == true).count() > 1 {
-        causes.invalid("metadata.ownerReferences", owners, "Only one reference can have Controller set to true");
+    if owners
+        .items()
+        .iter()
+        .filter(|owner| owner["controller"] == true)
+        .count()
+        > 1
+    {
+        causes.invalid(
+            "metadata.ownerReferences",
+            owners,
+            "Only one reference can have Controller set to true",
+        );
     }
 }
 
 fn name(kind: &Kind, name: &Value, causes: &mut Causes) {
     let (valid, rule): (fn(&str) -> bool, _) = match kind.builtin() {
         "Namespace" => (names::is_label, names::LABEL),
-        "Service" => (names::is_identifier, "must be a DNS-1035 label: an RFC 1123 label that starts with a letter"),
-        _ if kind.group == "rbac.authorization.k8s.io" || (kind.kind == "Event" && kind.group.is_empty()) => {
-            (names::is_path_segment, "may not be '.' or '..', or contain '/' or '%'")
+        "Service" => (
+            names::is_identifier,
+            "must be a DNS-1035 label: an RFC 1123 label that starts with a letter",
+        ),
+        _ if kind.group == "rbac.authorization.k8s.io"
+            || (kind.kind == "Event" && kind.group.is_empty()) =>
+        {
+            (
+                names::is_path_segment,
+                "may not be '.' or '..', or contain '/' or '%'",
+            )
         }
         _ => (names::is_subdomain, names::SUBDOMAIN),
     };
     if name.text().is_empty() {
-        causes.add(Reason::Required, "metadata.name", "name or generateName is required");
+        causes.add(
+            Reason::Required,
+            "metadata.name",
+            "name or generateName is required",
+        );
     } else if !valid(name.text()) {
         causes.invalid("metadata.name", name, rule);
     }
@@ -75,7 +119,11 @@ pub(super) fn labels(field: &str, labels: &Value, causes: &mut Causes) {
 }
 
 fn transition(old: &Value, new: &Value, causes: &mut Causes) {
-    for field in ["metadata.uid", "metadata.deletionTimestamp", "metadata.deletionGracePeriodSeconds"] {
+    for field in [
+        "metadata.uid",
+        "metadata.deletionTimestamp",
+        "metadata.deletionGracePeriodSeconds",
+    ] {
         let key = &field["metadata.".len()..];
         causes.immutable(field, &old[key], &new[key]);
     }

@@ -24,17 +24,25 @@ use super::{
 
 /// Whether a PUT of a missing object creates it.
 pub(crate) fn update_creates(kind: &Kind) -> bool {
-    matches!(kind.builtin(), "Lease" | "Event" | "Service") || kind.group == "rbac.authorization.k8s.io"
+    matches!(kind.builtin(), "Lease" | "Event" | "Service")
+        || kind.group == "rbac.authorization.k8s.io"
 }
 
 /// Whether a PUT must say which version it replaces.
 pub(crate) fn update_needs_version(kind: &Kind) -> bool {
-    kind.is_custom() || matches!(kind.builtin(), "Lease" | "CustomResourceDefinition" | "PodDisruptionBudget")
+    kind.is_custom()
+        || matches!(
+            kind.builtin(),
+            "Lease" | "CustomResourceDefinition" | "PodDisruptionBudget"
+        )
 }
 
 /// Whether a DELETE that removes the object at once answers with it, and not with a Status.
 pub(crate) fn delete_returns_object(kind: &Kind) -> bool {
-    matches!(kind.builtin(), "Pod" | "Service" | "ServiceAccount" | "PersistentVolume" | "PersistentVolumeClaim")
+    matches!(
+        kind.builtin(),
+        "Pod" | "Service" | "ServiceAccount" | "PersistentVolume" | "PersistentVolumeClaim"
+    )
 }
 
 pub(crate) fn raises_generation(kind: &Kind, old: &Value, new: &Value) -> bool {
@@ -42,7 +50,8 @@ pub(crate) fn raises_generation(kind: &Kind, old: &Value, new: &Value) -> bool {
     let mut keys = old.members().chain(new.members()).map(|(key, _)| key);
     kind.has_generation
         && (keys.any(|key| counts(key) && old.get(key) != new.get(key))
-            || (kind.builtin() == "Deployment" && old["metadata"]["annotations"] != new["metadata"]["annotations"]))
+            || (kind.builtin() == "Deployment"
+                && old["metadata"]["annotations"] != new["metadata"]["annotations"]))
 }
 
 /// Go reads a `MicroTime` only with exactly six decimals, whereas the Rust types take any number.
@@ -52,10 +61,21 @@ pub(crate) fn check_time_formats(kind: &Kind, submitted: &Value) -> Result<(), S
         "Event" => &["eventTime", "series.lastObservedTime"],
         _ => &[],
     };
-    let decimals =
-        |time: &str| time.bytes().skip_while(|byte| *byte != b'.').skip(1).take_while(u8::is_ascii_digit).count();
-    match paths.iter().find(|path| lookup(submitted, path).as_str().is_some_and(|time| decimals(time) != 6)) {
-        Some(path) => Err(format!("{path}: a time here must have microseconds, as in 2025-01-01T00:00:00.000000Z")),
+    let decimals = |time: &str| {
+        time.bytes()
+            .skip_while(|byte| *byte != b'.')
+            .skip(1)
+            .take_while(u8::is_ascii_digit)
+            .count()
+    };
+    match paths.iter().find(|path| {
+        lookup(submitted, path)
+            .as_str()
+            .is_some_and(|time| decimals(time) != 6)
+    }) {
+        Some(path) => Err(format!(
+            "{path}: a time here must have microseconds, as in 2025-01-01T00:00:00.000000Z"
+        )),
         None => Ok(()),
     }
 }
@@ -63,7 +83,10 @@ pub(crate) fn check_time_formats(kind: &Kind, submitted: &Value) -> Result<(), S
 /// Adds a condition to a status, or replaces the one of its type.
 pub(crate) fn set_condition(status: &mut Value, condition: Value) {
     let mut conditions = status["conditions"].items().to_vec();
-    match conditions.iter_mut().find(|existing| existing["type"] == condition["type"]) {
+    match conditions
+        .iter_mut()
+        .find(|existing| existing["type"] == condition["type"])
+    {
         Some(existing) => *existing = condition,
         None => conditions.push(condition),
     }

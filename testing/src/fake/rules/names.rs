@@ -15,7 +15,11 @@ fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
 }
 
 fn is_dns_word(text: &str) -> bool {
-    is_word(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
+    is_word(
+        text,
+        |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(),
+        b"-",
+    )
 }
 
 pub(crate) fn is_label(text: &str) -> bool {
@@ -41,6 +45,8 @@ pub(crate) fn is_label_value(text: &str) -> bool {
 
 /// A name with an optional domain before it, such as the key of a label.
 pub(crate) fn is_qualified(text: &str) -> bool {
-    let (domain, name) = text.split_once('/').map_or((None, text), |(domain, name)| (Some(domain), name));
+    let (domain, name) = text
+        .split_once('/')
+        .map_or((None, text), |(domain, name)| (Some(domain), name));
     domain.is_none_or(is_subdomain) && !name.is_empty() && is_label_value(name)
 }

@@ -28,7 +28,9 @@ pub(super) fn default_template(spec: &mut Value) -> Result<(), String> {
     spec.set_default("terminationGracePeriodSeconds", 30);
     spec.set_default("securityContext", json!({}));
     for list in CONTAINERS {
-        spec.items_mut(list).iter_mut().try_for_each(default_container)?;
+        spec.items_mut(list)
+            .iter_mut()
+            .try_for_each(default_container)?;
     }
     for volume in spec.items_mut("volumes") {
         for source in ["configMap", "secret", "projected", "downwardAPI"] {
@@ -41,9 +43,16 @@ pub(super) fn default_template(spec: &mut Value) -> Result<(), String> {
 }
 
 fn default_container(container: &mut Value) -> Result<(), String> {
-    let image = container["image"].text().rsplit('/').next().unwrap_or_default();
+    let image = container["image"]
+        .text()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
     let floating = image.ends_with(":latest") || !image.contains(':');
-    container.set_default("imagePullPolicy", if floating { "Always" } else { "IfNotPresent" });
+    container.set_default(
+        "imagePullPolicy",
+        if floating { "Always" } else { "IfNotPresent" },
+    );
     container.set_default("terminationMessagePath", "/dev/termination-log");
     container.set_default("terminationMessagePolicy", "File");
     container.set_default("resources", json!({}));
@@ -55,7 +64,9 @@ fn default_container(container: &mut Value) -> Result<(), String> {
             reference.set_default("apiVersion", "v1");
         }
     }
-    ["limits", "requests"].iter().try_for_each(|key| quantity::canonicalize(container.at("resources"), key))
+    ["limits", "requests"]
+        .iter()
+        .try_for_each(|key| quantity::canonicalize(container.at("resources"), key))
 }
 
 /// A pod gets these on top of the defaults of a template.
@@ -63,7 +74,11 @@ pub(super) fn default_pod(spec: &mut Value) -> Result<(), String> {
     default_template(spec)?;
     spec.set_default("enableServiceLinks", true);
     for list in CONTAINERS {
-        for resources in spec.items_mut(list).iter_mut().map(|container| container.at("resources")) {
+        for resources in spec
+            .items_mut(list)
+            .iter_mut()
+            .map(|container| container.at("resources"))
+        {
             for (name, limit) in resources["limits"].clone().members() {
                 resources.at("requests").set_default(name, limit.clone());
             }
@@ -80,7 +95,10 @@ pub(super) fn qos_class(spec: &Value) -> &'static str {
         .collect();
     if amounts.iter().all(|(request, _)| request.is_null()) {
         "BestEffort"
-    } else if amounts.iter().all(|(request, limit)| !limit.is_null() && request == limit) {
+    } else if amounts
+        .iter()
+        .all(|(request, limit)| !limit.is_null() && request == limit)
+    {
         "Guaranteed"
     } else {
         "Burstable"
@@ -91,21 +109,36 @@ pub(super) fn validate_spec(path: &str, spec: &Value, causes: &mut Causes) {
     if spec["containers"].items().is_empty() {
         causes.required(&format!("{path}.containers"));
     }
-    if !matches!(spec["restartPolicy"].text(), "Always" | "OnFailure" | "Never") {
-        causes.add(Reason::NotSupported, &format!("{path}.restartPolicy"), &spec["restartPolicy"]);
+    if !matches!(
+        spec["restartPolicy"].text(),
+        "Always" | "OnFailure" | "Never"
+    ) {
+        causes.add(
+            Reason::NotSupported,
+            &format!("{path}.restartPolicy"),
+            &spec["restartPolicy"],
+        );
     }
     for key in ["hostname", "subdomain"] {
         if !spec[key].text().is_empty() && !names::is_label(spec[key].text()) {
             causes.invalid(&format!("{path}.{key}"), &spec[key], names::LABEL);
         }
     }
-    metadata::labels(&format!("{path}.nodeSelector"), &spec["nodeSelector"], causes);
+    metadata::labels(
+        &format!("{path}.nodeSelector"),
+        &spec["nodeSelector"],
+        causes,
+    );
     let mut seen = BTreeSet::new();
     for list in CONTAINERS {
         for (index, container) in spec[list].items().iter().enumerate() {
             let path = format!("{path}.{list}[{index}]");
             if !seen.insert(container["name"].text()) {
-                causes.add(Reason::Duplicate, &format!("{path}.name"), &container["name"]);
+                causes.add(
+                    Reason::Duplicate,
+                    &format!("{path}.name"),
+                    &container["name"],
+                );
             }
             validate_container(&path, container, spec["volumes"].items(), causes);
         }
@@ -115,7 +148,9 @@ pub(super) fn validate_spec(path: &str, spec: &Value, causes: &mut Causes) {
 fn validate_container(path: &str, container: &Value, volumes: &[Value], causes: &mut Causes) {
     match container["name"].text() {
         "" => causes.required(&format!("{path}.name")),
-        name if !names::is_label(name) => causes.invalid(&format!("{path}.name"), &container["name"], names::LABEL),
+        name if !names::is_label(name) => {
+            causes.invalid(&format!("{path}.name"), &container["name"], names::LABEL)
+        }
         _ => {}
     }
     if container["image"].text().is_empty() {
@@ -132,7 +167,11 @@ fn validate_container(path: &str, container: &Value, volumes: &[Value], causes: 
     }
     for (index, mount) in container["volumeMounts"].items().iter().enumerate() {
         if !volumes.iter().any(|volume| volume["name"] == mount["name"]) {
-            causes.add(Reason::NotFound, &format!("{path}.volumeMounts[{index}].name"), &mount["name"]);
+            causes.add(
+                Reason::NotFound,
+                &format!("{path}.volumeMounts[{index}].name"),
+                &mount["name"],
+            );
         }
     }
     validate_resources(path, &container["resources"], causes);
@@ -151,20 +190,33 @@ fn validate_resources(container: &str, resources: &Value, causes: &mut Causes) {
         }
     }
     for (name, request) in resources["requests"].members() {
-        let (limit, field) = (&resources["limits"][name], || format!("{container}.resources.requests"));
+        let (limit, field) = (&resources["limits"][name], || {
+            format!("{container}.resources.requests")
+        });
         let (asked, allowed) = (quantity::amount(request), quantity::amount(limit));
         if limit.is_null() {
             if is_extended(name) {
                 let why = "Limit must be set for non overcommitable resources";
-                causes.add(Reason::Required, &format!("{container}.resources.limits"), why);
+                causes.add(
+                    Reason::Required,
+                    &format!("{container}.resources.limits"),
+                    why,
+                );
             }
         } else if is_extended(name) && asked != allowed {
-            causes.invalid(&field(), request, format!("must be equal to {name} limit of {}", limit.text()));
+            causes.invalid(
+                &field(),
+                request,
+                format!("must be equal to {name} limit of {}", limit.text()),
+            );
         } else if asked > allowed {
             causes.invalid(
                 &field(),
                 request,
-                format!("must be less than or equal to {name} limit of {}", limit.text()),
+                format!(
+                    "must be less than or equal to {name} limit of {}",
+                    limit.text()
+                ),
             );
         }
     }
@@ -177,7 +229,9 @@ pub(super) fn validate_update(old: &Value, new: &Value, causes: &mut Causes) {
             spec.unset(key);
         }
         for list in CONTAINERS {
-            spec.items_mut(list).iter_mut().for_each(|container| drop(container.unset("image")));
+            spec.items_mut(list)
+                .iter_mut()
+                .for_each(|container| drop(container.unset("image")));
         }
         spec
     };

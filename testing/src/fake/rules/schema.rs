@@ -32,14 +32,28 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(crate) fn compile(source: &Value) -> Self {
-        let child = |key: &str| source[key].is_object().then(|| Box::new(Self::compile(&source[key])));
-        let keys = source["x-kubernetes-list-map-keys"].items().iter().map(|key| Cow::Owned(key.text().into()));
+        let child = |key: &str| {
+            source[key]
+                .is_object()
+                .then(|| Box::new(Self::compile(&source[key])))
+        };
+        let keys = source["x-kubernetes-list-map-keys"]
+            .items()
+            .iter()
+            .map(|key| Cow::Owned(key.text().into()));
         let alternatives = |key: &'static str| match &source[key] {
-            Value::Array(all) if !all.is_empty() => Some((key, all.iter().map(Self::compile).collect())),
+            Value::Array(all) if !all.is_empty() => {
+                Some((key, all.iter().map(Self::compile).collect()))
+            }
             only @ Value::Object(_) => Some((key, vec![Self::compile(only)])),
             _ => None,
         };
-        let is_keyword = |key: &str| !matches!(key, "properties" | "items" | "additionalProperties" | "description");
+        let is_keyword = |key: &str| {
+            !matches!(
+                key,
+                "properties" | "items" | "additionalProperties" | "description"
+            )
+        };
         Self {
             items: child("items"),
             list_type: match source["x-kubernetes-list-type"].text() {
@@ -48,20 +62,31 @@ impl Schema {
                 _ => ListType::Atomic,
             },
             atomic: source["x-kubernetes-map-type"] == "atomic",
-            default: source.get("default").filter(|default| !default.is_null()).cloned(),
+            default: source
+                .get("default")
+                .filter(|default| !default.is_null())
+                .cloned(),
             data_type: match source["x-kubernetes-int-or-string"] == true {
                 true => "integer,string".into(),
                 false => source["type"].text().into(),
             },
             nullable: source["nullable"] == true,
-            pattern: source["pattern"].as_str().and_then(|pattern| Regex::new(pattern).ok()),
+            pattern: source["pattern"]
+                .as_str()
+                .and_then(|pattern| Regex::new(pattern).ok()),
             keywords: source
                 .members()
                 .filter(|(key, _)| is_keyword(key))
                 .map(|(k, v)| (k.clone(), v.clone()))
                 .collect(),
-            combinators: ["allOf", "anyOf", "oneOf", "not"].into_iter().filter_map(alternatives).collect(),
-            properties: source["properties"].members().map(|(key, s)| (key.clone(), Self::compile(s))).collect(),
+            combinators: ["allOf", "anyOf", "oneOf", "not"]
+                .into_iter()
+                .filter_map(alternatives)
+                .collect(),
+            properties: source["properties"]
+                .members()
+                .map(|(key, s)| (key.clone(), Self::compile(s)))
+                .collect(),
             additional: child("additionalProperties"),
             keeps_unknown: source["x-kubernetes-preserve-unknown-fields"] == true
                 || source["additionalProperties"] == true,
@@ -85,7 +110,11 @@ impl Schema {
             // A value of the wrong type is left as it is, for validation to report.
             (value, _) if !self.admits(value) => {}
             (Value::Object(members), _) => members.retain(|key, member| match self.member(key) {
-                _ if self.embedded && matches!(key.as_str(), "apiVersion" | "kind" | "metadata") => true,
+                _ if self.embedded
+                    && matches!(key.as_str(), "apiVersion" | "kind" | "metadata") =>
+                {
+                    true
+                }
                 Some(schema) => {
                     schema.prune(member, &|| join(&path(), key), drop_nulls, unknown);
                     !(drop_nulls && member.is_null() && !schema.nullable)
@@ -98,7 +127,12 @@ impl Schema {
             }),
             (Value::Array(items), Some(schema)) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    schema.prune(item, &|| format!("{}[{index}]", path()), drop_nulls, unknown);
+                    schema.prune(
+                        item,
+                        &|| format!("{}[{index}]", path()),
+                        drop_nulls,
+                        unknown,
+                    );
                 }
             }
             (value, _) => make_whole(value),
@@ -122,7 +156,9 @@ impl Schema {
                     }
                 }
             }
-            (Value::Array(items), Some(schema)) => items.iter_mut().for_each(|item| schema.fill_defaults(item)),
+            (Value::Array(items), Some(schema)) => {
+                items.iter_mut().for_each(|item| schema.fill_defaults(item))
+            }
             _ => {}
         }
     }
@@ -140,17 +176,32 @@ impl Schema {
     }
 
     /// The check that an applied configuration gets, which may be partial and so cannot be validated.
-    pub(crate) fn check_types(&self, value: &Value, path: &dyn Fn() -> String) -> Result<(), String> {
+    pub(crate) fn check_types(
+        &self,
+        value: &Value,
+        path: &dyn Fn() -> String,
+    ) -> Result<(), String> {
         let numeric = value.is_number() && self.data_type == "integer";
         if !value.is_null() && !numeric && !self.admits(value) {
-            return Err(format!(".{}: expected {}, got {}", path(), self.data_type, type_of(value)));
+            return Err(format!(
+                ".{}: expected {}, got {}",
+                path(),
+                self.data_type,
+                type_of(value)
+            ));
         }
         for (key, member) in value.members() {
-            self.member(key).map_or(Ok(()), |schema| schema.check_types(member, &|| join(&path(), key)))?;
+            self.member(key).map_or(Ok(()), |schema| {
+                schema.check_types(member, &|| join(&path(), key))
+            })?;
         }
-        let Some(schema) = &self.items else { return Ok(()) };
+        let Some(schema) = &self.items else {
+            return Ok(());
+        };
         let mut items = value.items().iter().enumerate();
-        items.try_for_each(|(index, item)| schema.check_types(item, &|| format!("{}[{index}]", path())))
+        items.try_for_each(|(index, item)| {
+            schema.check_types(item, &|| format!("{}[{index}]", path()))
+        })
     }
 }
 

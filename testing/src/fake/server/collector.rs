@@ -40,33 +40,55 @@ impl Server {
     fn find_affected(&self, change: &Change, affected: &mut BTreeSet<Place>) {
         let object = &change.after;
         if !change.deleted && (object.is_terminating() || !object.owners().is_empty()) {
-            affected.insert(Place::new(&change.collection, object.namespace(), object.name()));
+            affected.insert(Place::new(
+                &change.collection,
+                object.namespace(),
+                object.name(),
+            ));
         }
         if change.deleted || object.has_finalizer(FOREGROUND) {
             affected.extend(self.storage.dependents(object.uid()).cloned());
         }
         let owners = change.before.iter().flat_map(|before| before.owners());
-        let mut waiting: Vec<_> =
-            owners.filter_map(|owner| self.storage.place_of(owner["uid"].text())).cloned().collect();
+        let mut waiting: Vec<_> = owners
+            .filter_map(|owner| self.storage.place_of(owner["uid"].text()))
+            .cloned()
+            .collect();
         if change.deleted {
             waiting.push(Place::new(&NAMESPACES.collection, "", object.namespace()));
             waiting.push(Place::new(&CRDS.collection, "", &change.collection));
         }
-        affected.extend(waiting.into_iter().filter(|place| self.storage.at(place).is_some_and(|o| o.is_terminating())));
+        affected.extend(
+            waiting
+                .into_iter()
+                .filter(|place| self.storage.at(place).is_some_and(|o| o.is_terminating())),
+        );
     }
 
     fn load(&self, place: &Place) -> Option<(Arc<Kind>, Arc<Object>)> {
-        let kind = self.kinds.iter().find(|kind| kind.collection == place.collection)?;
+        let kind = self
+            .kinds
+            .iter()
+            .find(|kind| kind.collection == place.collection)?;
         Some((kind.clone(), self.storage.at(place)?.clone()))
     }
 
     fn owner(&self, dependent: &Object, reference: &Value) -> Owner {
-        let found = self.storage.place_of(reference["uid"].text()).and_then(|place| self.storage.at(place));
-        match found.filter(|owner| owner.namespace().is_empty() || owner.namespace() == dependent.namespace()) {
-            Some(owner) if owner.is_terminating() && owner.has_finalizer(FOREGROUND) => Owner::Waiting,
+        let found = self
+            .storage
+            .place_of(reference["uid"].text())
+            .and_then(|place| self.storage.at(place));
+        match found.filter(|owner| {
+            owner.namespace().is_empty() || owner.namespace() == dependent.namespace()
+        }) {
+            Some(owner) if owner.is_terminating() && owner.has_finalizer(FOREGROUND) => {
+                Owner::Waiting
+            }
             Some(_) => Owner::Present,
             // An owner that cannot be looked up is never taken for gone.
-            None => match self.find_by_type(reference["apiVersion"].text(), reference["kind"].text()) {
+            None => match self
+                .find_by_type(reference["apiVersion"].text(), reference["kind"].text())
+            {
                 Some(kind) if !kind.namespaced || !dependent.namespace().is_empty() => Owner::Gone,
                 _ => Owner::Present,
             },
@@ -75,16 +97,25 @@ impl Server {
 
     /// Deletes an object that has no owner left, or drops its references to those that are gone.
     fn follow_owners(&mut self, place: &Place) {
-        let Some((kind, object)) = self.load(place).filter(|(_, object)| !object.is_terminating()) else { return };
-        let (present, lost): (Vec<_>, Vec<_>) =
-            object.owners().iter().partition(|reference| self.owner(&object, reference) == Owner::Present);
+        let Some((kind, object)) = self
+            .load(place)
+            .filter(|(_, object)| !object.is_terminating())
+        else {
+            return;
+        };
+        let (present, lost): (Vec<_>, Vec<_>) = object
+            .owners()
+            .iter()
+            .partition(|reference| self.owner(&object, reference) == Owner::Present);
         if lost.is_empty() {
             return;
         }
         if !present.is_empty() {
             return self.keep_owners(&kind, &object, |reference| present.contains(&reference));
         }
-        let awaited = lost.iter().any(|reference| self.owner(&object, reference) == Owner::Waiting);
+        let awaited = lost
+            .iter()
+            .any(|reference| self.owner(&object, reference) == Owner::Waiting);
         let policy = if awaited && self.storage.dependents(object.uid()).next().is_some() {
             Propagation::Foreground
         } else if object.has_finalizer(ORPHAN) {
@@ -96,7 +127,12 @@ impl Server {
     }
 
     fn keep_owners(&mut self, kind: &Kind, object: &Arc<Object>, keep: impl Fn(&Value) -> bool) {
-        let kept: Vec<_> = object.owners().iter().filter(|reference| keep(reference)).cloned().collect();
+        let kept: Vec<_> = object
+            .owners()
+            .iter()
+            .filter(|reference| keep(reference))
+            .cloned()
+            .collect();
         let mut value = object.value.clone();
         if kept.is_empty() {
             value.at("metadata").unset("ownerReferences");
@@ -107,7 +143,10 @@ impl Server {
     }
 
     fn discard(&mut self, kind: &Kind, object: &Arc<Object>, policy: Propagation) {
-        let options = DeleteOptions { propagation: Some(policy), ..DeleteOptions::default() };
+        let options = DeleteOptions {
+            propagation: Some(policy),
+            ..DeleteOptions::default()
+        };
         if let Err(failure) = self.delete(kind, object, &options) {
             tracing::debug!(failure.message, "the garbage collector leaves an object");
         }
@@ -115,19 +154,35 @@ impl Server {
 
     /// Does the work behind the server's own finalizers, and removes each whose work is done.
     fn finish_deletion(&mut self, place: &Place) {
-        let Some((_, object)) = self.load(place).filter(|(_, object)| object.is_terminating()) else { return };
+        let Some((_, object)) = self
+            .load(place)
+            .filter(|(_, object)| object.is_terminating())
+        else {
+            return;
+        };
         let dependents: Vec<_> = self.storage.dependents(object.uid()).cloned().collect();
         if object.has_finalizer(ORPHAN) {
             for place in &dependents {
-                let Some((kind, dependent)) = self.load(place) else { continue };
-                self.keep_owners(&kind, &dependent, |reference| reference["uid"] != object.uid());
+                let Some((kind, dependent)) = self.load(place) else {
+                    continue;
+                };
+                self.keep_owners(&kind, &dependent, |reference| {
+                    reference["uid"] != object.uid()
+                });
             }
             self.release(place, "metadata", ORPHAN);
         }
         if object.has_finalizer(FOREGROUND) {
-            dependents.iter().for_each(|dependent| self.follow_owners(dependent));
-            let mut references = dependents.iter().filter_map(|place| self.storage.at(place)).flat_map(|o| o.owners());
-            if !references.any(|owner| owner["uid"] == object.uid() && owner["blockOwnerDeletion"] == true) {
+            dependents
+                .iter()
+                .for_each(|dependent| self.follow_owners(dependent));
+            let mut references = dependents
+                .iter()
+                .filter_map(|place| self.storage.at(place))
+                .flat_map(|o| o.owners());
+            if !references
+                .any(|owner| owner["uid"] == object.uid() && owner["blockOwnerDeletion"] == true)
+            {
                 self.release(place, "metadata", FOREGROUND);
             }
         }
@@ -135,25 +190,42 @@ impl Server {
             if self.empty(|kind| kind.namespaced, object.name()) {
                 self.release(place, "spec", "kubernetes");
             }
-        } else if place.collection == CRDS.collection && self.empty(|kind| &*kind.collection == object.name(), "") {
+        } else if place.collection == CRDS.collection
+            && self.empty(|kind| &*kind.collection == object.name(), "")
+        {
             self.release(place, "metadata", CRD_CLEANUP);
         }
     }
 
     /// Deletes the objects of some kinds in a namespace, or in all for `""`. Says whether none is left.
     fn empty(&mut self, selects: impl Fn(&Kind) -> bool, namespace: &str) -> bool {
-        let kinds: Vec<_> = self.kinds.iter().filter(|kind| selects(kind)).cloned().collect();
+        let kinds: Vec<_> = self
+            .kinds
+            .iter()
+            .filter(|kind| selects(kind))
+            .cloned()
+            .collect();
         for kind in &kinds {
-            let objects = self.storage.list(&kind.collection, namespace).filter(|object| !object.is_terminating());
+            let objects = self
+                .storage
+                .list(&kind.collection, namespace)
+                .filter(|object| !object.is_terminating());
             for object in objects.cloned().collect::<Vec<_>>() {
                 self.discard(kind, &object, Propagation::Background);
             }
         }
-        kinds.iter().all(|kind| self.storage.list(&kind.collection, namespace).next().is_none())
+        kinds.iter().all(|kind| {
+            self.storage
+                .list(&kind.collection, namespace)
+                .next()
+                .is_none()
+        })
     }
 
     fn release(&mut self, place: &Place, section: &str, finalizer: &str) {
-        let Some((kind, object)) = self.load(place) else { return };
+        let Some((kind, object)) = self.load(place) else {
+            return;
+        };
         let mut value = object.value.clone();
         set_finalizer(value.at(section), finalizer, false);
         if is_held(&kind, &value) {

@@ -23,7 +23,10 @@ impl Write {
         let kind = &*self.kind;
         let malformed = |why: String| {
             let (name, version) = (&kind.kind, &kind.version);
-            Failure::new(400, format!("{name} in version {version:?} cannot be handled as a {name}: {why}"))
+            Failure::new(
+                400,
+                format!("{name} in version {version:?} cannot be handled as a {name}: {why}"),
+            )
         };
         check_type(kind, &value, kind.is_custom())?;
         rules::check_time_formats(kind, &value).map_err(malformed)?;
@@ -31,7 +34,10 @@ impl Write {
         let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
         match self.validation {
             Validation::Strict if !unknown.is_empty() => {
-                return Err(malformed(format!("strict decoding error: {}", complaints.collect::<Vec<_>>().join(", "))));
+                return Err(malformed(format!(
+                    "strict decoding error: {}",
+                    complaints.collect::<Vec<_>>().join(", ")
+                )));
             }
             Validation::Warn => self.warnings.extend(complaints.take(20)),
             _ => {}
@@ -44,7 +50,10 @@ impl Write {
     pub(super) fn check_identity(&self, metadata: &mut Value) -> Result<(), Failure> {
         let (name, namespace) = (metadata["name"].text(), metadata["namespace"].text());
         if !self.name.is_empty() && name != self.name {
-            let why = format!("the name of the object ({name}) does not match the name on the URL ({})", self.name);
+            let why = format!(
+                "the name of the object ({name}) does not match the name on the URL ({})",
+                self.name
+            );
             return Err(Failure::new(400, why));
         }
         if !self.kind.namespaced {
@@ -65,14 +74,21 @@ pub(super) fn check_type(kind: &Kind, value: &Value, required: bool) -> Result<(
     }
     for (key, expected) in [("apiVersion", &kind.api_version), ("kind", &kind.kind)] {
         if value[key] != *expected && (required || !value[key].is_null()) {
-            return Err(Failure::new(400, format!("{key} is {}, but {expected:?} is expected here", value[key])));
+            return Err(Failure::new(
+                400,
+                format!("{key} is {}, but {expected:?} is expected here", value[key]),
+            ));
         }
     }
     Ok(())
 }
 
 /// Returns the stored form of `value`, and the paths of the fields that its kind does not have.
-pub(super) fn prune(kind: &Kind, mut value: Value, drop_nulls: bool) -> Result<(Value, Vec<String>), String> {
+pub(super) fn prune(
+    kind: &Kind,
+    mut value: Value,
+    drop_nulls: bool,
+) -> Result<(Value, Vec<String>), String> {
     let mut unknown = Vec::new();
     value.unset("apiVersion");
     value.unset("kind");
@@ -92,8 +108,12 @@ pub(super) fn prune(kind: &Kind, mut value: Value, drop_nulls: bool) -> Result<(
             value = kind.to_storage(typed);
         }
         Form::Custom(schema) => {
-            let given = value.unset("metadata").filter(|given| !given.is_null()).unwrap_or_else(|| json!({}));
-            let mut metadata = through::<ObjectMeta>(&given).map_err(|why| format!("metadata: {why}"))?;
+            let given = value
+                .unset("metadata")
+                .filter(|given| !given.is_null())
+                .unwrap_or_else(|| json!({}));
+            let mut metadata =
+                through::<ObjectMeta>(&given).map_err(|why| format!("metadata: {why}"))?;
             find_dropped(&given, &metadata, &|| "metadata".into(), &mut unknown);
             omit_empty(&mut metadata);
             schema.prune(&mut value, &String::new, drop_nulls, &mut unknown);

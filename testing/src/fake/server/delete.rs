@@ -36,7 +36,9 @@ pub(crate) struct Deletion {
 /// Whether finalizers or a grace period keep a deleted object in storage.
 pub(super) fn is_held(kind: &Kind, value: &Value) -> bool {
     !value["metadata"]["finalizers"].items().is_empty()
-        || value["metadata"]["deletionGracePeriodSeconds"].as_i64().is_some_and(|seconds| seconds > 0)
+        || value["metadata"]["deletionGracePeriodSeconds"]
+            .as_i64()
+            .is_some_and(|seconds| seconds > 0)
         || (kind.is(&NAMESPACES) && !value["spec"]["finalizers"].items().is_empty())
 }
 
@@ -48,18 +50,24 @@ impl Server {
         options: &DeleteOptions,
     ) -> Result<Deletion, Failure> {
         let name = old.name();
-        for (what, key, wanted) in
-            [("UID", "uid", &options.uid), ("ResourceVersion", "resourceVersion", &options.version)]
-        {
+        for (what, key, wanted) in [
+            ("UID", "uid", &options.uid),
+            ("ResourceVersion", "resourceVersion", &options.version),
+        ] {
             let actual = old.metadata()[key].text();
             if let Some(wanted) = wanted.as_ref().filter(|wanted| *wanted != actual) {
-                let why =
-                    format!("Precondition failed: {what} in precondition: {wanted}, {what} in object meta: {actual}");
+                let why = format!(
+                    "Precondition failed: {what} in precondition: {wanted}, {what} in object meta: {actual}"
+                );
                 return Err(Failure::conflict(kind, name, why));
             }
         }
         if kind.is(&NAMESPACES) && matches!(name, "default" | "kube-system" | "kube-public") {
-            return Err(Failure::forbidden(kind, name, "this namespace may not be deleted"));
+            return Err(Failure::forbidden(
+                kind,
+                name,
+                "this namespace may not be deleted",
+            ));
         }
 
         let value = self.marked(kind, old, options);
@@ -85,20 +93,26 @@ impl Server {
         }
         let metadata = value.at("metadata");
         // For compatibility, a Job leaves its pods behind unless the request says otherwise.
-        let by_default = (kind.builtin() == "Job" && !old.is_terminating()).then_some(Propagation::Orphan);
+        let by_default =
+            (kind.builtin() == "Job" && !old.is_terminating()).then_some(Propagation::Orphan);
         if let Some(policy) = options.propagation.or(by_default) {
             set_finalizer(metadata, ORPHAN, policy == Propagation::Orphan);
             set_finalizer(metadata, FOREGROUND, policy == Propagation::Foreground);
         }
 
-        let asked = options.grace_seconds.map(|seconds| if seconds < 0 { 1 } else { seconds });
+        let asked = options
+            .grace_seconds
+            .map(|seconds| if seconds < 0 { 1 } else { seconds });
         let now = self.clock.now().as_second();
         if old.is_terminating() {
             // A second request can only shorten the grace period.
             let granted = metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
             if let Some(asked) = asked.filter(|asked| *asked < granted) {
-                let deadline = metadata["deletionTimestamp"].text().parse::<jiff::Timestamp>();
-                let since = deadline.map_or(now, |deadline| deadline.as_second().saturating_sub(granted));
+                let deadline = metadata["deletionTimestamp"]
+                    .text()
+                    .parse::<jiff::Timestamp>();
+                let since =
+                    deadline.map_or(now, |deadline| deadline.as_second().saturating_sub(granted));
                 metadata.set("deletionTimestamp", stamp(since.saturating_add(asked)));
                 metadata.set("deletionGracePeriodSeconds", asked);
             }
@@ -106,8 +120,13 @@ impl Server {
         }
 
         let spec = &old.value["spec"];
-        let running = kind.is(&PODS) && !spec["nodeName"].text().is_empty() && !rules::pod::is_finished(&old.value);
-        let grace = asked.or(spec["terminationGracePeriodSeconds"].as_i64()).filter(|_| running).unwrap_or(0);
+        let running = kind.is(&PODS)
+            && !spec["nodeName"].text().is_empty()
+            && !rules::pod::is_finished(&old.value);
+        let grace = asked
+            .or(spec["terminationGracePeriodSeconds"].as_i64())
+            .filter(|_| running)
+            .unwrap_or(0);
         metadata.set("deletionTimestamp", stamp(now.saturating_add(grace)));
         if kind.is(&CRDS) {
             set_finalizer(metadata, CRD_CLEANUP, true);

@@ -45,7 +45,12 @@ pub(crate) struct Column {
 
 impl Column {
     pub(crate) fn new(name: &str, data_type: &str, json_path: &str) -> Self {
-        Self { name: name.into(), data_type: data_type.into(), json_path: json_path.into(), priority: 0 }
+        Self {
+            name: name.into(),
+            data_type: data_type.into(),
+            json_path: json_path.into(),
+            priority: 0,
+        }
     }
 
     pub(crate) fn age() -> Self {
@@ -73,7 +78,10 @@ impl Kind {
 
     pub(crate) fn shape(&self) -> Shape<'_> {
         match &self.form {
-            Form::Builtin(_) => Shape::Named { parent: "", name: &self.kind },
+            Form::Builtin(_) => Shape::Named {
+                parent: "",
+                name: &self.kind,
+            },
             Form::Custom(schema) => Shape::Root(schema),
         }
     }
@@ -83,13 +91,22 @@ impl Kind {
     }
 
     pub(crate) fn to_served(&self, value: Value) -> Value {
-        rename(value, self.renames.iter().map(|&(served, stored)| (stored, served)))
+        rename(
+            value,
+            self.renames
+                .iter()
+                .map(|&(served, stored)| (stored, served)),
+        )
     }
 }
 
 /// A resource as messages name it, such as `deployments.apps`.
 pub(crate) fn qualified(group: &str, plural: &str) -> String {
-    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
+    if group.is_empty() {
+        plural.to_owned()
+    } else {
+        format!("{plural}.{group}")
+    }
 }
 
 fn rename<'a>(mut value: Value, names: impl Iterator<Item = (&'a str, &'a str)>) -> Value {

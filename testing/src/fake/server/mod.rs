@@ -39,7 +39,10 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub(crate) fn starting_at(start: Timestamp) -> Self {
-        Self { start, origin: Instant::now() }
+        Self {
+            start,
+            origin: Instant::now(),
+        }
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
@@ -47,7 +50,9 @@ impl Clock {
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.start.checked_add(self.elapsed()).unwrap_or(Timestamp::MAX)
+        self.start
+            .checked_add(self.elapsed())
+            .unwrap_or(Timestamp::MAX)
     }
 
     /// The time as objects carry it.
@@ -58,7 +63,9 @@ impl Clock {
 
 fn stamp(second: i64) -> String {
     let latest = Timestamp::MAX.as_second();
-    Timestamp::from_second(second.min(latest)).unwrap_or(Timestamp::UNIX_EPOCH).to_string()
+    Timestamp::from_second(second.min(latest))
+        .unwrap_or(Timestamp::UNIX_EPOCH)
+        .to_string()
 }
 
 pub(crate) struct Server {
@@ -81,29 +88,47 @@ impl Server {
         };
         for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
             let mut write = Write::internal(&NAMESPACES, "", "", "kube-apiserver");
-            server.create(&mut write, json!({"metadata": {"name": name}})).expect("a fixed namespace is valid");
+            server
+                .create(&mut write, json!({"metadata": {"name": name}}))
+                .expect("a fixed namespace is valid");
         }
         server.storage.take_fresh();
         server
     }
 
     pub(crate) fn find(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Kind>> {
-        self.kinds.iter().find(|kind| kind.plural == plural && kind.group == group && kind.version == version)
+        self.kinds
+            .iter()
+            .find(|kind| kind.plural == plural && kind.group == group && kind.version == version)
     }
 
     pub(crate) fn find_by_type(&self, api_version: &str, name: &str) -> Option<&Arc<Kind>> {
-        self.kinds.iter().find(|kind| kind.kind == name && kind.api_version == api_version)
+        self.kinds
+            .iter()
+            .find(|kind| kind.kind == name && kind.api_version == api_version)
     }
 
-    pub(crate) fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Arc<Object>, Failure> {
-        self.storage.get(&kind.collection, namespace, name).cloned().ok_or_else(|| Failure::not_found(kind, name))
+    pub(crate) fn get(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Arc<Object>, Failure> {
+        self.storage
+            .get(&kind.collection, namespace, name)
+            .cloned()
+            .ok_or_else(|| Failure::not_found(kind, name))
     }
 
     /// Every write ends here or in [`Self::remove`], so that the served kinds always follow the stored CRDs.
     fn store(&mut self, kind: &Kind, object: Object) -> Arc<Object> {
         let object = Arc::new(object);
         let old = self.storage.put(&kind.collection, object.clone());
-        if kind.is(&CRDS) && old.as_ref().is_none_or(|old| old.value["spec"] != object.value["spec"]) {
+        if kind.is(&CRDS)
+            && old
+                .as_ref()
+                .is_none_or(|old| old.value["spec"] != object.value["spec"])
+        {
             self.withdraw(object.name());
             self.kinds.extend(rules::crd::kinds(&object.value));
             self.storage.begin_history(object.name());
@@ -119,29 +144,52 @@ impl Server {
     }
 
     fn withdraw(&mut self, collection: &str) {
-        if self.kinds.extract_if(.., |kind| kind.is_custom() && &*kind.collection == collection).count() > 0 {
+        if self
+            .kinds
+            .extract_if(.., |kind| {
+                kind.is_custom() && &*kind.collection == collection
+            })
+            .count()
+            > 0
+        {
             self.redefined.push(collection.into());
         }
     }
 
     fn new_uid(&mut self) -> String {
         let hex = format!("{:032x}", self.random.u128(..));
-        format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+        format!(
+            "{}-{}-4{}-a{}-{}",
+            &hex[..8],
+            &hex[8..12],
+            &hex[13..16],
+            &hex[17..20],
+            &hex[20..]
+        )
     }
 
     fn generate_name(&mut self, kind: &Kind, namespace: &str, prefix: &str) -> String {
         const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
         loop {
-            let suffix = (0..5).map(|_| char::from(ALPHABET[usize::from(self.random.u8(..ALPHABET.len() as u8))]));
+            let suffix = (0..5)
+                .map(|_| char::from(ALPHABET[usize::from(self.random.u8(..ALPHABET.len() as u8))]));
             let name: String = prefix.chars().take(58).chain(suffix).collect();
-            if self.storage.get(&kind.collection, namespace, &name).is_none() {
+            if self
+                .storage
+                .get(&kind.collection, namespace, &name)
+                .is_none()
+            {
                 return name;
             }
         }
     }
 
     /// Stores `value` as it is, but for the metadata that storage itself depends on.
-    pub(crate) fn insert_raw(&mut self, kind: &Kind, mut value: serde_json::Value) -> Result<(), Failure> {
+    pub(crate) fn insert_raw(
+        &mut self,
+        kind: &Kind,
+        mut value: serde_json::Value,
+    ) -> Result<(), Failure> {
         let name = value["metadata"]["name"].text().to_owned();
         if name.is_empty() {
             return Err(Failure::new(422, "a raw object needs metadata.name"));
@@ -155,18 +203,33 @@ impl Server {
         } else {
             metadata.unset("namespace");
         }
-        let old = self.storage.get(&kind.collection, metadata["namespace"].text(), &name).cloned();
+        let old = self
+            .storage
+            .get(&kind.collection, metadata["namespace"].text(), &name)
+            .cloned();
         match &old {
-            Some(old) => ["uid", "creationTimestamp"].iter().for_each(|key| metadata.copy_from(old.metadata(), key)),
+            Some(old) => ["uid", "creationTimestamp"]
+                .iter()
+                .for_each(|key| metadata.copy_from(old.metadata(), key)),
             None => {
                 metadata.set("uid", self.new_uid());
                 metadata.set_default("creationTimestamp", self.clock.stamp());
             }
         }
         if kind.has_generation {
-            metadata.set("generation", old.map_or(0, |old| old.generation()).saturating_add(1));
+            metadata.set(
+                "generation",
+                old.map_or(0, |old| old.generation()).saturating_add(1),
+            );
         }
-        self.store(kind, Object::new(kind.to_storage(value), Vec::new(), self.storage.next_version()));
+        self.store(
+            kind,
+            Object::new(
+                kind.to_storage(value),
+                Vec::new(),
+                self.storage.next_version(),
+            ),
+        );
         Ok(())
     }
 }

@@ -24,15 +24,28 @@ pub(crate) struct Object {
 impl Object {
     pub(crate) fn new(mut value: Value, managers: Vec<Manager>, version: u64) -> Self {
         if version > 0 {
-            value.at("metadata").set("resourceVersion", version.to_string());
+            value
+                .at("metadata")
+                .set("resourceVersion", version.to_string());
         }
         let json = to_json(&Content(&value, &managers));
-        Self { value, managers, version, size: json.len(), json: escape_html(json), decoded: Mutex::default() }
+        Self {
+            value,
+            managers,
+            version,
+            size: json.len(),
+            json: escape_html(json),
+            decoded: Mutex::default(),
+        }
     }
 
     /// The same content under another version, as a `DELETED` event carries it.
     pub(crate) fn at_version(&self, version: u64) -> Arc<Self> {
-        Arc::new(Self::new(self.value.clone(), self.managers.clone(), version))
+        Arc::new(Self::new(
+            self.value.clone(),
+            self.managers.clone(),
+            version,
+        ))
     }
 
     pub(crate) fn metadata(&self) -> &Value {
@@ -64,7 +77,10 @@ impl Object {
     }
 
     pub(crate) fn has_finalizer(&self, name: &str) -> bool {
-        self.metadata()["finalizers"].items().iter().any(|finalizer| finalizer == name)
+        self.metadata()["finalizers"]
+            .items()
+            .iter()
+            .any(|finalizer| finalizer == name)
     }
 
     /// Appends the JSON without `apiVersion` and `kind`, as a list of built-ins holds it.
@@ -72,13 +88,22 @@ impl Object {
         if kind.renames.is_empty() {
             out.extend_from_slice(&self.json);
         } else {
-            out.extend(escape_html(to_json(&Content(&kind.to_served(self.value.clone()), &self.managers))));
+            out.extend(escape_html(to_json(&Content(
+                &kind.to_served(self.value.clone()),
+                &self.managers,
+            ))));
         }
     }
 
     pub(crate) fn write(&self, kind: &Kind, out: &mut Vec<u8>) {
         out.reserve(self.json.len() + 128);
-        for part in [r#"{"apiVersion":""#, &kind.api_version, r#"","kind":""#, &kind.kind, "\""] {
+        for part in [
+            r#"{"apiVersion":""#,
+            &kind.api_version,
+            r#"","kind":""#,
+            &kind.kind,
+            "\"",
+        ] {
             out.extend_from_slice(part.as_bytes());
         }
         // The content always has `metadata`, so its opening brace can become the comma.
@@ -88,8 +113,13 @@ impl Object {
     }
 
     pub(crate) fn write_metadata(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(br#"{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":"#);
-        out.extend(escape_html(to_json(&Metadata(self.metadata(), &self.managers))));
+        out.extend_from_slice(
+            br#"{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":"#,
+        );
+        out.extend(escape_html(to_json(&Metadata(
+            self.metadata(),
+            &self.managers,
+        ))));
         out.push(b'}');
     }
 
@@ -100,7 +130,10 @@ impl Object {
     }
 
     /// Decodes on the first call for each type. `None` if the object does not fit the type.
-    pub(crate) fn shared<K: DeserializeOwned + Send + Sync + 'static>(&self, kind: &Kind) -> Option<Arc<K>> {
+    pub(crate) fn shared<K: DeserializeOwned + Send + Sync + 'static>(
+        &self,
+        kind: &Kind,
+    ) -> Option<Arc<K>> {
         let mut decoded = self.decoded.lock();
         if let Some(known) = decoded.iter().find_map(|any| any.clone().downcast().ok()) {
             return Some(known);

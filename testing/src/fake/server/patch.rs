@@ -24,7 +24,11 @@ pub(crate) enum Patch {
 }
 
 impl Server {
-    pub(crate) fn patch(&mut self, write: &mut Write, patch: Patch) -> Result<Arc<Object>, Failure> {
+    pub(crate) fn patch(
+        &mut self,
+        write: &mut Write,
+        patch: Patch,
+    ) -> Result<Arc<Object>, Failure> {
         let kind = write.kind.clone();
         match patch {
             Patch::Apply { config, force } => self.apply(write, config, force),
@@ -35,10 +39,15 @@ impl Server {
                 ::json_patch::merge(value, &patch);
                 Ok(())
             }),
-            Patch::Strategic(patch) => self.edit(write, false, |value| strategic::merge(value, &patch, kind.shape())),
+            Patch::Strategic(patch) => self.edit(write, false, |value| {
+                strategic::merge(value, &patch, kind.shape())
+            }),
             Patch::Json(patch) => {
-                let mentions = |op: &Value| op["path"].text().starts_with("/metadata/managedFields");
-                self.edit(write, patch.items().iter().any(mentions), |value| json_patch::apply(value, patch))
+                let mentions =
+                    |op: &Value| op["path"].text().starts_with("/metadata/managedFields");
+                self.edit(write, patch.items().iter().any(mentions), |value| {
+                    json_patch::apply(value, patch)
+                })
             }
         }
     }
@@ -53,7 +62,9 @@ impl Server {
         let old = self.get(&write.kind, &write.namespace, &write.name)?;
         let mut value = served(write, old.value.clone());
         if with_managers && !old.managers.is_empty() {
-            value.at("metadata").set("managedFields", json!(old.managers));
+            value
+                .at("metadata")
+                .set("managedFields", json!(old.managers));
         }
         edit(&mut value)?;
         let given = take_managers(&mut value);
@@ -66,7 +77,12 @@ impl Server {
         self.overwrite(write, &old, value, given)
     }
 
-    fn apply(&mut self, write: &mut Write, config: Value, force: bool) -> Result<Arc<Object>, Failure> {
+    fn apply(
+        &mut self,
+        write: &mut Write,
+        config: Value,
+        force: bool,
+    ) -> Result<Arc<Object>, Failure> {
         let kind = write.kind.clone();
         let old = match self.get(&kind, &write.namespace, &write.name) {
             Err(missing) if write.part == Part::Status => return Err(missing),
@@ -75,15 +91,19 @@ impl Server {
         let config = checked_config(write, config)?;
         let uid = config["metadata"]["uid"].text();
         if old.is_none() && !uid.is_empty() {
-            let why =
-                format!("uid mismatch: the provided object specified UID {uid}, and no existing object was found");
+            let why = format!(
+                "uid mismatch: the provided object specified UID {uid}, and no existing object was found"
+            );
             return Err(Failure::conflict(&kind, &write.name, why));
         }
 
         let nothing = json!({"metadata": {}});
-        let (live, managers) = old.as_ref().map_or((&nothing, &[][..]), |old| (&old.value, &old.managers));
+        let (live, managers) = old
+            .as_ref()
+            .map_or((&nothing, &[][..]), |old| (&old.value, &old.managers));
         let (merged, managers) = self.editor(write).apply(managers, live, &config, force)?;
-        let (mut value, _) = prune(&kind, served(write, merged), false).map_err(Failure::unclassified)?;
+        let (mut value, _) =
+            prune(&kind, served(write, merged), false).map_err(Failure::unclassified)?;
         rules::set_defaults(&kind, &mut value).map_err(Failure::unclassified)?;
         write.check_identity(value.at("metadata"))?;
         match &old {
@@ -111,7 +131,8 @@ fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
     if !config["metadata"]["managedFields"].items().is_empty() {
         return Err(Failure::new(400, "metadata.managedFields must be nil"));
     }
-    let untyped = |why: String| Failure::unclassified(format!("failed to create typed patch object: {why}"));
+    let untyped =
+        |why: String| Failure::unclassified(format!("failed to create typed patch object: {why}"));
     let (_, unknown) = prune(kind, config.clone(), false).map_err(untyped)?;
     if let Some(path) = unknown.first() {
         return Err(untyped(format!(".{path}: field not declared in schema")));

@@ -23,10 +23,21 @@ struct Requirement {
 }
 
 impl Selector {
-    pub(crate) fn parse(kind: &Kind, namespace: &str, labels: &str, fields: &str) -> Result<Self, Failure> {
-        let malformed = |term: &str| Failure::new(400, format!("unable to parse requirement: {term:?}"));
-        let labels = terms(labels).into_iter().map(|term| label(term).ok_or_else(|| malformed(term)));
-        let fields = terms(fields).into_iter().filter(|term| !term.is_empty()).map(|term| field(kind, term));
+    pub(crate) fn parse(
+        kind: &Kind,
+        namespace: &str,
+        labels: &str,
+        fields: &str,
+    ) -> Result<Self, Failure> {
+        let malformed =
+            |term: &str| Failure::new(400, format!("unable to parse requirement: {term:?}"));
+        let labels = terms(labels)
+            .into_iter()
+            .map(|term| label(term).ok_or_else(|| malformed(term)));
+        let fields = terms(fields)
+            .into_iter()
+            .filter(|term| !term.is_empty())
+            .map(|term| field(kind, term));
         Ok(Self {
             namespace: namespace.into(),
             labels: labels.collect::<Result<_, _>>()?,
@@ -40,17 +51,27 @@ impl Selector {
     }
 
     pub(crate) fn matches(&self, object: &Object) -> bool {
-        let holds =
-            |r: &Requirement, actual| requirement_holds(r.operator, r.values.iter().map(String::as_str), actual);
+        let holds = |r: &Requirement, actual| {
+            requirement_holds(r.operator, r.values.iter().map(String::as_str), actual)
+        };
         (self.namespace.is_empty() || self.namespace == object.namespace())
-            && self.labels.iter().all(|r| holds(r, object.metadata()["labels"][&r.key].as_str()))
+            && self
+                .labels
+                .iter()
+                .all(|r| holds(r, object.metadata()["labels"][&r.key].as_str()))
             && self.fields.iter().all(|r| {
                 let actual = match lookup(&object.value, &r.key) {
-                    Value::Null if matches!(&*r.key, "spec.unschedulable" | "spec.hostNetwork") => "false".into(),
+                    Value::Null if matches!(&*r.key, "spec.unschedulable" | "spec.hostNetwork") => {
+                        "false".into()
+                    }
                     value @ (Value::Null | Value::String(_)) => value.text().to_owned(),
                     value => value.to_string(),
                 };
-                requirement_holds(r.operator, r.values.iter().map(String::as_str), Some(&actual))
+                requirement_holds(
+                    r.operator,
+                    r.values.iter().map(String::as_str),
+                    Some(&actual),
+                )
             })
     }
 }
@@ -67,8 +88,12 @@ pub(crate) fn requirement_holds<'a>(
         "NotIn" => values.all(|value| Some(value) != actual),
         "Exists" => actual.is_some(),
         "DoesNotExist" => actual.is_none(),
-        "Gt" => number(actual).zip(number(values.next())).is_some_and(|(actual, bound)| actual > bound),
-        "Lt" => number(actual).zip(number(values.next())).is_some_and(|(actual, bound)| actual < bound),
+        "Gt" => number(actual)
+            .zip(number(values.next()))
+            .is_some_and(|(actual, bound)| actual > bound),
+        "Lt" => number(actual)
+            .zip(number(values.next()))
+            .is_some_and(|(actual, bound)| actual < bound),
         _ => false,
     }
 }
@@ -89,7 +114,13 @@ fn terms(selector: &str) -> Vec<&str> {
 }
 
 fn label(term: &str) -> Option<Requirement> {
-    const SIGNS: [(&str, &str); 5] = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (">", "Gt"), ("<", "Lt")];
+    const SIGNS: [(&str, &str); 5] = [
+        ("!=", "NotIn"),
+        ("==", "In"),
+        ("=", "In"),
+        (">", "Gt"),
+        ("<", "Lt"),
+    ];
     let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
         let (key, word) = head.trim_end().split_once(char::is_whitespace)?;
         let operator = match word.trim() {
@@ -98,16 +129,28 @@ fn label(term: &str) -> Option<Requirement> {
             _ => return None,
         };
         (key, operator, set.strip_suffix(')')?.split(',').collect())
-    } else if let Some(((key, value), operator)) = SIGNS.iter().find_map(|(s, op)| Some((term.split_once(s)?, *op))) {
+    } else if let Some(((key, value), operator)) = SIGNS
+        .iter()
+        .find_map(|(s, op)| Some((term.split_once(s)?, *op)))
+    {
         (key, operator, vec![value])
     } else if let Some(key) = term.strip_prefix('!') {
         (key, "DoesNotExist", Vec::new())
     } else {
         (term, "Exists", Vec::new())
     };
-    let values: Vec<String> = values.into_iter().map(|value| value.trim().into()).collect();
+    let values: Vec<String> = values
+        .into_iter()
+        .map(|value| value.trim().into())
+        .collect();
     let numeric = matches!(operator, "Gt" | "Lt");
-    let fits = |value: &String| if numeric { value.parse::<i64>().is_ok() } else { names::is_label_value(value) };
+    let fits = |value: &String| {
+        if numeric {
+            value.parse::<i64>().is_ok()
+        } else {
+            names::is_label_value(value)
+        }
+    };
     (names::is_qualified(key.trim()) && values.iter().all(fits)).then(|| Requirement {
         key: key.trim().into(),
         operator,
@@ -123,8 +166,20 @@ fn field(kind: &Kind, term: &str) -> Result<Requirement, Failure> {
     let key = match kind.selectable.iter().find(|(known, _)| known == label) {
         Some((_, path)) => path,
         None if matches!(label, "metadata.name" | "metadata.namespace") => label,
-        None => return Err(Failure::new(400, format!("field label not supported: {label}"))),
+        None => {
+            return Err(Failure::new(
+                400,
+                format!("field label not supported: {label}"),
+            ));
+        }
     };
-    let value = value.replace("\\,", ",").replace("\\=", "=").replace("\\\\", "\\");
-    Ok(Requirement { key: key.into(), operator, values: vec![value] })
+    let value = value
+        .replace("\\,", ",")
+        .replace("\\=", "=")
+        .replace("\\\\", "\\");
+    Ok(Requirement {
+        key: key.into(),
+        operator,
+        values: vec![value],
+    })
 }

@@ -35,7 +35,10 @@ pub(crate) struct Place {
 
 impl Place {
     pub(crate) fn new(collection: &Arc<str>, namespace: &str, name: &str) -> Self {
-        Self { collection: collection.clone(), key: key(namespace, name) }
+        Self {
+            collection: collection.clone(),
+            key: key(namespace, name),
+        }
     }
 }
 
@@ -86,7 +89,10 @@ impl Storage {
 
     /// A copy of `backup` with no history, in which no continue token from `current` is valid.
     pub(crate) fn restored(backup: &Self, current: &Self) -> Self {
-        let mut restored = Self { epoch: current.epoch, ..backup.clone() };
+        let mut restored = Self {
+            epoch: current.epoch,
+            ..backup.clone()
+        };
         restored.compact();
         restored.restart();
         restored
@@ -100,12 +106,23 @@ impl Storage {
         self.by_uid.len()
     }
 
-    pub(crate) fn get(&self, collection: &str, namespace: &str, name: &str) -> Option<&Arc<Object>> {
-        self.collections.get(collection)?.objects.get(&key(namespace, name))
+    pub(crate) fn get(
+        &self,
+        collection: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Option<&Arc<Object>> {
+        self.collections
+            .get(collection)?
+            .objects
+            .get(&key(namespace, name))
     }
 
     pub(crate) fn at(&self, place: &Place) -> Option<&Arc<Object>> {
-        self.collections.get(&place.collection)?.objects.get(&place.key)
+        self.collections
+            .get(&place.collection)?
+            .objects
+            .get(&place.key)
     }
 
     pub(crate) fn place_of(&self, uid: &str) -> Option<&Place> {
@@ -117,10 +134,25 @@ impl Storage {
     }
 
     /// The objects of one namespace, or of all for `""`, in order.
-    pub(crate) fn list(&self, collection: &str, namespace: &str) -> impl Iterator<Item = &Arc<Object>> {
-        let prefix = if namespace.is_empty() { String::new() } else { key(namespace, "") };
-        let range = self.collections.get(collection).map(|found| found.objects.range(prefix.clone()..));
-        range.into_iter().flatten().take_while(move |(key, _)| key.starts_with(&prefix)).map(|(_, object)| object)
+    pub(crate) fn list(
+        &self,
+        collection: &str,
+        namespace: &str,
+    ) -> impl Iterator<Item = &Arc<Object>> {
+        let prefix = if namespace.is_empty() {
+            String::new()
+        } else {
+            key(namespace, "")
+        };
+        let range = self
+            .collections
+            .get(collection)
+            .map(|found| found.objects.range(prefix.clone()..));
+        range
+            .into_iter()
+            .flatten()
+            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .map(|(_, object)| object)
     }
 
     /// The objects as they were at `version`, in order, from after the one named `after`.
@@ -132,27 +164,57 @@ impl Storage {
     ) -> Result<Vec<&Arc<Object>>, Failure> {
         let mut undone = BTreeMap::new();
         for change in self.changes_since(collection, version)?.rev() {
-            undone.insert(key(change.after.namespace(), change.after.name()), change.before.as_ref());
+            undone.insert(
+                key(change.after.namespace(), change.after.name()),
+                change.before.as_ref(),
+            );
         }
-        let Some(found) = self.collections.get(collection) else { return Ok(Vec::new()) };
+        let Some(found) = self.collections.get(collection) else {
+            return Ok(Vec::new());
+        };
         let start = key(after.0, after.1) + "\0";
-        let unchanged = found.objects.range(start.clone()..).filter(|(key, _)| !undone.contains_key(*key));
-        let mut all: Vec<(&str, _)> = unchanged.map(|(key, object)| (key.as_str(), object)).collect();
-        all.extend(undone.range(start..).filter_map(|(key, object)| Some((key.as_str(), (*object)?))));
+        let unchanged = found
+            .objects
+            .range(start.clone()..)
+            .filter(|(key, _)| !undone.contains_key(*key));
+        let mut all: Vec<(&str, _)> = unchanged
+            .map(|(key, object)| (key.as_str(), object))
+            .collect();
+        all.extend(
+            undone
+                .range(start..)
+                .filter_map(|(key, object)| Some((key.as_str(), (*object)?))),
+        );
         all.sort_by_key(|(key, _)| *key);
         Ok(all.into_iter().map(|(_, object)| object).collect())
     }
 
     /// The changes for a watch that starts after `version`.
-    pub(crate) fn replay(&self, collection: &str, version: u64) -> Result<impl Iterator<Item = &Arc<Change>>, Failure> {
-        let oldest = self.collections.get(collection).map_or(0, |found| found.cached_from).max(self.started);
-        if version < oldest { Err(Failure::expired(version, oldest)) } else { self.changes_since(collection, version) }
+    pub(crate) fn replay(
+        &self,
+        collection: &str,
+        version: u64,
+    ) -> Result<impl Iterator<Item = &Arc<Change>>, Failure> {
+        let oldest = self
+            .collections
+            .get(collection)
+            .map_or(0, |found| found.cached_from)
+            .max(self.started);
+        if version < oldest {
+            Err(Failure::expired(version, oldest))
+        } else {
+            self.changes_since(collection, version)
+        }
     }
 
     /// The version of the collection's latest change, or at which its cache started if that was later.
     pub(crate) fn latest_change(&self, collection: &str) -> u64 {
         // Version 0 has a meaning of its own.
-        self.collections.get(collection).map_or(0, |found| found.latest).max(self.started).max(1)
+        self.collections
+            .get(collection)
+            .map_or(0, |found| found.latest)
+            .max(self.started)
+            .max(1)
     }
 
     fn changes_since(
@@ -166,20 +228,36 @@ impl Storage {
             return Err(Failure::expired(version, oldest));
         }
         let history = found.map(|found| &found.history).into_iter();
-        Ok(history.flat_map(move |all| all.range(all.partition_point(|change| change.after.version <= version)..)))
+        Ok(history.flat_map(move |all| {
+            all.range(all.partition_point(|change| change.after.version <= version)..)
+        }))
     }
 
     /// Stores an object made with [`Self::next_version`], and returns the one that it replaces.
-    pub(super) fn put(&mut self, collection: &Arc<str>, object: Arc<Object>) -> Option<Arc<Object>> {
+    pub(super) fn put(
+        &mut self,
+        collection: &Arc<str>,
+        object: Arc<Object>,
+    ) -> Option<Arc<Object>> {
         let place = Place::new(collection, object.namespace(), object.name());
-        let objects = &mut self.collections.entry(collection.clone()).or_default().objects;
+        let objects = &mut self
+            .collections
+            .entry(collection.clone())
+            .or_default()
+            .objects;
         let before = objects.insert(place.key.clone(), object.clone());
-        if before.as_ref().is_none_or(|before| before.owners() != object.owners()) {
+        if before
+            .as_ref()
+            .is_none_or(|before| before.owners() != object.owners())
+        {
             if let Some(before) = &before {
                 self.unindex(&place, before);
             }
             for owner in object.owners() {
-                self.by_owner.entry(owner["uid"].text().into()).or_default().insert(place.clone());
+                self.by_owner
+                    .entry(owner["uid"].text().into())
+                    .or_default()
+                    .insert(place.clone());
             }
             self.by_uid.insert(object.uid().into(), place);
         }
@@ -202,25 +280,48 @@ impl Storage {
     fn unindex(&mut self, place: &Place, object: &Object) {
         self.by_uid.remove(object.uid());
         for uid in object.owners().iter().map(|owner| owner["uid"].text()) {
-            if self.by_owner.get_mut(uid).is_some_and(|places| places.remove(place) && places.is_empty()) {
+            if self
+                .by_owner
+                .get_mut(uid)
+                .is_some_and(|places| places.remove(place) && places.is_empty())
+            {
                 self.by_owner.remove(uid);
             }
         }
     }
 
-    fn record(&mut self, collection: &Arc<str>, before: Option<Arc<Object>>, after: Arc<Object>, deleted: bool) {
+    fn record(
+        &mut self,
+        collection: &Arc<str>,
+        before: Option<Arc<Object>>,
+        after: Arc<Object>,
+        deleted: bool,
+    ) {
         self.revision = after.version;
-        let change = Arc::new(Change { collection: collection.clone(), before, after, deleted, at: Instant::now() });
+        let change = Arc::new(Change {
+            collection: collection.clone(),
+            before,
+            after,
+            deleted,
+            at: Instant::now(),
+        });
         let found = self.collections.entry(collection.clone()).or_default();
         found.history_bytes += change.after.size;
         found.history.push_back(change.clone());
         while found.history.len() > HISTORY_CHANGES || found.history_bytes > HISTORY_BYTES {
-            let Some(dropped) = found.history.pop_front() else { break };
+            let Some(dropped) = found.history.pop_front() else {
+                break;
+            };
             found.history_bytes -= dropped.after.size;
             found.oldest = dropped.after.version;
         }
-        let stale = found.history.partition_point(|old| change.at - old.at > CACHE_KEEPS.1);
-        if let Some(last) = stale.min(found.history.len().saturating_sub(CACHE_KEEPS.0)).checked_sub(1) {
+        let stale = found
+            .history
+            .partition_point(|old| change.at - old.at > CACHE_KEEPS.1);
+        if let Some(last) = stale
+            .min(found.history.len().saturating_sub(CACHE_KEEPS.0))
+            .checked_sub(1)
+        {
             found.cached_from = found.history[last].after.version;
         }
         found.latest = self.revision;
@@ -231,7 +332,12 @@ impl Storage {
     pub(super) fn begin_history(&mut self, collection: &str) {
         let found = self.collections.entry(collection.into()).or_default();
         let objects = std::mem::take(&mut found.objects);
-        *found = Collection { objects, oldest: self.revision, latest: self.revision, ..<_>::default() };
+        *found = Collection {
+            objects,
+            oldest: self.revision,
+            latest: self.revision,
+            ..<_>::default()
+        };
     }
 
     pub(crate) fn restart(&mut self) {

@@ -42,7 +42,11 @@ impl Write {
     pub(crate) fn internal(kind: &Arc<Kind>, namespace: &str, name: &str, manager: &str) -> Self {
         Self {
             kind: kind.clone(),
-            namespace: if kind.namespaced { namespace.into() } else { String::new() },
+            namespace: if kind.namespaced {
+                namespace.into()
+            } else {
+                String::new()
+            },
             name: name.into(),
             part: Part::Whole,
             manager: manager.into(),
@@ -78,15 +82,23 @@ impl Server {
         }
     }
 
-    pub(crate) fn create(&mut self, write: &mut Write, mut value: Value) -> Result<Arc<Object>, Failure> {
+    pub(crate) fn create(
+        &mut self,
+        write: &mut Write,
+        mut value: Value,
+    ) -> Result<Arc<Object>, Failure> {
         let given = take_managers(&mut value);
         let mut value = write.decode(value)?;
         if !value["metadata"]["resourceVersion"].text().is_empty() {
-            return Err(Failure::unclassified("resourceVersion should not be set on objects to be created"));
+            return Err(Failure::unclassified(
+                "resourceVersion should not be set on objects to be created",
+            ));
         }
         let nothing = json!({"metadata": {}});
         write.confine(&nothing, &mut value);
-        let managers = self.editor(write).update(given.unwrap_or_default(), &nothing, &value);
+        let managers = self
+            .editor(write)
+            .update(given.unwrap_or_default(), &nothing, &value);
         self.add(write, value, managers)
     }
 
@@ -114,7 +126,12 @@ impl Server {
         if !seeded || metadata["creationTimestamp"].is_null() {
             metadata.set("creationTimestamp", self.clock.stamp());
         }
-        for key in ["resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
+        for key in [
+            "resourceVersion",
+            "deletionTimestamp",
+            "deletionGracePeriodSeconds",
+            "selfLink",
+        ] {
             metadata.unset(key);
         }
         if kind.has_generation {
@@ -132,7 +149,9 @@ impl Server {
     /// Refuses to create in a namespace, or of a kind, that is gone or going.
     fn admit(&self, kind: &Kind, namespace: &str, name: &str) -> Result<(), Failure> {
         if kind.namespaced && self.get(&NAMESPACES, "", namespace)?.is_terminating() {
-            let why = format!("unable to create new content in namespace {namespace} because it is being terminated");
+            let why = format!(
+                "unable to create new content in namespace {namespace} because it is being terminated"
+            );
             let message = format!("namespace {namespace} is being terminated");
             let cause = json!({"reason": "NamespaceTerminating", "message": message, "field": "metadata.namespace"});
             return Err(Failure::forbidden(kind, name, why).detail("causes", vec![cause]));
@@ -144,15 +163,24 @@ impl Server {
         Ok(())
     }
 
-    pub(crate) fn update(&mut self, write: &mut Write, mut value: Value) -> Result<Arc<Object>, Failure> {
+    pub(crate) fn update(
+        &mut self,
+        write: &mut Write,
+        mut value: Value,
+    ) -> Result<Arc<Object>, Failure> {
         let given = take_managers(&mut value);
         let mut value = write.decode(value)?;
         let (kind, name) = (&*write.kind, &write.name);
         let old = self.get(kind, &write.namespace, name);
-        let (uid, stored_uid) = (value["metadata"]["uid"].text(), old.as_ref().map_or("", |old| old.uid()));
+        let (uid, stored_uid) = (
+            value["metadata"]["uid"].text(),
+            old.as_ref().map_or("", |old| old.uid()),
+        );
         let creates = write.part == Part::Main && rules::update_creates(kind);
         if !uid.is_empty() && uid != stored_uid && (old.is_ok() || creates) {
-            let why = format!("Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}");
+            let why = format!(
+                "Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}"
+            );
             return Err(Failure::conflict(kind, name, why));
         }
         if old.is_err() && creates {
@@ -162,9 +190,15 @@ impl Server {
             return self.add(write, value, managers);
         }
         let old = old?;
-        if value["metadata"]["resourceVersion"].text().is_empty() && rules::update_needs_version(kind) {
+        if value["metadata"]["resourceVersion"].text().is_empty()
+            && rules::update_needs_version(kind)
+        {
             let mut causes = Causes::default();
-            causes.invalid("metadata.resourceVersion", &json!(0), "must be specified for an update");
+            causes.invalid(
+                "metadata.resourceVersion",
+                &json!(0),
+                "must be specified for an update",
+            );
             return Err(causes.into_failure(&kind.group, &kind.plural, name));
         }
         self.overwrite(write, &old, value, given)
@@ -180,7 +214,9 @@ impl Server {
     ) -> Result<Arc<Object>, Failure> {
         check_version(write, old, &value)?;
         write.confine(&old.value, &mut value);
-        let before = given.filter(|_| write.part != Part::Status).unwrap_or_else(|| old.managers.clone());
+        let before = given
+            .filter(|_| write.part != Part::Status)
+            .unwrap_or_else(|| old.managers.clone());
         let managers = self.editor(write).update(before, &old.value, &value);
         self.replace(write, old, value, managers)
     }
@@ -205,13 +241,20 @@ impl Server {
         if old.is_terminating() {
             metadata.copy_from(old.metadata(), "deletionTimestamp");
         }
-        rules::prepare(kind, Some(&old.value), &mut value, self.storage.next_version());
+        rules::prepare(
+            kind,
+            Some(&old.value),
+            &mut value,
+            self.storage.next_version(),
+        );
         if value == old.value {
             if Manager::same_ownership(&managers, &old.managers) {
                 return Ok(old.clone());
             }
         } else if rules::raises_generation(kind, &old.value, &value) {
-            value.at("metadata").set("generation", old.generation().saturating_add(1));
+            value
+                .at("metadata")
+                .set("generation", old.generation().saturating_add(1));
         }
         rules::validate(kind, Some(&old.value), &value).finish(kind, &write.name)?;
         if old.is_terminating() && !is_held(kind, &value) {
@@ -248,8 +291,12 @@ impl Server {
         if value == old.value {
             return old.clone();
         }
-        let managers = Manager::without_removed(old.managers.clone(), &old.value, &value, kind.shape());
-        self.store(kind, Object::new(value, managers, self.storage.next_version()))
+        let managers =
+            Manager::without_removed(old.managers.clone(), &old.value, &value, kind.shape());
+        self.store(
+            kind,
+            Object::new(value, managers, self.storage.next_version()),
+        )
     }
 
     /// Sets a status that is known to be well formed, and so is spared the cost of decoding.
@@ -260,7 +307,10 @@ impl Server {
         manager: &str,
         status: Value,
     ) -> Result<(), Failure> {
-        let write = Write { part: Part::Status, ..Write::internal(kind, old.namespace(), old.name(), manager) };
+        let write = Write {
+            part: Part::Status,
+            ..Write::internal(kind, old.namespace(), old.name(), manager)
+        };
         let mut value = old.value.clone();
         value.set("status", status);
         self.overwrite(&write, old, value, None).map(drop)
@@ -270,10 +320,18 @@ impl Server {
     pub(crate) fn bind(&mut self, pod: &Arc<Object>, node: &str) -> Result<(), Failure> {
         let (name, assigned) = (pod.name(), pod.value["spec"]["nodeName"].text());
         if pod.is_terminating() {
-            return Err(Failure::conflict(&PODS, name, format!("pod {name} is being deleted, cannot be assigned")));
+            return Err(Failure::conflict(
+                &PODS,
+                name,
+                format!("pod {name} is being deleted, cannot be assigned"),
+            ));
         }
         if !assigned.is_empty() {
-            return Err(Failure::conflict(&PODS, name, format!("pod {name} is already assigned to node {assigned:?}")));
+            return Err(Failure::conflict(
+                &PODS,
+                name,
+                format!("pod {name} is already assigned to node {assigned:?}"),
+            ));
         }
         let mut value = pod.value.clone();
         value.at("spec").set("nodeName", node);
@@ -290,7 +348,9 @@ pub(super) fn check_version(write: &Write, old: &Object, value: &Value) -> Resul
         version => match version.parse::<u64>() {
             Ok(version) if version == old.version => Ok(()),
             Ok(_) => Err(Failure::modified(&write.kind, &write.name)),
-            Err(_) => Err(Failure::unclassified(format!("resourceVersion {version:?} is not a number"))),
+            Err(_) => Err(Failure::unclassified(format!(
+                "resourceVersion {version:?} is not a number"
+            ))),
         },
     }
 }

@@ -24,7 +24,11 @@ pub(crate) struct Caches {
 impl Caches {
     /// They are ready at once.
     pub(crate) fn new(streaming_lists: StreamingLists) -> Self {
-        Self { streaming_lists, server_started: None, started: BTreeMap::new() }
+        Self {
+            streaming_lists,
+            server_started: None,
+            started: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn restart_all(&mut self) {
@@ -37,15 +41,18 @@ impl Caches {
     }
 
     pub(super) fn check_ready(&self, kind: &Kind, call: &Call) -> Result<(), Failure> {
-        let within = |start: Option<&Instant>, span| start.is_some_and(|start| start.elapsed() < span);
+        let within =
+            |start: Option<&Instant>, span| start.is_some_and(|start| start.elapsed() < span);
         if kind.is_custom() && within(self.server_started.as_ref(), MOMENT) {
             let why = "the request has been made before all known HTTP paths have been installed, please try again";
             return Err(Failure::new(503, why).detail("retryAfterSeconds", 5));
         }
-        let filling =
-            within(self.server_started.as_ref(), 2 * MOMENT) || within(self.started.get(&kind.collection), MOMENT);
+        let filling = within(self.server_started.as_ref(), 2 * MOMENT)
+            || within(self.started.get(&kind.collection), MOMENT);
         if filling && (call.verb == "watch" || call.verb == "list" && !call.flag("limit")) {
-            return Err(Failure::new(429, "storage is (re)initializing").detail("retryAfterSeconds", 1));
+            return Err(
+                Failure::new(429, "storage is (re)initializing").detail("retryAfterSeconds", 1)
+            );
         }
         Ok(())
     }

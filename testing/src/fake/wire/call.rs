@@ -35,7 +35,9 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) async fn read<B: http_body::Body<Error: Display>>(request: http::Request<B>) -> Self {
+    pub(crate) async fn read<B: http_body::Body<Error: Display>>(
+        request: http::Request<B>,
+    ) -> Self {
         let (head, body) = request.into_parts();
         let mut call = Self::from_head(&head);
         let mut body = pin!(body);
@@ -49,7 +51,10 @@ impl Call {
                 Ok(Ok(data)) => bytes::BufMut::put(&mut call.body, data),
                 Ok(Err(_trailers)) => {}
                 Err(error) => {
-                    call.body_failure = Some(Failure::new(400, format!("cannot read the request body: {error}")));
+                    call.body_failure = Some(Failure::new(
+                        400,
+                        format!("cannot read the request body: {error}"),
+                    ));
                     break;
                 }
             }
@@ -58,17 +63,43 @@ impl Call {
     }
 
     fn from_head(head: &http::request::Parts) -> Self {
-        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let header = |name| {
+            head.headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
         let lossy = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-        let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty());
+        let segments = head
+            .uri
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty());
         let mut call = Self {
-            uri: head.uri.path_and_query().map_or("/", |uri| uri.as_str()).into(),
-            segments: segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into()).collect(),
-            user: head.headers.get("impersonate-user").map(lossy).unwrap_or_default(),
+            uri: head
+                .uri
+                .path_and_query()
+                .map_or("/", |uri| uri.as_str())
+                .into(),
+            segments: segments
+                .map(|segment| percent_decode_str(segment).decode_utf8_lossy().into())
+                .collect(),
+            user: head
+                .headers
+                .get("impersonate-user")
+                .map(lossy)
+                .unwrap_or_default(),
             accept: header(header::ACCEPT).into(),
-            content_type: header(header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim().into(),
+            content_type: header(header::CONTENT_TYPE)
+                .split(';')
+                .next()
+                .unwrap_or_default()
+                .trim()
+                .into(),
             user_agent: header(header::USER_AGENT).into(),
-            query: form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
+            query: form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+                .into_owned()
+                .collect(),
             ..Self::default()
         };
         call.find_resource();
@@ -99,7 +130,8 @@ impl Call {
             ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
             _ => ("", rest),
         };
-        (self.group, self.version, self.namespace) = (group.into(), version.into(), namespace.into());
+        (self.group, self.version, self.namespace) =
+            (group.into(), version.into(), namespace.into());
         self.plural = rest.first().copied().unwrap_or_default().into();
         self.name = rest.get(1).copied().unwrap_or_default().into();
         self.subresource = rest.get(2..).unwrap_or_default().join("/");
@@ -107,7 +139,10 @@ impl Call {
 
     /// A query parameter, or `""`.
     pub(super) fn param(&self, name: &str) -> &str {
-        self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+        self.query
+            .iter()
+            .find(|(key, _)| key == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub(super) fn flag(&self, name: &str) -> bool {
@@ -117,7 +152,10 @@ impl Call {
     pub(super) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Failure> {
         match self.param(name) {
             "" => Ok(None),
-            text => text.parse().map(Some).map_err(|_| Failure::new(400, format!("invalid {name}: {text:?}"))),
+            text => text
+                .parse()
+                .map(Some)
+                .map_err(|_| Failure::new(400, format!("invalid {name}: {text:?}"))),
         }
     }
 
@@ -134,14 +172,17 @@ impl Call {
     }
 
     pub(super) fn json(&self) -> Result<Value, Failure> {
-        serde_json::from_slice(self.bytes()?).map_err(|error| Failure::new(400, format!("malformed JSON: {error}")))
+        serde_json::from_slice(self.bytes()?)
+            .map_err(|error| Failure::new(400, format!("malformed JSON: {error}")))
     }
 
     pub(super) fn yaml(&self) -> Result<Value, Failure> {
         // What clients label as YAML is nearly always JSON, which parses much faster as such.
         self.json().or_else(|_| {
             let text = str::from_utf8(self.bytes()?).map_err(|error| Failure::new(400, error))?;
-            yaml::parse(text).map_err(|(line, why)| Failure::new(400, format!("malformed YAML, line {line}: {why}")))
+            yaml::parse(text).map_err(|(line, why)| {
+                Failure::new(400, format!("malformed YAML, line {line}: {why}"))
+            })
         })
     }
 
@@ -151,9 +192,15 @@ impl Call {
             "" | "application/json" => self.json(),
             "application/yaml" => self.yaml(),
             other => {
-                let hint =
-                    if other.contains("protobuf") { "; with kubectl, use `create -f` or `apply -f`" } else { "" };
-                Err(Failure::new(415, format!("the fake API server reads JSON and YAML, but not {other}{hint}")))
+                let hint = if other.contains("protobuf") {
+                    "; with kubectl, use `create -f` or `apply -f`"
+                } else {
+                    ""
+                };
+                Err(Failure::new(
+                    415,
+                    format!("the fake API server reads JSON and YAML, but not {other}{hint}"),
+                ))
             }
         }
     }

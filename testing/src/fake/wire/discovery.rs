@@ -19,10 +19,16 @@ pub(super) fn answer(server: &Server, call: &Call) -> Result<Reply, Failure> {
     let document = match segments.as_slice() {
         ["healthz" | "livez" | "readyz"] => return Ok(Reply::text(200, "ok")),
         ["version"] => Some(version()),
-        ["api"] => Some(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})),
+        ["api"] => Some(
+            json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}),
+        ),
         ["apis"] => {
             let mut seen = BTreeSet::from([""]);
-            let names = server.kinds.iter().map(|kind| &*kind.group).filter(|name| seen.insert(name));
+            let names = server
+                .kinds
+                .iter()
+                .map(|kind| &*kind.group)
+                .filter(|name| seen.insert(name));
             let groups: Vec<_> = names.filter_map(|name| group(server, name)).collect();
             Some(json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups}))
         }
@@ -32,14 +38,23 @@ pub(super) fn answer(server: &Server, call: &Call) -> Result<Reply, Failure> {
         // kubectl asks for this before it applies a `List`. No bytes are a protobuf document without schemas.
         ["openapi", "v2"] => return Ok(Reply::text(200, "")),
         ["openapi", "v3"] => {
-            let entry = |root: String| (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}")}));
-            Some(json!({"paths": server.kinds.iter().map(|kind| entry(root(kind))).collect::<Map<_, _>>()}))
+            let entry = |root: String| {
+                (
+                    root.clone(),
+                    json!({"serverRelativeURL": format!("/openapi/v3/{root}")}),
+                )
+            };
+            Some(
+                json!({"paths": server.kinds.iter().map(|kind| entry(root(kind))).collect::<Map<_, _>>()}),
+            )
         }
         ["openapi", "v3", "api", version] => openapi(&served(server, "", version)),
         ["openapi", "v3", "apis", group, version] => openapi(&served(server, group, version)),
         _ => None,
     };
-    Ok(document.map_or_else(Reply::page_not_found, |document| Reply::json(200, &document)))
+    Ok(document.map_or_else(Reply::page_not_found, |document| {
+        Reply::json(200, &document)
+    }))
 }
 
 fn version() -> Value {
@@ -50,20 +65,35 @@ fn version() -> Value {
 }
 
 fn served<'a>(server: &'a Server, group: &str, version: &str) -> Vec<&'a Kind> {
-    server.kinds.iter().map(|kind| &**kind).filter(|kind| kind.group == group && kind.version == version).collect()
+    server
+        .kinds
+        .iter()
+        .map(|kind| &**kind)
+        .filter(|kind| kind.group == group && kind.version == version)
+        .collect()
 }
 
 fn root(kind: &Kind) -> String {
-    format!("{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version)
+    format!(
+        "{}/{}",
+        if kind.group.is_empty() { "api" } else { "apis" },
+        kind.api_version
+    )
 }
 
 fn group(server: &Server, name: &str) -> Option<Value> {
-    let mut versions: Vec<_> =
-        server.kinds.iter().filter(|kind| kind.group == name).map(|kind| &kind.version).collect();
+    let mut versions: Vec<_> = server
+        .kinds
+        .iter()
+        .filter(|kind| kind.group == name)
+        .map(|kind| &kind.version)
+        .collect();
     versions.sort_by_cached_key(|version| Reverse(Version::parse(version).priority()));
     versions.dedup();
-    let versions: Vec<_> =
-        versions.iter().map(|v| json!({"groupVersion": format!("{name}/{v}"), "version": v})).collect();
+    let versions: Vec<_> = versions
+        .iter()
+        .map(|v| json!({"groupVersion": format!("{name}/{v}"), "version": v}))
+        .collect();
     let preferred = versions.first()?;
     Some(json!({
         "kind": "APIGroup", "apiVersion": "v1", "name": name, "versions": versions, "preferredVersion": preferred,
@@ -73,7 +103,16 @@ fn group(server: &Server, name: &str) -> Option<Value> {
 fn resources(kinds: &[&Kind]) -> Option<Value> {
     let mut resources = Vec::new();
     for kind in kinds {
-        let mut verbs = vec!["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+        let mut verbs = vec![
+            "create",
+            "delete",
+            "deletecollection",
+            "get",
+            "list",
+            "patch",
+            "update",
+            "watch",
+        ];
         verbs.retain(|verb| *verb != "deletecollection" || kind.builtin() != "Namespace");
         resources.push(json!({
             "name": kind.plural, "singularName": kind.singular, "kind": kind.kind, "namespaced": kind.namespaced,
@@ -84,7 +123,11 @@ fn resources(kinds: &[&Kind]) -> Option<Value> {
             json!({"name": name, "singularName": "", "kind": of, "namespaced": kind.namespaced, "verbs": verbs})
         };
         if kind.has_status {
-            resources.push(subresource("status", &kind.kind, &["get", "patch", "update"]));
+            resources.push(subresource(
+                "status",
+                &kind.kind,
+                &["get", "patch", "update"],
+            ));
         }
         if kind.builtin() == "Pod" {
             let mut eviction = subresource("eviction", "Eviction", &["create"]);
@@ -93,21 +136,31 @@ fn resources(kinds: &[&Kind]) -> Option<Value> {
         }
     }
     let group_version = &kinds.first()?.api_version;
-    Some(json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version, "resources": resources}))
+    Some(
+        json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version, "resources": resources}),
+    )
 }
 
 /// Says only that the server validates fields itself, which stops kubectl from asking for schemas.
 fn openapi(kinds: &[&Kind]) -> Option<Value> {
     let path = |kind: &&Kind| {
-        let scope = if kind.namespaced { "/namespaces/{namespace}" } else { "" };
+        let scope = if kind.namespaced {
+            "/namespaces/{namespace}"
+        } else {
+            ""
+        };
         let patch = json!({
             "x-kubernetes-group-version-kind": {"group": kind.group, "version": kind.version, "kind": kind.kind},
             "parameters": [{"name": "fieldValidation", "in": "query", "schema": {"type": "string"}}],
         });
-        (format!("/{}{scope}/{}/{{name}}", root(kind), kind.plural), json!({"patch": patch}))
+        (
+            format!("/{}{scope}/{}/{{name}}", root(kind), kind.plural),
+            json!({"patch": patch}),
+        )
     };
     let paths: Map<_, _> = kinds.iter().map(path).collect();
     let info = json!({"title": "Kubernetes", "version": "unversioned"});
-    (!paths.is_empty())
-        .then(|| json!({"openapi": "3.0.0", "info": info, "paths": paths, "components": {"schemas": {}}}))
+    (!paths.is_empty()).then(
+        || json!({"openapi": "3.0.0", "info": info, "paths": paths, "components": {"schemas": {}}}),
+    )
 }

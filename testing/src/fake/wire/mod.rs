@@ -29,7 +29,11 @@ fn route(state: &mut State, link: usize, call: &Call) -> Result<Reply, Failure> 
     if call.plural.is_empty() {
         return discovery::answer(&state.server, call);
     }
-    let Some(kind) = state.server.find(&call.group, &call.version, &call.plural).cloned() else {
+    let Some(kind) = state
+        .server
+        .find(&call.group, &call.version, &call.plural)
+        .cloned()
+    else {
         return unknown_resource(&state.server, call);
     };
     let has_namespace = !call.namespace.is_empty();
@@ -39,7 +43,8 @@ fn route(state: &mut State, link: usize, call: &Call) -> Result<Reply, Failure> 
     }
     state.caches.check_ready(&kind, call)?;
     let server = &mut state.server;
-    let on_object = call.subresource.is_empty() || (call.subresource == "status" && kind.has_status);
+    let on_object =
+        call.subresource.is_empty() || (call.subresource == "status" && kind.has_status);
     match (call.verb, call.subresource.as_str()) {
         ("create", "binding") if kind.builtin() == "Pod" => writes::bind(server, call),
         ("create", "eviction") if kind.builtin() == "Pod" => writes::evict(server, call),
@@ -51,18 +56,27 @@ fn route(state: &mut State, link: usize, call: &Call) -> Result<Reply, Failure> 
         ("delete", "") => writes::delete(server, &kind, call),
         _ if kind.namespaced != has_namespace => Err(not_allowed()),
         ("create", _) if call.name.is_empty() => writes::write(server, &kind, call),
-        ("deletecollection", _) if kind.builtin() != "Namespace" => writes::delete_all(server, &kind, call),
+        ("deletecollection", _) if kind.builtin() != "Namespace" => {
+            writes::delete_all(server, &kind, call)
+        }
         _ => Err(not_allowed()),
     }
 }
 
 fn not_allowed() -> Failure {
-    Failure::new(405, "the server does not allow this method on the requested resource")
+    Failure::new(
+        405,
+        "the server does not allow this method on the requested resource",
+    )
 }
 
 /// Only the built-in groups answer with a Status.
 fn unknown_resource(server: &Server, call: &Call) -> Result<Reply, Failure> {
-    if server.kinds.iter().any(|kind| !kind.is_custom() && kind.group == call.group) {
+    if server
+        .kinds
+        .iter()
+        .any(|kind| !kind.is_custom() && kind.group == call.group)
+    {
         return Err(Failure::no_such_path());
     }
     Ok(Reply::page_not_found())

@@ -37,7 +37,14 @@ pub(crate) enum Content {
 impl Reply {
     pub(super) fn new(code: u16, content: Content) -> Self {
         let content_type = "application/json";
-        Self { code, content, delay: Duration::ZERO, warnings: Vec::new(), content_type, retry_after: None }
+        Self {
+            code,
+            content,
+            delay: Duration::ZERO,
+            warnings: Vec::new(),
+            content_type,
+            retry_after: None,
+        }
     }
 
     pub(super) fn bytes(code: u16, json: Vec<u8>) -> Self {
@@ -49,7 +56,10 @@ impl Reply {
     }
 
     pub(super) fn text(code: u16, text: &str) -> Self {
-        Self { content_type: "text/plain; charset=utf-8", ..Self::bytes(code, text.into()) }
+        Self {
+            content_type: "text/plain; charset=utf-8",
+            ..Self::bytes(code, text.into())
+        }
     }
 
     pub(super) fn page_not_found() -> Self {
@@ -67,13 +77,21 @@ impl Reply {
 
     pub(crate) fn to_response(&self, body: ReplyBody) -> http::Response<ReplyBody> {
         let mut response = http::Response::new(body);
-        *response.status_mut() = StatusCode::from_u16(self.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        *response.status_mut() =
+            StatusCode::from_u16(self.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let headers = response.headers_mut();
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(self.content_type));
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static(self.content_type),
+        );
         if let Some(seconds) = self.retry_after {
             headers.insert(header::RETRY_AFTER, seconds.into());
         }
-        for warning in self.warnings.iter().filter_map(|text| HeaderValue::try_from(format!("299 - {text:?}")).ok()) {
+        for warning in self
+            .warnings
+            .iter()
+            .filter_map(|text| HeaderValue::try_from(format!("299 - {text:?}")).ok())
+        {
             headers.append(header::WARNING, warning);
         }
         response
@@ -83,12 +101,19 @@ impl Reply {
 impl From<Failure> for Reply {
     fn from(failure: Failure) -> Self {
         let retry_after = failure.details["retryAfterSeconds"].as_u64();
-        Self { retry_after, ..Self::json(failure.code, &failure.to_status()) }
+        Self {
+            retry_after,
+            ..Self::json(failure.code, &failure.to_status())
+        }
     }
 }
 
 pub(super) fn error_event(failure: &Failure) -> Bytes {
-    format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", failure.to_status()).into()
+    format!(
+        "{{\"type\":\"ERROR\",\"object\":{}}}\n",
+        failure.to_status()
+    )
+    .into()
 }
 
 /// The body of a response from a [`Link`](crate::Link).
@@ -101,17 +126,20 @@ impl ReplyBody {
 
     /// Goes on with `tail` after `limit` bytes. A shorter body is left alone.
     pub(crate) fn truncate(self, limit: usize, tail: Self) -> Self {
-        Self::new(stream::unfold((self, Some((limit, tail))), |(mut body, mut cut)| async move {
-            if let Some((_, tail)) = cut.take_if(|(left, _)| *left == 0) {
-                body = tail;
-            }
-            let mut chunk = body.0.next().await?;
-            if let (Ok(chunk), Some((left, _))) = (&mut chunk, &mut cut) {
-                chunk.truncate(*left);
-                *left -= chunk.len();
-            }
-            Some((chunk, (body, cut)))
-        }))
+        Self::new(stream::unfold(
+            (self, Some((limit, tail))),
+            |(mut body, mut cut)| async move {
+                if let Some((_, tail)) = cut.take_if(|(left, _)| *left == 0) {
+                    body = tail;
+                }
+                let mut chunk = body.0.next().await?;
+                if let (Ok(chunk), Some((left, _))) = (&mut chunk, &mut cut) {
+                    chunk.truncate(*left);
+                    *left -= chunk.len();
+                }
+                Some((chunk, (body, cut)))
+            },
+        ))
     }
 }
 
@@ -119,7 +147,10 @@ impl http_body::Body for ReplyBody {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         self.0.poll_next_unpin(cx).map_ok(Frame::data)
     }
 }

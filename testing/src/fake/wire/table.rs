@@ -43,10 +43,18 @@ pub(super) fn render(
         })
     };
     let mut columns = vec![define("Name", "string", "name", 0)];
-    columns.extend(kind.columns.iter().map(|column| define(&column.name, &column.data_type, "", column.priority)));
+    columns.extend(
+        kind.columns
+            .iter()
+            .map(|column| define(&column.name, &column.data_type, "", column.priority)),
+    );
     let row = |object: &&Arc<Object>| {
         let mut cells = vec![Value::from(object.name())];
-        cells.extend(kind.columns.iter().map(|column| cell(column, &object.value, now)));
+        cells.extend(
+            kind.columns
+                .iter()
+                .map(|column| cell(column, &object.value, now)),
+        );
         let mut json = Vec::new();
         match rows {
             RowObject::Nothing => {}
@@ -65,7 +73,9 @@ pub(super) fn render(
 }
 
 fn cell(column: &Column, object: &Value, now: Timestamp) -> Value {
-    let found = object.query(&standard_path(&column.json_path)).unwrap_or_default();
+    let found = object
+        .query(&standard_path(&column.json_path))
+        .unwrap_or_default();
     match (found.first().copied(), column.data_type.as_str()) {
         (None | Some(Value::Null), _) => Value::Null,
         (Some(time), "date") => match time.text().parse::<Timestamp>() {
@@ -80,7 +90,8 @@ fn cell(column: &Column, object: &Value, now: Timestamp) -> Value {
 /// Kubernetes lets a key such as `app\.example\.com/part-of` follow a dot, whereas RFC 9535 wants it in brackets.
 fn standard_path(path: &str) -> String {
     static ODD_KEY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""[^"]*"|'[^']*'|\.(\w*(?:\\\.|[-/])(?:\\\.|[-/\w])*)"#).expect("the pattern is valid")
+        Regex::new(r#""[^"]*"|'[^']*'|\.(\w*(?:\\\.|[-/])(?:\\\.|[-/\w])*)"#)
+            .expect("the pattern is valid")
     });
     let bracket = |found: &Captures<'_>| match found.get(1) {
         Some(key) => format!("['{}']", key.as_str().replace('\\', "")),
@@ -104,8 +115,15 @@ mod tests {
 
     #[test]
     fn columns_read_odd_keys_and_leave_quoted_text_alone() {
-        let object = json!({"labels": {"x.io/part-of": "shop"}, "list": [{"type": "a.b-c", "on": true}]});
-        let read = |path| cell(&Column::new("", "string", path), &object, Timestamp::UNIX_EPOCH);
+        let object =
+            json!({"labels": {"x.io/part-of": "shop"}, "list": [{"type": "a.b-c", "on": true}]});
+        let read = |path| {
+            cell(
+                &Column::new("", "string", path),
+                &object,
+                Timestamp::UNIX_EPOCH,
+            )
+        };
         assert_eq!(read(r".labels.x\.io/part-of"), "shop");
         assert_eq!(read(r#".list[?(@.type=="a.b-c")].on"#), "true");
         assert_eq!(read(".list[[["), Value::Null);

@@ -27,29 +27,62 @@ pub(super) struct View {
 
 impl View {
     /// Picks the first form in `Accept` that can be served. `many` says whether the reply is a list.
-    pub(super) fn negotiate(call: &Call, kind: &Arc<Kind>, clock: Clock, many: bool) -> Result<Self, Failure> {
+    pub(super) fn negotiate(
+        call: &Call,
+        kind: &Arc<Kind>,
+        clock: Clock,
+        many: bool,
+    ) -> Result<Self, Failure> {
         let offer = |offer: &str| {
             let mut parts = offer.split(';').map(str::trim);
-            let is_json = matches!(parts.next(), Some("" | "*/*" | "application/*" | "application/json"));
-            is_json.then(|| parts.find_map(|part| part.strip_prefix("as=")).unwrap_or_default().to_owned())
+            let is_json = matches!(
+                parts.next(),
+                Some("" | "*/*" | "application/*" | "application/json")
+            );
+            is_json.then(|| {
+                parts
+                    .find_map(|part| part.strip_prefix("as="))
+                    .unwrap_or_default()
+                    .to_owned()
+            })
         };
-        let form = call.accept.split(',').filter_map(offer).find_map(|target| match target.as_str() {
-            "" => Some(Some(Form::Whole)),
-            "Table" => Some(Some(Form::Table(table::RowObject::parse(call.param("includeObject"))))),
-            "PartialObjectMetadata" => Some((!many).then_some(Form::Metadata)),
-            "PartialObjectMetadataList" => Some(many.then_some(Form::Metadata)),
-            _ => None,
-        });
-        let refused =
-            || Failure::new(406, format!("the fake API server cannot answer this request as {}", call.accept));
-        Ok(Self { kind: kind.clone(), form: form.flatten().ok_or_else(refused)?, clock })
+        let form =
+            call.accept
+                .split(',')
+                .filter_map(offer)
+                .find_map(|target| match target.as_str() {
+                    "" => Some(Some(Form::Whole)),
+                    "Table" => Some(Some(Form::Table(table::RowObject::parse(
+                        call.param("includeObject"),
+                    )))),
+                    "PartialObjectMetadata" => Some((!many).then_some(Form::Metadata)),
+                    "PartialObjectMetadataList" => Some(many.then_some(Form::Metadata)),
+                    _ => None,
+                });
+        let refused = || {
+            Failure::new(
+                406,
+                format!(
+                    "the fake API server cannot answer this request as {}",
+                    call.accept
+                ),
+            )
+        };
+        Ok(Self {
+            kind: kind.clone(),
+            form: form.flatten().ok_or_else(refused)?,
+            clock,
+        })
     }
 
     fn write(&self, object: &Arc<Object>, out: &mut Vec<u8>) {
         match self.form {
             Form::Whole => object.write(&self.kind, out),
             Form::Metadata => object.write_metadata(out),
-            Form::Table(_) => out.extend(self.list(&[object], json!({"resourceVersion": object.version.to_string()}))),
+            Form::Table(_) => out.extend(self.list(
+                &[object],
+                json!({"resourceVersion": object.version.to_string()}),
+            )),
         }
     }
 
@@ -78,22 +111,39 @@ impl View {
         };
         // The object is the zero value of its Go type, which is not a valid object of the kind.
         let is_pod = kind == "Pod" && !self.kind.is_custom();
-        let rest = if is_pod { r#","spec":{"containers":null},"status":{}"# } else { "" };
-        let object = format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata}{rest}}}"#);
+        let rest = if is_pod {
+            r#","spec":{"containers":null},"status":{}"#
+        } else {
+            ""
+        };
+        let object = format!(
+            r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata}{rest}}}"#
+        );
         format!("{{\"type\":\"BOOKMARK\",\"object\":{object}}}\n").into_bytes()
     }
 
     /// Keeps the key order of a real server, on which a streaming decoder's work depends.
     pub(super) fn list(&self, objects: &[&Arc<Object>], mut metadata: Value) -> Vec<u8> {
-        let Kind { api_version, kind, .. } = &*self.kind;
-        let head =
-            |kind, api_version| format!(r#"{{"kind":"{kind}List","apiVersion":"{api_version}","metadata":{metadata}"#);
+        let Kind {
+            api_version, kind, ..
+        } = &*self.kind;
+        let head = |kind, api_version| {
+            format!(r#"{{"kind":"{kind}List","apiVersion":"{api_version}","metadata":{metadata}"#)
+        };
         let (head, tail) = match self.form {
-            Form::Table(rows) => return table::render(&self.kind, objects, metadata, rows, self.clock.now()),
-            Form::Metadata => (head("PartialObjectMetadata", "meta.k8s.io/v1"), String::new()),
+            Form::Table(rows) => {
+                return table::render(&self.kind, objects, metadata, rows, self.clock.now());
+            }
+            Form::Metadata => (
+                head("PartialObjectMetadata", "meta.k8s.io/v1"),
+                String::new(),
+            ),
             Form::Whole if self.kind.is_custom() => {
                 metadata.set_default("continue", "");
-                (format!(r#"{{"apiVersion":"{api_version}""#), format!(r#","kind":"{kind}List","metadata":{metadata}"#))
+                (
+                    format!(r#"{{"apiVersion":"{api_version}""#),
+                    format!(r#","kind":"{kind}List","metadata":{metadata}"#),
+                )
             }
             Form::Whole => (head(kind, api_version), String::new()),
         };

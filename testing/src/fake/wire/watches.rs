@@ -104,18 +104,34 @@ impl Watch {
         watch
     }
 
-    pub(super) fn start_with<'a>(&mut self, objects: impl Iterator<Item = &'a Arc<Object>>, mark_end: bool) {
-        self.initial = objects.filter(|object| self.selector.matches(object)).cloned().collect();
+    pub(super) fn start_with<'a>(
+        &mut self,
+        objects: impl Iterator<Item = &'a Arc<Object>>,
+        mark_end: bool,
+    ) {
+        self.initial = objects
+            .filter(|object| self.selector.matches(object))
+            .cloned()
+            .collect();
         self.marks_initial_end = mark_end;
     }
 
     pub(super) fn offer(&mut self, change: &Change) {
         let version = change.after.version;
-        if self.ending.is_some() || version <= self.after || change.collection != self.view.kind.collection {
+        if self.ending.is_some()
+            || version <= self.after
+            || change.collection != self.view.kind.collection
+        {
             return;
         }
-        let before = change.before.as_ref().filter(|before| self.selector.matches(before));
-        let (event_type, object) = match (before, !change.deleted && self.selector.matches(&change.after)) {
+        let before = change
+            .before
+            .as_ref()
+            .filter(|before| self.selector.matches(before));
+        let (event_type, object) = match (
+            before,
+            !change.deleted && self.selector.matches(&change.after),
+        ) {
             (None, false) => return,
             (None, true) => ("ADDED", change.after.clone()),
             (Some(_), true) => ("MODIFIED", change.after.clone()),
@@ -123,7 +139,11 @@ impl Watch {
             (Some(before), false) => ("DELETED", before.at_version(version)),
         };
         self.backlog_bytes += object.size;
-        self.events.push_back(Event { event_type, object, at: change.at });
+        self.events.push_back(Event {
+            event_type,
+            object,
+            at: change.at,
+        });
         if self.events.len() > BACKLOG_EVENTS && self.backlog_bytes > BACKLOG_BYTES {
             self.ending = Some(Ending::Clean);
         }
@@ -131,7 +151,10 @@ impl Watch {
     }
 
     fn plan_bookmark(&mut self, now: Instant) {
-        let last = self.deadline.checked_sub(LAST_BOOKMARK_BEFORE_END).filter(|last| *last > now);
+        let last = self
+            .deadline
+            .checked_sub(LAST_BOOKMARK_BEFORE_END)
+            .filter(|last| *last > now);
         self.next_bookmark = last.map(|last| last.min(now + BOOKMARK_EVERY));
     }
 
@@ -146,7 +169,10 @@ impl Watch {
             (Some(event), Delivery::After(lag)) => event.at.checked_add(lag),
             _ => None,
         };
-        if let Some(event) = self.events.pop_front_if(|_| due.is_some_and(|due| due <= now)) {
+        if let Some(event) = self
+            .events
+            .pop_front_if(|_| due.is_some_and(|due| due <= now))
+        {
             self.backlog_bytes -= event.object.size;
             return Step::Send(self.view.event(event.event_type, &event.object).into());
         }
@@ -159,11 +185,19 @@ impl Watch {
         if self.next_bookmark.is_some_and(|at| at <= now) {
             self.plan_bookmark(now);
             // A bookmark promises that every earlier event has been sent.
-            if self.events.is_empty() && revision >= self.after && !matches!(delivery, Delivery::Held) {
+            if self.events.is_empty()
+                && revision >= self.after
+                && !matches!(delivery, Delivery::Held)
+            {
                 return Step::Send(self.view.bookmark(revision, false).into());
             }
         }
-        Step::Wait(due.into_iter().chain(self.next_bookmark).fold(self.deadline, Instant::min), self.wake.clone())
+        Step::Wait(
+            due.into_iter()
+                .chain(self.next_bookmark)
+                .fold(self.deadline, Instant::min),
+            self.wake.clone(),
+        )
     }
 
     fn finish(&mut self, ending: Ending, revision: u64) -> Step {
@@ -171,8 +205,14 @@ impl Watch {
             Ending::Clean => return Step::End,
             Ending::Broken => return Step::Break,
             Ending::Silence => return Step::Hang,
-            Ending::Expired => (error_event(&Failure::expired(self.after, revision)), Ending::Clean),
-            Ending::Cut => (Bytes::from_static(br#"{"type":"MODIFIED","object":{"metadata":{"na"#), Ending::Broken),
+            Ending::Expired => (
+                error_event(&Failure::expired(self.after, revision)),
+                Ending::Clean,
+            ),
+            Ending::Cut => (
+                Bytes::from_static(br#"{"type":"MODIFIED","object":{"metadata":{"na"#),
+                Ending::Broken,
+            ),
         };
         self.ending = Some(then);
         Step::Send(last_words)
@@ -201,15 +241,25 @@ impl Watches {
     }
 
     /// `look_up` says how a link receives a kind, and which version that kind's cache has reached.
-    pub(crate) fn step(&mut self, id: u64, look_up: impl Fn(usize, &Kind) -> (Delivery, u64)) -> Step {
-        let Some(watch) = self.open.get_mut(&id) else { return Step::End };
+    pub(crate) fn step(
+        &mut self,
+        id: u64,
+        look_up: impl Fn(usize, &Kind) -> (Delivery, u64),
+    ) -> Step {
+        let Some(watch) = self.open.get_mut(&id) else {
+            return Step::End;
+        };
         let (delivery, revision) = look_up(watch.link, &watch.view.kind);
         watch.step(delivery, revision, Instant::now())
     }
 
     /// Ends the watches of one link, or of all, at once: what they have not sent is lost. A silent one stays silent.
     pub(crate) fn interrupt(&mut self, link: Option<usize>, ending: Ending) {
-        for watch in self.open.values_mut().filter(|watch| link.is_none_or(|link| watch.link == link)) {
+        for watch in self
+            .open
+            .values_mut()
+            .filter(|watch| link.is_none_or(|link| watch.link == link))
+        {
             watch.initial.clear();
             watch.events.clear();
             watch.marks_initial_end = false;
@@ -222,7 +272,11 @@ impl Watches {
 
     /// Ends the watches of a collection once they have sent what they hold.
     pub(crate) fn retire(&mut self, collection: &str) {
-        for watch in self.open.values_mut().filter(|watch| &*watch.view.kind.collection == collection) {
+        for watch in self
+            .open
+            .values_mut()
+            .filter(|watch| &*watch.view.kind.collection == collection)
+        {
             watch.ending.get_or_insert(Ending::Clean);
             watch.wake.notify_one();
         }
@@ -230,16 +284,24 @@ impl Watches {
 
     /// Makes the watches of a link look at its faults again.
     pub(crate) fn wake(&self, link: usize) {
-        self.open.values().filter(|watch| watch.link == link).for_each(|watch| watch.wake.notify_one());
+        self.open
+            .values()
+            .filter(|watch| watch.link == link)
+            .for_each(|watch| watch.wake.notify_one());
     }
 
     /// The link and the resource of each watch that has events to send.
     pub(crate) fn backlogs(&self) -> impl Iterator<Item = (usize, &str)> {
-        let waiting = self.open.values().filter(|watch| !watch.events.is_empty() || !watch.initial.is_empty());
+        let waiting = self
+            .open
+            .values()
+            .filter(|watch| !watch.events.is_empty() || !watch.initial.is_empty());
         waiting.map(|watch| (watch.link, watch.view.kind.plural.as_str()))
     }
 
     pub(crate) fn resource_of(&self, id: u64) -> &str {
-        self.open.get(&id).map_or("", |watch| &watch.view.kind.plural)
+        self.open
+            .get(&id)
+            .map_or("", |watch| &watch.view.kind.plural)
     }
 }

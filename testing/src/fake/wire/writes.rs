@@ -32,15 +32,37 @@ fn write_options(kind: &Arc<Kind>, call: &Call) -> Result<Write, Failure> {
         "update" => "UpdateOptions",
         _ => "PatchOptions",
     };
-    let bad = |reason, field, detail: &str| Err(Failure::bad_option(options, reason, field, detail));
+    let bad =
+        |reason, field, detail: &str| Err(Failure::bad_option(options, reason, field, detail));
     let applies = call.is_apply();
     if !applies && call.verb == "patch" && !call.param("force").is_empty() {
-        return bad(Reason::Forbidden, "force", "may not be specified for non-apply patch");
+        return bad(
+            Reason::Forbidden,
+            "force",
+            "may not be specified for non-apply patch",
+        );
     }
     let manager = match call.param("fieldManager") {
-        "" if applies => return bad(Reason::Required, "fieldManager", "is required for apply patch"),
-        "" => call.user_agent.split('/').next().filter(|agent| !agent.is_empty()).unwrap_or("unknown"),
-        name if name.len() > 128 => return bad(Reason::TooLong, "fieldManager", "may not be more than 128 bytes"),
+        "" if applies => {
+            return bad(
+                Reason::Required,
+                "fieldManager",
+                "is required for apply patch",
+            );
+        }
+        "" => call
+            .user_agent
+            .split('/')
+            .next()
+            .filter(|agent| !agent.is_empty())
+            .unwrap_or("unknown"),
+        name if name.len() > 128 => {
+            return bad(
+                Reason::TooLong,
+                "fieldManager",
+                "may not be more than 128 bytes",
+            );
+        }
         name => name,
     };
     let validation = match call.param("fieldValidation") {
@@ -50,7 +72,11 @@ fn write_options(kind: &Arc<Kind>, call: &Call) -> Result<Write, Failure> {
         other => return bad(Reason::NotSupported, "fieldValidation", other),
     };
     Ok(Write {
-        part: if call.subresource.is_empty() { Part::Main } else { Part::Status },
+        part: if call.subresource.is_empty() {
+            Part::Main
+        } else {
+            Part::Status
+        },
         dry_run: dry_run(options, call.param("dryRun"))?,
         validation,
         ..Write::internal(kind, &call.namespace, &call.name, manager)
@@ -60,7 +86,12 @@ fn write_options(kind: &Arc<Kind>, call: &Call) -> Result<Write, Failure> {
 fn dry_run(options: &str, value: &str) -> Result<bool, Failure> {
     match value {
         "" | "All" => Ok(value == "All"),
-        other => Err(Failure::bad_option(options, Reason::NotSupported, "dryRun", other)),
+        other => Err(Failure::bad_option(
+            options,
+            Reason::NotSupported,
+            "dryRun",
+            other,
+        )),
     }
 }
 
@@ -68,9 +99,19 @@ fn patch(kind: &Kind, call: &Call) -> Result<Patch, Failure> {
     Ok(match call.content_type.as_str() {
         "application/merge-patch+json" => Patch::Merge(call.json()?),
         "application/json-patch+json" => Patch::Json(call.json()?),
-        "application/strategic-merge-patch+json" if !kind.is_custom() => Patch::Strategic(call.json()?),
-        _ if call.is_apply() => Patch::Apply { config: call.yaml()?, force: call.flag("force") },
-        other => return Err(Failure::new(415, format!("{} cannot be patched with {other:?}", kind.qualified()))),
+        "application/strategic-merge-patch+json" if !kind.is_custom() => {
+            Patch::Strategic(call.json()?)
+        }
+        _ if call.is_apply() => Patch::Apply {
+            config: call.yaml()?,
+            force: call.flag("force"),
+        },
+        other => {
+            return Err(Failure::new(
+                415,
+                format!("{} cannot be patched with {other:?}", kind.qualified()),
+            ));
+        }
     })
 }
 
@@ -97,7 +138,12 @@ fn parse_delete_options(options: &Value) -> Result<DeleteOptions, Failure> {
             "Foreground" => Some(Propagation::Foreground),
             "Orphan" => Some(Propagation::Orphan),
             other => {
-                return Err(Failure::bad_option("DeleteOptions", Reason::NotSupported, "propagationPolicy", other));
+                return Err(Failure::bad_option(
+                    "DeleteOptions",
+                    Reason::NotSupported,
+                    "propagationPolicy",
+                    other,
+                ));
             }
         },
         uid: precondition("uid"),
@@ -119,30 +165,46 @@ pub(super) fn delete(server: &mut Server, kind: &Arc<Kind>, call: &Call) -> Resu
         return Ok(Reply::bytes(200, view.object(&deletion.object)));
     }
     let mut status = success();
-    status.set("details", json!({"name": call.name, "kind": kind.plural, "uid": old.uid()}));
+    status.set(
+        "details",
+        json!({"name": call.name, "kind": kind.plural, "uid": old.uid()}),
+    );
     if !kind.group.is_empty() {
         status.at("details").set("group", kind.group.as_str());
     }
     Ok(Reply::json(200, &status))
 }
 
-pub(super) fn delete_all(server: &mut Server, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
+pub(super) fn delete_all(
+    server: &mut Server,
+    kind: &Arc<Kind>,
+    call: &Call,
+) -> Result<Reply, Failure> {
     let view = View::negotiate(call, kind, server.clock, true)?;
     let (selector, options) = (selector(kind, call)?, delete_options(call)?);
     let metadata = json!({"resourceVersion": server.storage.revision.to_string()});
     let objects = server.storage.list(&kind.collection, &call.namespace);
-    let objects: Vec<_> = objects.filter(|object| selector.matches(object)).cloned().collect();
+    let objects: Vec<_> = objects
+        .filter(|object| selector.matches(object))
+        .cloned()
+        .collect();
     for object in &objects {
         server.delete(kind, object, &options)?;
     }
-    Ok(Reply::bytes(200, view.list(&objects.iter().collect::<Vec<_>>(), metadata)))
+    Ok(Reply::bytes(
+        200,
+        view.list(&objects.iter().collect::<Vec<_>>(), metadata),
+    ))
 }
 
 /// The body of a request to a subresource of a pod.
 fn about_pod(call: &Call) -> Result<Value, Failure> {
     let body = call.object()?;
     if body["metadata"]["name"] != call.name.as_str() {
-        return Err(Failure::new(400, "name in URL does not match name in the body"));
+        return Err(Failure::new(
+            400,
+            "name in URL does not match name in the body",
+        ));
     }
     Ok(body)
 }
@@ -156,12 +218,19 @@ fn created() -> Reply {
 pub(super) fn bind(server: &mut Server, call: &Call) -> Result<Reply, Failure> {
     let binding = about_pod(call)?;
     let pod = server.get(&PODS, &call.namespace, &call.name)?;
-    let (node, uid) = (binding["target"]["name"].text(), binding["metadata"]["uid"].text());
+    let (node, uid) = (
+        binding["target"]["name"].text(),
+        binding["metadata"]["uid"].text(),
+    );
     if node.is_empty() {
         return Err(Failure::unclassified("target.name: Required value"));
     }
     if !uid.is_empty() && uid != pod.uid() {
-        return Err(Failure::conflict(&PODS, &call.name, format!("Precondition failed: UID in precondition: {uid}")));
+        return Err(Failure::conflict(
+            &PODS,
+            &call.name,
+            format!("Precondition failed: UID in precondition: {uid}"),
+        ));
     }
     if !dry_run("CreateOptions", call.param("dryRun"))? {
         server.bind(&pod, node)?;

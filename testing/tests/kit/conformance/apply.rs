@@ -25,18 +25,28 @@ const ONE: &str = "?fieldManager=one";
 const TWO: &str = "?fieldManager=two";
 
 fn owned(object: &Value) -> Value {
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let id = |entry: &Value| {
-        let parts = ["manager", "operation", "subresource"].map(|key| entry[key].as_str().unwrap_or_default());
+        let parts = ["manager", "operation", "subresource"]
+            .map(|key| entry[key].as_str().unwrap_or_default());
         parts.join(" ").trim().to_owned()
     };
-    entries.map(|entry| (id(entry), entry["fieldsV1"].clone())).collect()
+    entries
+        .map(|entry| (id(entry), entry["fieldsV1"].clone()))
+        .collect()
 }
 
 async fn ownership_is_recorded(c: &Scope) {
     let config = json!({"metadata": {"finalizers": [HOLD]}, "spec": {"size": 1, "parts": [{"name": "gear"}]}});
     c.widgets().apply(ONE, config).await.is(201);
-    let patched = c.widgets().merge("/a", json!({"spec": {"size": 2, "tags": {"k": "v"}}})).await.is(200);
+    let patched = c
+        .widgets()
+        .merge("/a", json!({"spec": {"size": 2, "tags": {"k": "v"}}}))
+        .await
+        .is(200);
     let expected = json!({
         "one Apply": {
             "f:metadata": {"f:finalizers": {format!("v:{HOLD:?}"): {}}},
@@ -48,7 +58,8 @@ async fn ownership_is_recorded(c: &Scope) {
 }
 
 async fn applying_again_changes_nothing(c: &Scope) {
-    let service = json!({"spec": {"clusterIP": "None", "ports": [{"port": 80}], "selector": {"app": "web"}}});
+    let service =
+        json!({"spec": {"clusterIP": "None", "ports": [{"port": 80}], "selector": {"app": "web"}}});
     let mut pod = c.pods().object("a", json!({}));
     pod["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": "1"}});
     for (api, config) in [
@@ -67,86 +78,162 @@ async fn what_is_left_out_is_removed_unless_shared(c: &Scope) {
     let api = c.widgets();
     let all = json!({"spec": {"size": 1, "color": "blue", "note": "n", "tags": {"own": "1", "shared": "1"}}});
     api.apply(ONE, with(&all, labelled("v"))).await.is(201);
-    api.apply(TWO, json!({"spec": {"tags": {"shared": "1"}}})).await.is(200);
+    api.apply(TWO, json!({"spec": {"tags": {"shared": "1"}}}))
+        .await
+        .is(200);
     let rest = api.apply(ONE, json!({"spec": {"size": 1}})).await.is(200);
-    assert_eq!(rest["spec"], json!({"size": 1, "color": "red", "tags": {"shared": "1"}}));
+    assert_eq!(
+        rest["spec"],
+        json!({"size": 1, "color": "red", "tags": {"shared": "1"}})
+    );
     assert!(rest["metadata"]["labels"].is_null());
-    assert_eq!(api.apply(TWO, json!({})).await.is(200)["spec"], json!({"size": 1, "color": "red"}));
+    assert_eq!(
+        api.apply(TWO, json!({})).await.is(200)["spec"],
+        json!({"size": 1, "color": "red"})
+    );
 }
 
 async fn conflicts_name_the_field_until_forced(c: &Scope) {
     let (api, data) = (c.config_maps(), |value| json!({"data": {"k": value}}));
     api.apply(ONE, data("1")).await.is(201);
     let refused = api.apply(TWO, data("2")).await.fails(409, "Conflict");
-    assert_eq!(refused["message"], "Apply failed with 1 conflict: conflict with \"one\": .data.k");
+    assert_eq!(
+        refused["message"],
+        "Apply failed with 1 conflict: conflict with \"one\": .data.k"
+    );
     assert_eq!(causes(&refused), [".data.k FieldManagerConflict"]);
-    let forced = api.apply("?fieldManager=two&force=true", data("2")).await.is(200);
-    assert_eq!(owned(&forced), json!({"two Apply": {"f:data": {"f:k": {}}}}));
+    let forced = api
+        .apply("?fieldManager=two&force=true", data("2"))
+        .await
+        .is(200);
+    assert_eq!(
+        owned(&forced),
+        json!({"two Apply": {"f:data": {"f:k": {}}}})
+    );
     api.merge(&format!("/a{TWO}"), data("3")).await.is(200);
     api.apply(TWO, data("2")).await.fails(409, "Conflict");
 }
 
 async fn lists_merge_as_their_schema_says(c: &Scope) {
-    let (api, gear, belt) = (c.widgets(), json!({"name": "gear", "count": 1}), json!({"name": "belt"}));
+    let (api, gear, belt) = (
+        c.widgets(),
+        json!({"name": "gear", "count": 1}),
+        json!({"name": "belt"}),
+    );
     api.apply(
         ONE,
         json!({"metadata": {"finalizers": ["x.io/1"]}, "spec": {"size": 1, "args": ["x"], "parts": [gear]}}),
     )
     .await
     .is(201);
-    let both = api.apply(TWO, json!({"metadata": {"finalizers": ["x.io/2"]}, "spec": {"parts": [belt]}})).await.is(200);
+    let both = api
+        .apply(
+            TWO,
+            json!({"metadata": {"finalizers": ["x.io/2"]}, "spec": {"parts": [belt]}}),
+        )
+        .await
+        .is(200);
     assert_eq!(both["spec"]["parts"], json!([gear, belt]));
     assert_eq!(both["metadata"]["finalizers"], json!(["x.io/1", "x.io/2"]));
-    let clash = api.apply(TWO, json!({"spec": {"args": ["y"], "parts": [{"name": "gear", "count": 2}]}})).await;
-    let expected = [".spec.args FieldManagerConflict", ".spec.parts[name=\"gear\"].count FieldManagerConflict"];
+    let clash = api
+        .apply(
+            TWO,
+            json!({"spec": {"args": ["y"], "parts": [{"name": "gear", "count": 2}]}}),
+        )
+        .await;
+    let expected = [
+        ".spec.args FieldManagerConflict",
+        ".spec.parts[name=\"gear\"].count FieldManagerConflict",
+    ];
     assert_eq!(causes(&clash.fails(409, "Conflict")), expected);
     let rest = api.apply(ONE, json!({"spec": {"size": 1}})).await.is(200);
-    assert_eq!((&rest["spec"]["parts"], &rest["metadata"]["finalizers"]), (&json!([belt]), &json!(["x.io/2"])));
+    assert_eq!(
+        (&rest["spec"]["parts"], &rest["metadata"]["finalizers"]),
+        (&json!([belt]), &json!(["x.io/2"]))
+    );
 }
 
 async fn containers_merge_by_name(c: &Scope) {
     let api = c.deployments();
     api.apply(ONE, api.object("a", json!({}))).await.is(201);
     let container = json!({"name": "main", "env": [{"name": "K", "value": "v"}], "ports": [{"containerPort": 80}]});
-    let merged = api.apply(TWO, json!({"spec": {"template": {"spec": {"containers": [container]}}}})).await.is(200);
+    let merged = api
+        .apply(
+            TWO,
+            json!({"spec": {"template": {"spec": {"containers": [container]}}}}),
+        )
+        .await
+        .is(200);
     let main = &merged["spec"]["template"]["spec"]["containers"][0];
-    assert_eq!((&main["image"], &main["env"]), (&json!("app:1"), &container["env"]));
-    let claimed =
-        &owned(&merged)["two Apply"]["f:spec"]["f:template"]["f:spec"]["f:containers"][r#"k:{"name":"main"}"#];
+    assert_eq!(
+        (&main["image"], &main["env"]),
+        (&json!("app:1"), &container["env"])
+    );
+    let claimed = &owned(&merged)["two Apply"]["f:spec"]["f:template"]["f:spec"]["f:containers"][r#"k:{"name":"main"}"#];
     assert_eq!(
         claimed["f:ports"],
         json!({r#"k:{"containerPort":80,"protocol":"TCP"}"#: {".": {}, "f:containerPort": {}}})
     );
     let rest = api.apply(TWO, json!({})).await.is(200);
     let main = &rest["spec"]["template"]["spec"]["containers"][0];
-    assert_eq!((&main["image"], &main["env"], &main["ports"]), (&json!("app:1"), &json!(null), &json!(null)));
+    assert_eq!(
+        (&main["image"], &main["env"], &main["ports"]),
+        (&json!("app:1"), &json!(null), &json!(null))
+    );
 }
 
 async fn status_has_its_own_manager(c: &Scope) {
     let (api, status) = (c.widgets(), "/status?fieldManager=one");
     let config = json!({"spec": {"size": 5}, "status": {"phase": "Up", "ready": 1}});
-    api.apply(status, config.clone()).await.fails(404, "NotFound");
-    assert!(api.apply(ONE, with(&config, json!({"spec": {"size": 1}}))).await.is(201)["status"].is_null());
+    api.apply(status, config.clone())
+        .await
+        .fails(404, "NotFound");
+    assert!(
+        api.apply(ONE, with(&config, json!({"spec": {"size": 1}})))
+            .await
+            .is(201)["status"]
+            .is_null()
+    );
     let applied = api.apply(status, config.clone()).await.is(200);
-    assert_eq!((&applied["spec"]["size"], &applied["status"]), (&json!(1), &config["status"]));
-    assert_eq!(owned(&applied)["one Apply status"], json!({"f:status": {"f:phase": {}, "f:ready": {}}}));
-    assert_eq!(api.apply(status, json!({"status": {"ready": 2}})).await.is(200)["status"], json!({"ready": 2}));
+    assert_eq!(
+        (&applied["spec"]["size"], &applied["status"]),
+        (&json!(1), &config["status"])
+    );
+    assert_eq!(
+        owned(&applied)["one Apply status"],
+        json!({"f:status": {"f:phase": {}, "f:ready": {}}})
+    );
+    assert_eq!(
+        api.apply(status, json!({"status": {"ready": 2}}))
+            .await
+            .is(200)["status"],
+        json!({"ready": 2})
+    );
 }
 
 async fn nulls_and_empty_lists(c: &Scope) {
     let api = c.widgets();
     let config = json!({"spec": {"size": 1, "note": null, "parts": [], "tags": {}}});
     let made = api.apply(ONE, config.clone()).await.is(201);
-    assert_eq!(made["spec"], json!({"size": 1, "color": "red", "note": null, "parts": [], "tags": {}}));
+    assert_eq!(
+        made["spec"],
+        json!({"size": 1, "color": "red", "note": null, "parts": [], "tags": {}})
+    );
     assert_eq!(api.apply(ONE, config).await.is(200), made);
-    assert_eq!(api.apply(ONE, json!({"spec": {"size": null}})).await.invalid()[0], "spec.size TypeInvalid");
+    assert_eq!(
+        api.apply(ONE, json!({"spec": {"size": null}}))
+            .await
+            .invalid()[0],
+        "spec.size TypeInvalid"
+    );
 }
 
 async fn only_a_uid_keeps_a_deleted_object_from_returning(c: &Scope) {
     for api in c.both() {
         let made = api.add("a", json!({})).await;
         api.delete("/a", json!(null)).await.is(200);
-        let carrying = |key: &str| api.object("a", json!({"metadata": {key: made["metadata"][key]}}));
+        let carrying =
+            |key: &str| api.object("a", json!({"metadata": {key: made["metadata"][key]}}));
         api.apply(ONE, carrying("uid")).await.fails(409, "Conflict");
         assert_ne!(
             api.apply(ONE, carrying("resourceVersion")).await.is(201)["metadata"]["uid"],
@@ -157,18 +244,37 @@ async fn only_a_uid_keeps_a_deleted_object_from_returning(c: &Scope) {
 
 async fn bad_configurations_are_refused(c: &Scope) {
     for api in [c.deployments(), c.widgets()] {
-        assert_eq!(api.apply("", json!({})).await.invalid(), ["fieldManager Required"]);
-        api.apply(ONE, json!({"spec": {"typo": 1}})).await.fails(500, "");
-        api.apply(ONE, json!({"spec": "text"})).await.fails(500, "");
-        api.send("PATCH", &format!("/a{ONE}"), APPLY, &json!({"metadata": {"name": "a"}}))
+        assert_eq!(
+            api.apply("", json!({})).await.invalid(),
+            ["fieldManager Required"]
+        );
+        api.apply(ONE, json!({"spec": {"typo": 1}}))
             .await
-            .fails(400, "BadRequest");
+            .fails(500, "");
+        api.apply(ONE, json!({"spec": "text"})).await.fails(500, "");
+        api.send(
+            "PATCH",
+            &format!("/a{ONE}"),
+            APPLY,
+            &json!({"metadata": {"name": "a"}}),
+        )
+        .await
+        .fails(400, "BadRequest");
         let made = api.add("a", json!({})).await;
         api.apply(ONE, made).await.fails(400, "BadRequest");
     }
-    c.widgets().apply(ONE, json!({"spec": {"parts": [{"name": "x"}, {"name": "x"}]}})).await.fails(500, "");
+    c.widgets()
+        .apply(
+            ONE,
+            json!({"spec": {"parts": [{"name": "x"}, {"name": "x"}]}}),
+        )
+        .await
+        .fails(500, "");
     let yaml = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: b\ndata:\n  k: v\n";
-    let applied = c.config_maps().send_bytes("PATCH", &format!("/b{ONE}"), APPLY, yaml.into()).await;
+    let applied = c
+        .config_maps()
+        .send_bytes("PATCH", &format!("/b{ONE}"), APPLY, yaml.into())
+        .await;
     assert_eq!(applied.is(201)["data"]["k"], "v");
 }
 
@@ -177,29 +283,65 @@ async fn ownership_can_be_cleared(c: &Scope) {
     api.add("a", json!({})).await;
     for nothing in [json!([]), json!([{}])] {
         api.apply(ONE, json!({"data": {"k": "1"}})).await.is(200);
-        let kept = api.put("/a", &api.object("a", json!({"data": {"k": "1"}}))).await.is(200);
+        let kept = api
+            .put("/a", &api.object("a", json!({"data": {"k": "1"}})))
+            .await
+            .is(200);
         assert!(owned(&kept)["one Apply"].is_object());
-        assert_eq!(owned(&api.merge("/a", json!({"metadata": {"managedFields": nothing}})).await.is(200)), json!({}));
+        assert_eq!(
+            owned(
+                &api.merge("/a", json!({"metadata": {"managedFields": nothing}}))
+                    .await
+                    .is(200)
+            ),
+            json!({})
+        );
     }
 }
 
 async fn applying_without_the_last_finalizer_deletes(c: &Scope) {
     let api = c.widgets();
     api.add("a", json!({})).await;
-    api.apply(ONE, json!({"metadata": {"finalizers": [HOLD]}})).await.is(200);
+    api.apply(ONE, json!({"metadata": {"finalizers": [HOLD]}}))
+        .await
+        .is(200);
     let marked = api.delete("/a", json!(null)).await.is(200);
-    assert_eq!(version(&api.apply(ONE, json!({})).await.is(200)), version(&marked));
+    assert_eq!(
+        version(&api.apply(ONE, json!({})).await.is(200)),
+        version(&marked)
+    );
     api.get("/a").await.fails(404, "NotFound");
 }
 
 async fn emptied_object_becomes_null_and_emptied_list_goes(c: &Scope) {
     let (api, status) = (c.widgets(), "/status?fieldManager=one");
-    api.apply(ONE, json!({"spec": {"size": 1, "tags": {"k": "v"}, "parts": [{"name": "gear"}]}})).await.is(201);
-    assert_eq!(api.apply(ONE, json!({"spec": {"size": 1, "tags": {}}})).await.invalid()[0], "spec.tags TypeInvalid");
-    let emptied = api.apply(ONE, json!({"spec": {"size": 1, "parts": []}})).await.is(200);
+    api.apply(
+        ONE,
+        json!({"spec": {"size": 1, "tags": {"k": "v"}, "parts": [{"name": "gear"}]}}),
+    )
+    .await
+    .is(201);
+    assert_eq!(
+        api.apply(ONE, json!({"spec": {"size": 1, "tags": {}}}))
+            .await
+            .invalid()[0],
+        "spec.tags TypeInvalid"
+    );
+    let emptied = api
+        .apply(ONE, json!({"spec": {"size": 1, "parts": []}}))
+        .await
+        .is(200);
     assert_eq!(emptied["spec"], json!({"size": 1, "color": "red"}));
-    api.apply(status, json!({"status": {"phase": "Up"}})).await.is(200);
-    assert_eq!(api.apply(status, json!({"status": {}})).await.is(200).get("status"), Some(&Value::Null));
+    api.apply(status, json!({"status": {"phase": "Up"}}))
+        .await
+        .is(200);
+    assert_eq!(
+        api.apply(status, json!({"status": {}}))
+            .await
+            .is(200)
+            .get("status"),
+        Some(&Value::Null)
+    );
 }
 
 async fn owner_references_merge_by_uid(c: &Scope) {
@@ -211,8 +353,14 @@ async fn owner_references_merge_by_uid(c: &Scope) {
     let owned_by = |reference: &Value| json!({"metadata": {"ownerReferences": [reference]}});
     let made = api.apply(ONE, owned_by(&references[0])).await.is(201);
     let key = format!("k:{}", json!({"uid": references[0]["uid"]}));
-    assert_eq!(owned(&made)["one Apply"], json!({"f:metadata": {"f:ownerReferences": {key: {}}}}));
-    assert_eq!(api.apply(TWO, owned_by(&references[1])).await.invalid(), ["metadata.ownerReferences Invalid"]);
+    assert_eq!(
+        owned(&made)["one Apply"],
+        json!({"f:metadata": {"f:ownerReferences": {key: {}}}})
+    );
+    assert_eq!(
+        api.apply(TWO, owned_by(&references[1])).await.invalid(),
+        ["metadata.ownerReferences Invalid"]
+    );
     assert_eq!(
         api.apply(ONE, owned_by(&references[1])).await.is(200)["metadata"]["ownerReferences"],
         json!([references[1]])

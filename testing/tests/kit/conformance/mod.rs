@@ -43,7 +43,9 @@ use crate::{rest::Scope, widget::Widget};
 static REAL: LazyLock<(Runtime, ControlPlane)> = LazyLock::new(|| {
     let start = || {
         let runtime = Runtime::new().unwrap();
-        let plane = runtime.block_on(ControlPlane::builder().garbage_collector(true).start()).unwrap();
+        let plane = runtime
+            .block_on(ControlPlane::builder().garbage_collector(true).start())
+            .unwrap();
         runtime.block_on(plane.install::<Widget>()).unwrap();
         (runtime, plane)
     };
@@ -64,7 +66,13 @@ async fn on_real() -> Scope {
 
 async fn in_new_namespace(client: Client) -> Scope {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
-    let scope = Scope::new(client, &format!("case-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
-    scope.of("v1", "Namespace").add(&scope.namespace, json!({})).await;
+    let scope = Scope::new(
+        client,
+        &format!("case-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+    );
+    scope
+        .of("v1", "Namespace")
+        .add(&scope.namespace, json!({}))
+        .await;
     scope
 }

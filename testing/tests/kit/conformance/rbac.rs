@@ -18,9 +18,14 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// The account `robot` of the case's namespace, looking at `namespace`.
 fn robot_in(c: &Scope, namespace: &str) -> Scope {
-    let (client, user) = (c.client.clone(), format!("system:serviceaccount:{}:robot", c.namespace));
+    let (client, user) = (
+        c.client.clone(),
+        format!("system:serviceaccount:{}:robot", c.namespace),
+    );
     let impersonate = tower::service_fn(move |mut request: http::Request<Body>| {
-        request.headers_mut().insert("impersonate-user", user.parse().unwrap());
+        request
+            .headers_mut()
+            .insert("impersonate-user", user.parse().unwrap());
         let client = client.clone();
         async move { client.send(request).await }
     });
@@ -30,19 +35,29 @@ fn robot_in(c: &Scope, namespace: &str) -> Scope {
 async fn grant(c: &Scope, mut rules: Vec<Value>) -> Scope {
     // A real server takes a moment to notice, and this rule shows when it has.
     rules.push(json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}));
-    c.of(RBAC, "Role").add("robot", json!({"rules": rules})).await;
+    c.of(RBAC, "Role")
+        .add("robot", json!({"rules": rules}))
+        .await;
     let role = json!({"apiGroup": GROUP, "kind": "Role", "name": "robot"});
     let subjects = json!([{"kind": "ServiceAccount", "name": "robot"}]);
-    c.of(RBAC, "RoleBinding").add("robot", json!({"roleRef": role, "subjects": subjects})).await;
+    c.of(RBAC, "RoleBinding")
+        .add("robot", json!({"roleRef": role, "subjects": subjects}))
+        .await;
     let robot = robot_in(c, &c.namespace);
-    eventually("the role counts", async || robot.of("v1", "Secret").get("").await.code == 200).await;
+    eventually("the role counts", async || {
+        robot.of("v1", "Secret").get("").await.code == 200
+    })
+    .await;
     robot
 }
 
 async fn refusal_names_the_user_and_comes_before_a_missing_kind(c: &Scope) {
     let (robot, home) = (robot_in(c, &c.namespace), &c.namespace);
     let status = robot.deployments().get("/a").await.fails(403, "Forbidden");
-    assert_eq!(status["details"], json!({"name": "a", "group": "apps", "kind": "deployments"}));
+    assert_eq!(
+        status["details"],
+        json!({"name": "a", "group": "apps", "kind": "deployments"})
+    );
     assert_eq!(
         status["message"],
         format!(
@@ -50,7 +65,14 @@ async fn refusal_names_the_user_and_comes_before_a_missing_kind(c: &Scope) {
              \"deployments\" in API group \"apps\" in the namespace \"{home}\""
         )
     );
-    assert_eq!(robot.of("absent.example.com/v1", "Thing").get("").await.is(403)["details"]["kind"], "things");
+    assert_eq!(
+        robot
+            .of("absent.example.com/v1", "Thing")
+            .get("")
+            .await
+            .is(403)["details"]["kind"],
+        "things"
+    );
     robot.client.list_api_groups().await.unwrap();
 }
 
@@ -63,7 +85,12 @@ async fn rule_covers_only_its_verbs_resources_and_names(c: &Scope) {
     let robot = grant(c, rules).await;
     c.config_maps().add("a", json!({})).await;
     c.widgets().add("a", json!({})).await;
-    for (tail, code) in [("/a", 200), ("/b", 403), ("", 403), ("?fieldSelector=metadata.name%3Da", 200)] {
+    for (tail, code) in [
+        ("/a", 200),
+        ("/b", 403),
+        ("", 403),
+        ("?fieldSelector=metadata.name%3Da", 200),
+    ] {
         robot.config_maps().get(tail).await.is(code);
     }
     robot.config_maps().try_add("a", json!({})).await.is(403);
@@ -77,9 +104,17 @@ async fn rule_covers_only_its_verbs_resources_and_names(c: &Scope) {
 async fn write_that_creates_needs_that_verb_too(c: &Scope) {
     let rule = json!({"apiGroups": ["*"], "resources": ["configmaps", "leases"], "verbs": ["patch", "update"]});
     let robot = grant(c, vec![rule]).await;
-    let (maps, leases) = (robot.config_maps(), robot.of("coordination.k8s.io/v1", "Lease"));
-    maps.apply("?fieldManager=m", json!({})).await.fails(403, "Forbidden");
-    leases.put("/a", &leases.object("a", json!({}))).await.fails(403, "Forbidden");
+    let (maps, leases) = (
+        robot.config_maps(),
+        robot.of("coordination.k8s.io/v1", "Lease"),
+    );
+    maps.apply("?fieldManager=m", json!({}))
+        .await
+        .fails(403, "Forbidden");
+    leases
+        .put("/a", &leases.object("a", json!({})))
+        .await
+        .fails(403, "Forbidden");
     maps.put("/a", &maps.object("a", json!({}))).await.is(404);
     c.config_maps().add("a", json!({})).await;
     maps.apply("?fieldManager=m", json!({})).await.is(200);
@@ -88,26 +123,49 @@ async fn write_that_creates_needs_that_verb_too(c: &Scope) {
 async fn open_watch_outlives_its_permission(c: &Scope) {
     let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "watch"]});
     let maps = grant(c, vec![rule]).await.config_maps();
-    let mut watch = maps.watch_after(&c.config_maps().add("a", json!({})).await).await;
-    c.of(RBAC, "RoleBinding").delete("/robot", json!(null)).await.is(200);
-    eventually("the permission is gone", async || maps.get("/a").await.code == 403).await;
+    let mut watch = maps
+        .watch_after(&c.config_maps().add("a", json!({})).await)
+        .await;
+    c.of(RBAC, "RoleBinding")
+        .delete("/robot", json!(null))
+        .await
+        .is(200);
+    eventually("the permission is gone", async || {
+        maps.get("/a").await.code == 403
+    })
+    .await;
     c.config_maps().add("b", json!({})).await;
     watch.expect("ADDED b").await;
 }
 
 async fn group_is_bound_in_one_namespace_or_in_all(c: &Scope) {
-    let rules = json!([{"apiGroups": [""], "resources": ["pods", "namespaces"], "verbs": ["get", "list"]}]);
-    c.of(RBAC, "ClusterRole").add(&c.namespace, json!({"rules": rules})).await;
+    let rules =
+        json!([{"apiGroups": [""], "resources": ["pods", "namespaces"], "verbs": ["get", "list"]}]);
+    c.of(RBAC, "ClusterRole")
+        .add(&c.namespace, json!({"rules": rules}))
+        .await;
     let binding = json!({
         "roleRef": {"apiGroup": GROUP, "kind": "ClusterRole", "name": c.namespace},
         "subjects": [{"apiGroup": GROUP, "kind": "Group", "name": format!("system:serviceaccounts:{}", c.namespace)}],
     });
     let (at_home, away) = (robot_in(c, &c.namespace), robot_in(c, "default"));
     c.of(RBAC, "RoleBinding").add("all", binding.clone()).await;
-    eventually("the binding counts", async || at_home.pods().get("").await.code == 200).await;
-    at_home.of("v1", "Namespace").get(&format!("/{}", c.namespace)).await.is(200);
+    eventually("the binding counts", async || {
+        at_home.pods().get("").await.code == 200
+    })
+    .await;
+    at_home
+        .of("v1", "Namespace")
+        .get(&format!("/{}", c.namespace))
+        .await
+        .is(200);
     at_home.of("v1", "Namespace").get("").await.is(403);
     away.pods().get("").await.is(403);
-    c.of(RBAC, "ClusterRoleBinding").add(&c.namespace, binding).await;
-    eventually("the cluster-wide binding counts", async || away.pods().get("").await.code == 200).await;
+    c.of(RBAC, "ClusterRoleBinding")
+        .add(&c.namespace, binding)
+        .await;
+    eventually("the cluster-wide binding counts", async || {
+        away.pods().get("").await.code == 200
+    })
+    .await;
 }

@@ -18,7 +18,8 @@ cases! {
     cache_of_a_quiet_kind_trails_only_on_an_old_etcd,
 }
 
-const STREAMING: &str = "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+const STREAMING: &str =
+    "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
 
 async fn watch_replays_and_then_follows(c: &Scope) {
     for api in c.both() {
@@ -35,7 +36,10 @@ async fn watch_from_zero_starts_with_the_state(c: &Scope) {
     let api = c.config_maps();
     api.add("a", json!({})).await;
     let latest = api.merge("/a", labelled("v")).await.is(200);
-    eventually("the cache has it", async || api.names("?resourceVersion=0&labelSelector=k").await == ["a"]).await;
+    eventually("the cache has it", async || {
+        api.names("?resourceVersion=0&labelSelector=k").await == ["a"]
+    })
+    .await;
     let mut watch = api.watch("resourceVersion=0&timeoutSeconds=1").await;
     assert_eq!(watch.expect("ADDED a").await, latest);
     watch.expect_end().await;
@@ -44,12 +48,20 @@ async fn watch_from_zero_starts_with_the_state(c: &Scope) {
 async fn selector_turns_changes_into_additions_and_deletions(c: &Scope) {
     let api = c.widgets();
     let made = api.add("a", json!({})).await;
-    let mut watch = api.watch(&format!("resourceVersion={}&labelSelector=k=in", version(&made))).await;
+    let mut watch = api
+        .watch(&format!(
+            "resourceVersion={}&labelSelector=k=in",
+            version(&made)
+        ))
+        .await;
     api.merge("/a", labelled("in")).await.is(200);
     let outside = api.merge("/a", labelled("out")).await.is(200);
     watch.expect("ADDED a").await;
     let left = watch.expect("DELETED a").await;
-    assert_eq!((version(&left), &left["metadata"]["labels"]["k"]), (version(&outside), &json!("in")));
+    assert_eq!(
+        (version(&left), &left["metadata"]["labels"]["k"]),
+        (version(&outside), &json!("in"))
+    );
 }
 
 async fn version_from_before_the_kind_is_expired(c: &Scope) {
@@ -63,28 +75,45 @@ async fn version_from_before_the_kind_is_expired(c: &Scope) {
 }
 
 async fn future_version_is_met_with_silence(c: &Scope) {
-    let mut watch = c.config_maps().watch("resourceVersion=999999999&allowWatchBookmarks=true&timeoutSeconds=4").await;
+    let mut watch = c
+        .config_maps()
+        .watch("resourceVersion=999999999&allowWatchBookmarks=true&timeoutSeconds=4")
+        .await;
     c.config_maps().add("a", json!({})).await;
     watch.expect_end().await;
 }
 
 async fn bad_options_are_refused(c: &Scope) {
     let api = c.config_maps();
-    api.get("?watch=true&resourceVersion=soon").await.fails(500, "");
-    assert_eq!(api.get("?watch=true&sendInitialEvents=true").await.invalid(), ["resourceVersionMatch Forbidden"]);
+    api.get("?watch=true&resourceVersion=soon")
+        .await
+        .fails(500, "");
+    assert_eq!(
+        api.get("?watch=true&sendInitialEvents=true")
+            .await
+            .invalid(),
+        ["resourceVersionMatch Forbidden"]
+    );
 }
 
 async fn bookmark_precedes_the_timeout(c: &Scope) {
     let api = c.pods();
     let made = api.add("a", json!({})).await;
-    let mut watch =
-        api.watch(&format!("resourceVersion={}&allowWatchBookmarks=true&timeoutSeconds=6", version(&made))).await;
+    let mut watch = api
+        .watch(&format!(
+            "resourceVersion={}&allowWatchBookmarks=true&timeoutSeconds=6",
+            version(&made)
+        ))
+        .await;
     // On an old etcd, a kind that stays quiet gets no bookmark.
     let next = api.add("b", json!({})).await;
     watch.expect("ADDED b").await;
     let bookmark = watch.expect("BOOKMARK").await;
     assert!(version(&bookmark) >= version(&next));
-    assert_eq!((&bookmark["kind"], &bookmark["spec"]), (&json!("Pod"), &json!({"containers": null})));
+    assert_eq!(
+        (&bookmark["kind"], &bookmark["spec"]),
+        (&json!("Pod"), &json!({"containers": null}))
+    );
 }
 
 /// Which of the two a real server does depends on its etcd.
@@ -94,13 +123,24 @@ async fn streaming_list_is_served_or_refused_in_stream(c: &Scope) {
     let mut watch = api.watch(STREAMING).await;
     let first = watch.next().await.unwrap().unwrap();
     if first["type"] == "ERROR" {
-        assert_eq!((&first["object"]["code"], &first["object"]["reason"]), (&json!(500), &json!("InternalError")));
-        assert!(first["object"]["message"].as_str().unwrap().contains("RequestWatchProgress"));
+        assert_eq!(
+            (&first["object"]["code"], &first["object"]["reason"]),
+            (&json!(500), &json!("InternalError"))
+        );
+        assert!(
+            first["object"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("RequestWatchProgress")
+        );
         return watch.expect_end().await;
     }
     assert_eq!(first, json!({"type": "ADDED", "object": made}));
     let end = watch.expect("BOOKMARK").await;
-    assert_eq!(end["metadata"]["annotations"], json!({"k8s.io/initial-events-end": "true"}));
+    assert_eq!(
+        end["metadata"]["annotations"],
+        json!({"k8s.io/initial-events-end": "true"})
+    );
     assert!(version(&end) >= version(&made));
 
     let mut unmarked = api
@@ -108,18 +148,37 @@ async fn streaming_list_is_served_or_refused_in_stream(c: &Scope) {
         .await;
     unmarked.expect("ADDED a").await;
     unmarked.expect_end().await;
-    let mut early = api.watch(&format!("{STREAMING}&resourceVersion=999999999")).await;
-    assert_eq!(causes(&early.expect("ERROR").await), ["ResourceVersionTooLarge"]);
+    let mut early = api
+        .watch(&format!("{STREAMING}&resourceVersion=999999999"))
+        .await;
+    assert_eq!(
+        causes(&early.expect("ERROR").await),
+        ["ResourceVersionTooLarge"]
+    );
 }
 
 async fn watch_with_bookmarks_and_no_version_is_a_streaming_list(c: &Scope) {
     let first = async |query| {
-        let event = c.config_maps().watch(query).await.next().await.unwrap().unwrap();
-        (event["type"].clone(), event["object"]["code"].clone(), event["object"]["metadata"]["annotations"].clone())
+        let event = c
+            .config_maps()
+            .watch(query)
+            .await
+            .next()
+            .await
+            .unwrap()
+            .unwrap();
+        (
+            event["type"].clone(),
+            event["object"]["code"].clone(),
+            event["object"]["metadata"]["annotations"].clone(),
+        )
     };
     let asked_for = first(STREAMING).await;
     assert_eq!(first("allowWatchBookmarks=true").await, asked_for);
-    assert_eq!(first("allowWatchBookmarks=true&resourceVersion=0").await, asked_for);
+    assert_eq!(
+        first("allowWatchBookmarks=true&resourceVersion=0").await,
+        asked_for
+    );
 }
 
 async fn cache_of_a_quiet_kind_trails_only_on_an_old_etcd(c: &Scope) {
@@ -132,10 +191,16 @@ async fn cache_of_a_quiet_kind_trails_only_on_an_old_etcd(c: &Scope) {
     if !old_etcd {
         return unversioned.expect_end().await;
     }
-    assert_eq!(causes(&unversioned.expect("ERROR").await), ["ResourceVersionTooLarge"]);
+    assert_eq!(
+        causes(&unversioned.expect("ERROR").await),
+        ["ResourceVersionTooLarge"]
+    );
     assert!(version(&quiet.get("?resourceVersion=0").await.is(200)) < latest);
     for tail in ["", "/a"] {
-        quiet.get(&format!("{tail}?resourceVersion={latest}")).await.fails(504, "Timeout");
+        quiet
+            .get(&format!("{tail}?resourceVersion={latest}"))
+            .await
+            .fails(504, "Timeout");
     }
     let resumed = format!("resourceVersion={latest}&allowWatchBookmarks=true&timeoutSeconds=4");
     quiet.watch(&resumed).await.expect_end().await;
@@ -143,8 +208,21 @@ async fn cache_of_a_quiet_kind_trails_only_on_an_old_etcd(c: &Scope) {
 
 #[tokio::test(start_paused = true)]
 async fn fake_serves_or_refuses_streaming_lists_as_told() {
-    let scope = |mode| Scope::new(FakeCluster::builder().streaming_lists(mode).build().client(), "default");
-    scope(StreamingLists::Served).pods().watch(STREAMING).await.expect("BOOKMARK").await;
+    let scope = |mode| {
+        Scope::new(
+            FakeCluster::builder()
+                .streaming_lists(mode)
+                .build()
+                .client(),
+            "default",
+        )
+    };
+    scope(StreamingLists::Served)
+        .pods()
+        .watch(STREAMING)
+        .await
+        .expect("BOOKMARK")
+        .await;
 
     let old_etcd = scope(StreamingLists::RefusedInStream);
     old_etcd.pods().watch(STREAMING).await.expect("ERROR").await;
@@ -152,7 +230,10 @@ async fn fake_serves_or_refuses_streaming_lists_as_told() {
     streaming_list_is_served_or_refused_in_stream(&old_etcd).await;
     cache_of_a_quiet_kind_trails_only_on_an_old_etcd(&old_etcd).await;
 
-    let refused = scope(StreamingLists::Refused).pods().get(&format!("?watch=true&{STREAMING}")).await;
+    let refused = scope(StreamingLists::Refused)
+        .pods()
+        .get(&format!("?watch=true&{STREAMING}"))
+        .await;
     assert_eq!(refused.invalid(), ["sendInitialEvents Forbidden"]);
     assert_eq!(refused.is(422)["details"]["kind"], "ListOptions");
 }
