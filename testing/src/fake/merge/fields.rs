@@ -217,7 +217,7 @@ impl Fields {
     }
 }
 
-fn spell(id: &str) -> String {
+pub(super) fn spell(id: &str) -> String {
     match id.split_once(':') {
         Some(("k", key)) => {
             let key: Value = serde_json::from_str(key).unwrap_or_default();

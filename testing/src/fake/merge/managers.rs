@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Value, json};
 
-use super::{ListType, Shape, fields::Fields};
+use super::{ListType, Shape, fields::Fields, list_keys};
 use crate::fake::{failure::Failure, json::Json};
 
 /// One entry of `managedFields`.
@@ -158,11 +158,12 @@ impl Editor<'_> {
         config: &Value,
         force: bool,
     ) -> Result<(Value, Vec<Manager>), Failure> {
+        list_keys::check(config, self.shape)?;
         let mut others = managers.to_vec();
         let previous = self.take_own(&mut others, true);
         let claimed = Fields::claimed(config, self.shape).ownable();
         let mut merged = live.clone();
-        merge(&mut merged, config, self.shape)?;
+        merge(&mut merged, config, self.shape);
         if let Some(previous) = previous.filter(|previous| *previous.fields != claimed) {
             let mut kept = claimed.clone();
             others.iter().for_each(|other| kept.add(&other.fields));
@@ -218,40 +219,33 @@ fn check_conflicts(others: &[Manager], changed: &Fields) -> Result<(), Failure> 
     Err(Failure::new(409, message).detail("causes", causes))
 }
 
-fn merge(live: &mut Value, config: &Value, shape: Shape<'_>) -> Result<(), Failure> {
+fn merge(live: &mut Value, config: &Value, shape: Shape<'_>) {
     match config {
         Value::Object(members) if !shape.is_atomic() => {
             if !live.is_object() {
                 *live = json!({});
             }
-            members
-                .iter()
-                .try_for_each(|(key, member)| merge(live.at(key), member, shape.member(key)))?;
+            for (key, member) in members {
+                merge(live.at(key), member, shape.member(key));
+            }
         }
         Value::Array(items) if shape.list_type() != ListType::Atomic => {
-            *live = merge_items(live.take(), items, shape)?
+            *live = merge_items(live.take(), items, shape)
         }
         // Null claims a container without saying anything about what is in it.
         Value::Null if live.is_object() && !shape.is_atomic() => {}
         Value::Null if live.is_array() && shape.list_type() != ListType::Atomic => {}
         _ => *live = config.clone(),
     }
-    Ok(())
 }
 
 /// The applied items come out in their own order, and the others stay between them where they were.
-fn merge_items(live: Value, config: &[Value], shape: Shape<'_>) -> Result<Value, Failure> {
+fn merge_items(live: Value, config: &[Value], shape: Shape<'_>) -> Value {
     let list = shape.list_type();
-    let mut position = BTreeMap::new();
-    for (index, item) in config.iter().enumerate() {
-        let id = shape.item_id(&list, item).unwrap_or_default();
-        if id == "k:{}" || position.insert(id.clone(), index).is_some() {
-            let why = format!(
-                "failed to create typed patch object: a list item lacks its key or repeats it: {id}"
-            );
-            return Err(Failure::unclassified(why));
-        }
-    }
+    let ids = config
+        .iter()
+        .map(|item| shape.item_id(&list, item).unwrap_or_default());
+    let position: BTreeMap<_, _> = ids.zip(0..).collect();
     let mut applied = vec![Value::Null; config.len()];
     let mut foreign = vec![Vec::new(); config.len() + 1];
     let mut after = 0;
@@ -268,9 +262,9 @@ fn merge_items(live: Value, config: &[Value], shape: Shape<'_>) -> Result<Value,
     let mut foreign = foreign.into_iter();
     let mut merged = foreign.next().unwrap_or_default();
     for ((mut item, config), following) in applied.into_iter().zip(config).zip(foreign) {
-        merge(&mut item, config, shape.item())?;
+        merge(&mut item, config, shape.item());
         merged.push(item);
         merged.extend(following);
     }
-    Ok(merged.into())
+    merged.into()
 }

@@ -2,6 +2,7 @@
 
 mod fields;
 pub(crate) mod json_patch;
+mod list_keys;
 mod managers;
 mod shape;
 pub(crate) mod strategic;

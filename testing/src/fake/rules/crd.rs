@@ -197,6 +197,7 @@ pub(crate) fn kinds(crd: &Value) -> impl Iterator<Item = Arc<Kind>> {
                 namespaced: spec["scope"] == "Namespaced",
                 has_status: version["subresources"]["status"].is_object(),
                 has_generation: true,
+                deprecation: deprecation(spec, version),
                 collection: crd["metadata"]["name"].text().into(),
                 renames: &[],
                 selectable: selectable.map(|path| (path.into(), path.into())).collect(),
@@ -210,4 +211,18 @@ pub(crate) fn kinds(crd: &Value) -> impl Iterator<Item = Arc<Kind>> {
                 ))),
             })
         })
+}
+
+fn deprecation(spec: &Value, version: &Value) -> Option<String> {
+    if version["deprecated"] != true {
+        return None;
+    }
+    if let Some(warning) = version["deprecationWarning"].as_str() {
+        return Some(warning.to_owned());
+    }
+    let api_version = format!("{}/{}", spec["group"].text(), version["name"].text());
+    Some(format!(
+        "{api_version} {} is deprecated",
+        spec["names"]["kind"].text()
+    ))
 }

@@ -104,6 +104,9 @@ fn name(kind: &Kind, name: &Value, causes: &mut Causes) {
         );
     } else if !valid(name.text()) {
         causes.invalid("metadata.name", name, rule);
+    } else if kind.builtin() == "CronJob" && name.text().len() > 52 {
+        // The names of its Jobs are 11 characters longer, and must fit in a label.
+        causes.invalid("metadata.name", name, "must be no more than 52 characters");
     }
 }
 

@@ -28,7 +28,8 @@ pub(crate) fn update_creates(kind: &Kind) -> bool {
         || kind.group == "rbac.authorization.k8s.io"
 }
 
-/// Whether a PUT must say which version it replaces.
+/// Whether an update must say which `resourceVersion` it replaces. A patch need not, but may not
+/// clear it.
 pub(crate) fn update_needs_version(kind: &Kind) -> bool {
     kind.is_custom()
         || matches!(

@@ -27,6 +27,17 @@ pub(super) fn default_template(spec: &mut Value) -> Result<(), String> {
     spec.set_default("schedulerName", "default-scheduler");
     spec.set_default("terminationGracePeriodSeconds", 30);
     spec.set_default("securityContext", json!({}));
+    // `serviceAccount` is the old name of the same field, and stands in when the new one is unset.
+    let names = ["serviceAccountName", "serviceAccount"];
+    let account = names
+        .iter()
+        .map(|name| spec[name].text())
+        .find(|account| !account.is_empty());
+    if let Some(account) = account.map(str::to_owned) {
+        for name in names {
+            spec.set(name, account.as_str());
+        }
+    }
     for list in CONTAINERS {
         spec.items_mut(list)
             .iter_mut()

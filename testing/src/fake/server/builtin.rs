@@ -168,6 +168,7 @@ fn of<K: Resource + Serialize + DeserializeOwned>(short_names: &str) -> Kind {
         selectable: Vec::new(),
         columns: vec![Column::age()],
         form: Form::Builtin(through::<K>),
+        deprecation: None,
     }
 }
 

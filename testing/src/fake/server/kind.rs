@@ -27,6 +27,8 @@ pub(crate) struct Kind {
     /// The columns of a Table, after the name.
     pub(crate) columns: Vec<Column>,
     pub(crate) form: Form,
+    /// The warning that each request gets, if this version is deprecated.
+    pub(crate) deprecation: Option<String>,
 }
 
 /// Where the structure of a kind comes from.

@@ -190,17 +190,6 @@ impl Server {
             return self.add(write, value, managers);
         }
         let old = old?;
-        if value["metadata"]["resourceVersion"].text().is_empty()
-            && rules::update_needs_version(kind)
-        {
-            let mut causes = Causes::default();
-            causes.invalid(
-                "metadata.resourceVersion",
-                &json!(0),
-                "must be specified for an update",
-            );
-            return Err(causes.into_failure(&kind.group, &kind.plural, name));
-        }
         self.overwrite(write, &old, value, given)
     }
 
@@ -344,6 +333,15 @@ impl Server {
 
 pub(super) fn check_version(write: &Write, old: &Object, value: &Value) -> Result<(), Failure> {
     match value["metadata"]["resourceVersion"].text() {
+        "" | "0" if rules::update_needs_version(&write.kind) => {
+            let mut causes = Causes::default();
+            causes.invalid(
+                "metadata.resourceVersion",
+                &json!(0),
+                "must be specified for an update",
+            );
+            Err(causes.into_failure(&write.kind.group, &write.kind.plural, &write.name))
+        }
         "" | "0" => Ok(()),
         version => match version.parse::<u64>() {
             Ok(version) if version == old.version => Ok(()),

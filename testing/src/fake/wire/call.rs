@@ -8,6 +8,7 @@ use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::json_as_yaml;
 use crate::fake::{failure::Failure, yaml};
 
 const MAX_BODY_BYTES: usize = 3 << 20;
@@ -177,13 +178,17 @@ impl Call {
     }
 
     pub(super) fn yaml(&self) -> Result<Value, Failure> {
+        let text = str::from_utf8(self.bytes()?).map_err(|error| Failure::new(400, error))?;
         // What clients label as YAML is nearly always JSON, which parses much faster as such.
-        self.json().or_else(|_| {
-            let text = str::from_utf8(self.bytes()?).map_err(|error| Failure::new(400, error))?;
-            yaml::parse(text).map_err(|(line, why)| {
-                Failure::new(400, format!("malformed YAML, line {line}: {why}"))
-            })
-        })
+        if let Ok(value) = self.json() {
+            let reread = json_as_yaml::reread(text)?;
+            if reread == text {
+                return Ok(value);
+            }
+            return serde_json::from_str(&reread).map_err(|error| Failure::new(400, error));
+        }
+        yaml::parse(text)
+            .map_err(|(line, why)| Failure::new(400, format!("malformed YAML, line {line}: {why}")))
     }
 
     /// The body of anything but a patch.

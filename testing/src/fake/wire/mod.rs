@@ -3,6 +3,7 @@
 mod caches;
 mod call;
 mod discovery;
+mod json_as_yaml;
 mod rbac;
 mod reads;
 mod reply;
@@ -21,7 +22,11 @@ pub(crate) use self::{
 use super::{failure::Failure, server::Server, state::State};
 
 pub(crate) fn answer(state: &mut State, link: usize, call: &Call) -> Reply {
-    route(state, link, call).unwrap_or_else(Reply::from)
+    let mut reply = route(state, link, call).unwrap_or_else(Reply::from);
+    if let Some(kind) = state.server.find(&call.group, &call.version, &call.plural) {
+        reply.warnings.extend(kind.deprecation.clone());
+    }
+    reply
 }
 
 fn route(state: &mut State, link: usize, call: &Call) -> Result<Reply, Failure> {

@@ -19,6 +19,11 @@ cases! {
     applying_without_the_last_finalizer_deletes,
     emptied_object_becomes_null_and_emptied_list_goes,
     owner_references_merge_by_uid,
+    a_patch_may_not_clear_a_resource_version_that_updates_need,
+    json_is_read_as_yaml,
+    every_repeated_key_is_named,
+    an_emptied_object_of_a_custom_resource_is_refused,
+    a_field_that_the_server_copies_outlives_its_source,
 }
 
 const ONE: &str = "?fieldManager=one";
@@ -364,5 +369,80 @@ async fn owner_references_merge_by_uid(c: &Scope) {
     assert_eq!(
         api.apply(ONE, owned_by(&references[1])).await.is(200)["metadata"]["ownerReferences"],
         json!([references[1]])
+    );
+}
+
+async fn a_patch_may_not_clear_a_resource_version_that_updates_need(c: &Scope) {
+    let cleared = json!({"metadata": {"resourceVersion": ""}});
+    let leases = c.of("coordination.k8s.io/v1", "Lease");
+    for api in [
+        c.widgets(),
+        leases,
+        c.of("policy/v1", "PodDisruptionBudget"),
+    ] {
+        let config = api.object("a", cleared.clone());
+        api.apply(ONE, config.clone()).await.is(201);
+        let refusal = ["metadata.resourceVersion Invalid"];
+        assert_eq!(api.apply(ONE, config).await.invalid(), refusal);
+        assert_eq!(api.merge("/a", cleared.clone()).await.invalid(), refusal);
+    }
+    c.config_maps().apply(ONE, cleared.clone()).await.is(201);
+    c.config_maps().apply(ONE, cleared).await.is(200);
+}
+
+async fn json_is_read_as_yaml(c: &Scope) {
+    let api = c.widgets();
+    let tagged = |key: &str, value: &str| json!({"spec": {"size": 1, "tags": {key: value}}});
+    for (sent, stored) in [
+        ("a\u{85}b \u{85} c\u{85}\u{85}d", "a b c\nd"),
+        ("a \u{2028} b\u{2029}\u{85}c", "a\u{2028}b\u{2029}\nc"),
+        ("\\\" \u{a0}\u{feff}", "\\\" \u{a0}\u{feff}"),
+    ] {
+        let reply = api.apply(ONE, tagged("k", sent)).await;
+        assert_eq!(reply.is(reply.code)["spec"]["tags"]["k"], stored);
+    }
+    api.apply(ONE, tagged(&"é".repeat(1022), "")).await.is(200);
+    for config in [
+        tagged("k", "\u{7f}"),
+        tagged("k", "\u{92}"),
+        tagged("k", "\u{ffff}"),
+        tagged("\u{2028}", ""),
+        tagged(&"k".repeat(1023), ""),
+    ] {
+        api.apply(ONE, config).await.fails(400, "BadRequest");
+    }
+}
+
+async fn every_repeated_key_is_named(c: &Scope) {
+    let mut pod = c.pods().object("a", json!({}));
+    let variables = ["A", "A", "B", "B"].map(|name| json!({"name": name}));
+    pod["spec"]["containers"][0]["env"] = json!(variables);
+    let refusal = c.pods().apply(ONE, pod).await.fails(500, "");
+    let lines: Vec<_> = refusal["message"].as_str().unwrap().lines().collect();
+    let line = |name| {
+        format!(r#"  .spec.containers[name="main"].env: duplicate entries for key [name="{name}"]"#)
+    };
+    assert_eq!(lines[1..], [line("A"), line("B")]);
+}
+
+async fn an_emptied_object_of_a_custom_resource_is_refused(c: &Scope) {
+    let tagged = |tags| json!({"spec": {"size": 1, "tags": tags}});
+    c.widgets()
+        .apply(ONE, tagged(json!({"k": "v"})))
+        .await
+        .is(201);
+    let refusal = c.widgets().apply(ONE, tagged(json!({}))).await;
+    assert_eq!(refusal.invalid(), ["spec.tags TypeInvalid"]);
+}
+
+async fn a_field_that_the_server_copies_outlives_its_source(c: &Scope) {
+    let api = c.deployments();
+    let with_account = json!({"spec": {"template": {"spec": {"serviceAccountName": "old"}}}});
+    api.apply(ONE, api.object("a", with_account)).await.is(201);
+    let stored = api.apply(ONE, api.object("a", json!({}))).await.is(200);
+    let pod = &stored["spec"]["template"]["spec"];
+    assert_eq!(
+        [&pod["serviceAccountName"], &pod["serviceAccount"]],
+        ["old"; 2]
     );
 }

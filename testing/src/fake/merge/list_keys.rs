@@ -1,0 +1,57 @@
+//! Checks that each item of an applied list has a key of its own, which merging depends on.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Shape, fields::spell};
+use crate::fake::{failure::Failure, json::Json};
+
+/// The refusal has a line for each key that is missing or repeated.
+pub(super) fn check(config: &Value, shape: Shape<'_>) -> Result<(), Failure> {
+    let mut problems = Vec::new();
+    find_problems(config, shape, &String::new, &mut problems);
+    let why = match problems.as_slice() {
+        [] => return Ok(()),
+        [only] => only.clone(),
+        several => format!("errors:\n  {}", several.join("\n  ")),
+    };
+    Err(Failure::unclassified(format!(
+        "failed to create typed patch object: {why}"
+    )))
+}
+
+fn find_problems(
+    value: &Value,
+    shape: Shape<'_>,
+    path: &dyn Fn() -> String,
+    problems: &mut Vec<String>,
+) {
+    for (key, member) in value.members() {
+        find_problems(
+            member,
+            shape.member(key),
+            &|| format!("{}.{key}", path()),
+            problems,
+        );
+    }
+    let Value::Array(items) = value else { return };
+    let list_type = shape.list_type();
+    let mut seen = BTreeSet::new();
+    for (index, item) in items.iter().enumerate() {
+        let Some(id) = shape.item_id(&list_type, item) else {
+            return;
+        };
+        if id == "k:{}" {
+            let why = "associative list with keys has an element that omits its key";
+            problems.push(format!("{}: element {index}: {why}", path()));
+        } else if !seen.insert(id.clone()) {
+            problems.push(format!(
+                "{}: duplicate entries for key {}",
+                path(),
+                spell(&id)
+            ));
+        }
+        find_problems(item, shape.item(), &|| path() + &spell(&id), problems);
+    }
+}
