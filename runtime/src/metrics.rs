@@ -99,6 +99,16 @@ impl Group {
                 error => Error::config(format!("cannot register the metrics of {what}: {error}")),
             })
     }
+
+    pub(crate) fn unregister(&self, registry: &Registry) {
+        // A collector is known by the descriptions of its members.
+        let same = Registered {
+            members: self.members.clone(),
+            refresh: Box::new(|| {}),
+        };
+        // It fails only if the group is not registered, which is what is wanted.
+        let _ = registry.unregister(Box::new(same));
+    }
 }
 
 struct Registered {

@@ -1,32 +1,34 @@
-//! All that speaks to an API server: the backend of Kubernetes informers, and the layer that records writes.
+//! All that speaks to an API server. Each module imports only from those above it.
 
-mod backend;
-mod decode;
-mod endpoint;
-mod expectation;
+// What a request is about: keys, scopes, selectors and permissions.
+mod api;
+
+// Sends one request, and reads its reply.
+mod client;
+
+// Lists and watches, and the formats that they come in.
+mod wire;
+
+// Makes a read wait until the cache shows this process's writes.
+mod consistency;
+
+// The caches of one manager.
+mod cache;
+
+mod write_recorder;
+
+mod connection;
+
 mod factory;
-mod fence;
-mod frames;
-mod key;
-mod ledger;
-mod query;
-pub(crate) mod redact;
-mod scope;
-mod selector;
-mod transport;
-mod watch;
-mod write;
-mod writer;
 
-pub use self::{
-    factory::InformerFactory,
-    key::{Key, Kind},
-    watch::Watch,
-};
 pub(crate) use self::{
-    ledger::scope_of,
-    scope::{Scope, is_namespaced, object_path, same_resource},
-    selector::is_qualified_name,
-    transport::{Call, Transport, code, is_stale_write},
-    writer::{OWN_WRITES, Writer},
+    api::{Grant, Scope, is_namespaced, is_qualified_name, object_path, same_resource},
+    cache::{AnyCache, Cache, scope_of},
+    client::{Call, code, is_stale_write, redact},
+    connection::Cluster,
+    write_recorder::WriteLog,
+};
+pub use self::{
+    api::{Key, Kind, Watch},
+    factory::InformerFactory,
 };

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 
-use super::{Context, Controller};
+use super::context::Context;
 use crate::{error::Failure, object::Object};
 
 /// What a hook returns. An error is retried with backoff, unless it is [terminal](Failure::terminal).
@@ -14,19 +14,21 @@ pub type Outcome = Result<Action, Failure>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Action {
-    pub(super) again_after: Option<Duration>,
+    pub(super) requeue_after: Option<Duration>,
 }
 
 impl Action {
     /// Nothing, until something changes.
     pub const fn done() -> Self {
-        Self { again_after: None }
+        Self {
+            requeue_after: None,
+        }
     }
 
     /// Run again after `delay`, or sooner if something changes. From a cleanup this means "not yet".
     pub const fn requeue_after(delay: Duration) -> Self {
         Self {
-            again_after: Some(delay),
+            requeue_after: Some(delay),
         }
     }
 }
@@ -63,29 +65,13 @@ pub trait OnDeleted<K: Object> {
     fn on_deleted(&self, last: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
 }
 
-/// A controller's name, kind and wiring. Usually [derived](macro@crate::Reconciler); see [`Controller`] for doing
-/// it by hand.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a controller",
-    note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ...)]` on it"
-)]
-pub trait Reconciler: Reconcile<Self::Kind> + Sized {
-    /// The type of the objects that it reconciles.
-    type Kind: Object;
-
-    /// Labels its metrics and logs, and is its field manager.
-    const NAME: &'static str;
-
-    /// Declares its caches, triggers and options.
-    fn wire(&self, controller: Controller<Self>) -> Controller<Self>;
-}
-
+/// A reconcile, a cleanup or an `on_deleted`, without the type that has it.
 pub(super) type Hook<K> =
     Arc<dyn for<'a> Fn(Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome> + Send + Sync>;
 
 type Method<R, K> = for<'a> fn(Arc<R>, Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome>;
 
-/// Erases the reconciler's type, so that the engine is compiled once for each kind.
+/// Erases the reconciler's type, so that the runner is compiled once for each kind.
 pub(super) fn hook<R: Send + Sync + 'static, K: Object>(
     reconciler: &Arc<R>,
     call: Method<R, K>,

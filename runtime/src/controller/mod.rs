@@ -1,36 +1,37 @@
 //! Controllers: what wakes a key, who works on it, and what a reconcile can do.
 //!
-//! - No reconcile runs before every declared cache has synced, and a key is with one worker at a time.
-//! - A read reflects every write that this process finished before it, and subscribes the key to what it read.
+//! - No reconcile runs before every declared cache has synced, and a key is with one worker at a
+//!   time.
+//! - A read reflects every write that this process finished before it, and subscribes the key to
+//!   what it read.
 //! - A panic or a timeout fails one key.
+//!
+//! Each module imports only from those above it.
 
-mod brake;
-mod builder;
-mod children;
+// The state of each key, and the one way into the work queue.
+mod keys;
+
+// Turns the changes of caches into keys.
+mod trigger;
+
+// What a reconcile can read and write.
 mod context;
-mod declaration;
-mod dispatcher;
-mod engine;
-mod events;
-mod explain;
-mod finalizer;
-mod hooks;
-mod metrics;
-mod names;
-mod plan;
-mod predicate;
-mod source;
-mod status;
-mod tracker;
-mod wiring;
-mod writes;
 
-pub(crate) use self::plan::{Blueprint, Environment, Grant, Running};
+mod hooks;
+
+// The workers.
+mod run;
+
+// From what a user declares to something that runs.
+mod build;
+
+pub(crate) use self::{
+    build::{AnyControllerSpec, Environment},
+    run::AnyController,
+};
 pub use self::{
-    builder::{Controller, IntoController},
-    context::Context,
-    hooks::{Action, Cleanup, OnDeleted, Outcome, Reconcile, Reconciler},
-    names::child_name,
-    predicate::Predicate,
-    source::CacheSource,
+    build::{CacheSource, Controller, IntoController, Reconciler},
+    context::{Context, child_name},
+    hooks::{Action, Cleanup, OnDeleted, Outcome, Reconcile},
+    trigger::Predicate,
 };

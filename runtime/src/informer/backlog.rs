@@ -13,14 +13,14 @@ const UNMERGED: usize = 1024;
 pub(super) enum Item<V> {
     Added(V),
     Updated(V, V),
-    Deleted(V, bool),
+    Deleted { last: V, missed: bool },
     Resync(V),
 }
 
 /// What a subscriber must be told about one key: a deletion, a state, or one and then the other.
 struct Merged<V> {
     turn: u64,
-    deleted: Option<(V, bool)>,
+    deleted: Option<Item<V>>,
     latest: Option<Item<V>>,
 }
 
@@ -28,6 +28,7 @@ pub(super) struct Backlog<Key, V> {
     /// All of these are older than any merged event.
     plain: VecDeque<Item<V>>,
     merged: HashMap<Key, Merged<V>>,
+    /// The keys of `merged`, in the order in which they came.
     turns: BTreeMap<u64, Key>,
     serial: u64,
 }
@@ -56,9 +57,10 @@ impl<Key: Clone + Eq + Hash, V> Backlog<Key, V> {
             }
         });
         merged.latest = match (merged.latest.take(), item) {
-            (Some(Item::Added(_)), Item::Deleted(..)) => None,
-            (_, Item::Deleted(last, missed)) => {
-                merged.deleted = Some((last, missed));
+            // The subscriber never heard of this object.
+            (Some(Item::Added(_)), Item::Deleted { .. }) => None,
+            (_, deleted @ Item::Deleted { .. }) => {
+                merged.deleted = Some(deleted);
                 None
             }
             (Some(Item::Added(_)), Item::Updated(_, new)) => Some(Item::Added(new)),
@@ -74,12 +76,9 @@ impl<Key: Clone + Eq + Hash, V> Backlog<Key, V> {
 
     pub(super) fn pop(&mut self) -> Option<Item<V>> {
         if self.plain.is_empty() {
-            let merged = self.merged.remove(&self.turns.pop_first()?.1)?;
-            self.plain.extend(
-                merged
-                    .deleted
-                    .map(|(last, missed)| Item::Deleted(last, missed)),
-            );
+            let (_, key) = self.turns.pop_first()?;
+            let merged = self.merged.remove(&key)?;
+            self.plain.extend(merged.deleted);
             self.plain.extend(merged.latest);
             if self.merged.is_empty() {
                 self.merged.shrink_to_fit();
@@ -111,7 +110,13 @@ mod tests {
         let mut backlog = Backlog::new();
         for n in 0..10_000 {
             backlog.push(&n, Item::Added(n));
-            backlog.push(&n, Item::Deleted(n, false));
+            backlog.push(
+                &n,
+                Item::Deleted {
+                    last: n,
+                    missed: false,
+                },
+            );
         }
         assert_eq!((backlog.merged.len(), backlog.turns.len()), (0, 0));
     }
@@ -129,12 +134,12 @@ mod tests {
                 let new = (key, version);
                 let item = match (truth.get(&key).copied(), action) {
                     (None, _) => Item::Added(new),
-                    (Some(old), 0) => Item::Deleted(old, false),
+                    (Some(old), 0) => Item::Deleted { last: old, missed: false },
                     (Some(old), 1) => Item::Resync(old),
                     (Some(old), _) => Item::Updated(old, new),
                 };
                 match item {
-                    Item::Deleted(..) => drop(truth.remove(&key)),
+                    Item::Deleted { .. } => drop(truth.remove(&key)),
                     Item::Resync(_) => {}
                     _ => drop(truth.insert(key, new)),
                 }
@@ -144,7 +149,7 @@ mod tests {
                 match item {
                     Item::Added(new) => prop_assert_eq!(seen.insert(new.0, new), None),
                     Item::Updated(old, new) => prop_assert_eq!(seen.insert(new.0, new), Some(old)),
-                    Item::Deleted(last, _) => prop_assert!(seen.remove(&last.0).is_some()),
+                    Item::Deleted { last, missed: _ } => prop_assert!(seen.remove(&last.0).is_some()),
                     Item::Resync(same) => prop_assert_eq!(seen.get(&same.0), Some(&same)),
                 }
             }

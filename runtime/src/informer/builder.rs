@@ -4,7 +4,13 @@ use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Barrier, Informer, Part, Shared, fifo::DeltaFifo, metrics::Metrics};
+use super::{
+    Informer,
+    fifo::DeltaFifo,
+    metrics::Metrics,
+    partition::Partition,
+    shared::{Origin, Shared, Transform},
+};
 use crate::{
     object::Object,
     signal::Signal,
@@ -12,7 +18,14 @@ use crate::{
     store::{Codec, Store},
 };
 
-pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
+impl<K: Object> Informer<K> {
+    /// Starts to set up an informer over `source`. `name` appears in its logs, errors and metrics.
+    pub fn builder(name: &str, source: impl ListerWatcher<K>) -> InformerBuilder<K> {
+        let mut builder = InformerBuilder::new(name);
+        builder.sources.push(Box::new(source));
+        builder
+    }
+}
 
 /// Sets up an [`Informer`].
 #[must_use]
@@ -21,8 +34,9 @@ pub struct InformerBuilder<K: Object> {
     pub(crate) sources: Vec<Box<dyn ListerWatcher<K>>>,
     pub(crate) transform: Option<Transform<K>>,
     pub(crate) codec: Codec<K>,
+    /// Applied to each object that is kept decoded.
     pub(crate) compact: fn(K) -> K,
-    pub(crate) barrier: Option<Arc<dyn Barrier<K>>>,
+    pub(crate) origin: Option<Origin>,
 }
 
 impl<K: Object> InformerBuilder<K> {
@@ -34,12 +48,12 @@ impl<K: Object> InformerBuilder<K> {
             transform: None,
             codec: Codec(None),
             compact: |k| k,
-            barrier: None,
+            origin: None,
         }
     }
 
     /// Changes each object before it is cached, usually to drop what nobody reads. It must leave the key alone.
-    /// If it panics, that object is set aside like one that does not decode.
+    /// If it panics, that object is skipped like one that does not decode.
     pub fn transform(self, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
         Self {
             transform: Some(Arc::new(transform)),
@@ -63,9 +77,9 @@ impl<K: Object> InformerBuilder<K> {
     pub fn build(self) -> Informer<K> {
         Informer(Arc::new(Shared {
             store: Store::new(self.sources.len(), self.codec, self.compact),
-            parts: self.sources.into_iter().map(Part::new).collect(),
+            partitions: self.sources.into_iter().map(Partition::new).collect(),
             transform: self.transform,
-            barrier: self.barrier,
+            origin: self.origin,
             fifo: Mutex::new(DeltaFifo::new()),
             listeners: Mutex::default(),
             pushed: Signal::default(),

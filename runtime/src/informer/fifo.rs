@@ -14,7 +14,7 @@ const CAPACITY: usize = 256;
 /// One object as a source gave it.
 pub(super) enum Staged<K> {
     Stored(Entry<K>),
-    Aside(Box<SetAside>),
+    Undecodable(Box<SetAside>),
 }
 
 /// A complete list of one source. Only what differs from the store is held.
@@ -32,8 +32,15 @@ pub(super) enum Delta<K: Object> {
     Bookmark,
 }
 
-/// Each delta with its source and the version that it brings that source to.
-pub(super) struct DeltaFifo<K: Object>(Vec<(u32, String, Delta<K>)>);
+struct Queued<K: Object> {
+    partition: u32,
+    /// The version that the delta brings its partition to.
+    version: String,
+    delta: Delta<K>,
+}
+
+/// Deltas in the order in which they came. Unlike client-go's, it does not group them by key.
+pub(super) struct DeltaFifo<K: Object>(Vec<Queued<K>>);
 
 impl<K: Object> DeltaFifo<K> {
     pub(super) fn new() -> Self {
@@ -48,8 +55,12 @@ impl<K: Object> DeltaFifo<K> {
         self.0.len() >= CAPACITY
     }
 
-    pub(super) fn push(&mut self, part: u32, version: String, delta: Delta<K>) {
-        self.0.push((part, version, delta));
+    pub(super) fn push(&mut self, partition: u32, version: String, delta: Delta<K>) {
+        self.0.push(Queued {
+            partition,
+            version,
+            delta,
+        });
     }
 
     pub(super) fn apply(
@@ -58,42 +69,72 @@ impl<K: Object> DeltaFifo<K> {
         codec: &Codec<K>,
         changes: &mut Changes<'_, K>,
     ) {
-        let put = |state: &mut State<K>, key, staged, changes: &mut Changes<'_, K>| match staged {
-            Staged::Stored(entry) => state.put(key, entry, codec, changes),
-            Staged::Aside(aside) => state.put_aside(key, *aside, changes),
-        };
-        for (part, version, delta) in self.0 {
-            let mut list = state.progress[part as usize].list;
+        for Queued {
+            partition,
+            version,
+            delta,
+        } in self.0
+        {
+            let mut list = state.progress[partition as usize].list;
             match delta {
-                Delta::Put(key, staged) => put(state, key, staged, changes),
+                Delta::Put(key, staged) => staged.put(key, state, codec, changes),
                 Delta::Deleted(key, last) => state.remove(&key, last, false, changes),
                 Delta::Bookmark => {}
-                Delta::Replaced(Listing {
-                    number,
-                    mut changed,
-                    mut unchanged,
-                }) => {
-                    unchanged.sort_unstable();
-                    changed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-                    let listed = |key: &K::Key| {
-                        unchanged.binary_search(key).is_ok()
-                            || changed.binary_search_by(|new| new.0.cmp(key)).is_ok()
-                    };
-                    state
-                        .unlisted(part, listed)
-                        .iter()
-                        .for_each(|key| state.remove(key, None, true, changes));
-                    // Growing step by step would keep two tables alive at the peak.
-                    state
-                        .entries
-                        .reserve(changed.len().saturating_sub(state.entries.len()));
-                    changed
-                        .into_iter()
-                        .for_each(|(key, staged)| put(state, key, staged, changes));
-                    list = number;
+                Delta::Replaced(listing) => {
+                    list = listing.number;
+                    listing.replace(partition, state, codec, changes);
                 }
             }
-            state.progress[part as usize] = Progress { version, list };
+            state.progress[partition as usize] = Progress { version, list };
+        }
+    }
+}
+
+impl<K: Object> Staged<K> {
+    fn put(
+        self,
+        key: K::Key,
+        state: &mut State<K>,
+        codec: &Codec<K>,
+        changes: &mut Changes<'_, K>,
+    ) {
+        match self {
+            Self::Stored(entry) => state.put(key, entry, codec, changes),
+            Self::Undecodable(object) => state.put_aside(key, *object, changes),
+        }
+    }
+}
+
+impl<K: Object> Listing<K> {
+    /// Makes the partition hold the listed objects and no others.
+    fn replace(
+        self,
+        partition: u32,
+        state: &mut State<K>,
+        codec: &Codec<K>,
+        changes: &mut Changes<'_, K>,
+    ) {
+        let Self {
+            mut changed,
+            mut unchanged,
+            ..
+        } = self;
+        unchanged.sort_unstable();
+        changed.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
+        let is_listed = |key: &K::Key| {
+            unchanged.binary_search(key).is_ok()
+                || changed
+                    .binary_search_by(|(listed, _)| listed.cmp(key))
+                    .is_ok()
+        };
+        for key in state.unlisted(partition, is_listed) {
+            state.remove(&key, None, true, changes);
+        }
+        // Growing step by step would keep two tables alive at the peak.
+        let growth = changed.len().saturating_sub(state.entries.len());
+        state.entries.reserve(growth);
+        for (key, staged) in changed {
+            staged.put(key, state, codec, changes);
         }
     }
 }

@@ -26,15 +26,25 @@ pub(super) struct Metrics {
     pub(super) synced: IntGauge,
     pub(super) undecodable: IntGauge,
     pub(super) silence: Gauge,
+    /// In the order of [`ListCause`].
     lists: [IntCounter; 5],
+    /// In the order of [`RestartCause`].
     restarts: [IntCounter; 4],
-    events: [IntCounter; 3],
+    added: IntCounter,
+    updated: IntCounter,
+    deleted: IntCounter,
     pub(super) group: Group,
 }
 
 impl Metrics {
     pub(super) fn new(name: &str) -> Self {
         let mut group = Group::new(&[("informer", name)]);
+        let [added, updated, deleted] = group.counters(
+            "trimtab_informer_events_total",
+            "Changes applied to the cache.",
+            "type",
+            ["added", "updated", "deleted"],
+        );
         Self {
             objects: group.gauge("trimtab_informer_objects", "Objects in the cache."),
             synced: group.gauge(
@@ -43,7 +53,7 @@ impl Metrics {
             ),
             undecodable: group.gauge(
                 "trimtab_informer_undecodable_objects",
-                "Objects that are set aside.",
+                "Objects that cannot be decoded and are skipped.",
             ),
             silence: group.seconds(
                 "trimtab_informer_last_heard_seconds",
@@ -61,12 +71,9 @@ impl Metrics {
                 "cause",
                 ["closed", "silent", "expired", "error"],
             ),
-            events: group.counters(
-                "trimtab_informer_events_total",
-                "Changes applied to the cache.",
-                "type",
-                ["added", "updated", "deleted"],
-            ),
+            added,
+            updated,
+            deleted,
             group,
         }
     }
@@ -81,9 +88,9 @@ impl Metrics {
 
     pub(super) fn changed<K>(&self, effect: &Effect<K>) {
         match effect {
-            Effect::Added(_) => self.events[0].inc(),
-            Effect::Updated(..) => self.events[1].inc(),
-            Effect::Deleted { .. } => self.events[2].inc(),
+            Effect::Added(_) => self.added.inc(),
+            Effect::Updated(..) => self.updated.inc(),
+            Effect::Deleted { .. } => self.deleted.inc(),
         }
     }
 }

@@ -6,25 +6,24 @@
 //!
 //! - The store ends equal to the source after any fault, and never holds part of a list.
 //! - A subscriber hears of a change only after the store has it, and cannot hold up the informer.
-//! - An object that does not decode is set aside. It stops no other, and is not taken as deleted.
+//! - An object that does not decode is skipped. It stops no other, and is not taken as deleted.
 
 mod backlog;
 mod builder;
 mod fifo;
-mod fresh;
 mod listener;
 mod metrics;
-mod part;
+mod partition;
 mod reflector;
-mod set;
+mod shared;
 mod subscription;
 
 use std::{
     fmt,
-    sync::{Arc, atomic::Ordering::SeqCst},
+    sync::{Arc, Weak},
 };
 
-use parking_lot::Mutex;
+use futures::future::{join, join_all};
 use prometheus::Registry;
 
 pub use self::{
@@ -32,21 +31,20 @@ pub use self::{
     subscription::{Event, Subscription},
 };
 pub(crate) use self::{
-    builder::Transform,
-    fresh::{Barrier, Pending, Target},
     listener::{Listener, Notice},
-    set::{AnyInformer, InformerSet},
+    shared::Transform,
 };
 use self::{
-    fifo::DeltaFifo, listener::Listeners, metrics::Metrics, part::Part, reflector::Reflector,
+    partition::Partition,
+    reflector::Reflector,
+    shared::{Origin, Shared},
 };
 use crate::{
     clock::Clock,
     error::{Error, ErrorKind},
     object::Object,
-    signal::Signal,
-    source::{ListerWatcher, Remedy},
-    store::Store,
+    source::Remedy,
+    store::{State, Store},
 };
 
 /// Keeps a [`Store`] equal to a source. Clones are handles to the same informer.
@@ -71,49 +69,18 @@ use crate::{
 /// ```
 pub struct Informer<K: Object>(Arc<Shared<K>>);
 
-struct Shared<K: Object> {
-    name: String,
-    store: Store<K>,
-    parts: Vec<Part<K>>,
-    transform: Option<Transform<K>>,
-    barrier: Option<Arc<dyn Barrier<K>>>,
-    fifo: Mutex<DeltaFifo<K>>,
-    /// Held through a whole drain, so that whoever holds it sees a store of which every listener knows.
-    listeners: Mutex<Listeners<K>>,
-    pushed: Signal,
-    applied: Signal,
-    requests: Signal,
-    running: tokio::sync::Mutex<()>,
-    metrics: Metrics,
-}
-
 impl<K: Object> Informer<K> {
-    /// Starts to set up an informer over `source`. `name` appears in its logs, errors and metrics.
-    pub fn builder(name: &str, source: impl ListerWatcher<K>) -> InformerBuilder<K> {
-        let mut builder = InformerBuilder::new(name);
-        builder.sources.push(Box::new(source));
-        builder
-    }
-
     /// Follows the source until the future is dropped. While one run is going on, another only waits for its turn.
     pub fn run(&self) -> impl Future<Output = ()> + Send + use<K> {
         self.clone().run_with(Clock::system())
     }
 
-    async fn run_with(self, clock: Clock) {
+    pub(crate) async fn run_with(self, clock: Clock) {
         let shared = &*self.0;
         let _running = shared.running.lock().await;
-        let reflectors = (0..shared.parts.len()).map(|id| Reflector::new(shared, id, &clock).run());
-        let drain = async {
-            loop {
-                shared
-                    .pushed
-                    .wait_until(|| !shared.fifo.lock().is_empty())
-                    .await;
-                shared.drain();
-            }
-        };
-        futures::future::join(futures::future::join_all(reflectors), drain).await;
+        let partitions = 0..shared.partitions.len();
+        let reflectors = partitions.map(|index| Reflector::new(shared, index, &clock).run());
+        join(join_all(reflectors), shared.keep_draining()).await;
     }
 
     /// The cache.
@@ -121,35 +88,18 @@ impl<K: Object> Informer<K> {
         &self.0.store
     }
 
-    /// A stream of the cached objects and then of every change.
-    pub fn subscribe(&self) -> Subscription<K> {
-        Subscription::new(self)
-    }
-
     /// Waits until the store holds a complete list.
     pub async fn synced(&self) {
-        self.0
-            .applied
-            .wait_until(|| {
-                self.0
-                    .store
-                    .read()
-                    .progress
-                    .iter()
-                    .all(|progress| progress.list > 0)
-            })
-            .await;
+        self.0.applied.wait_until(|| self.has_synced()).await;
     }
 
     /// Fails, with the cause, while the store has no complete list or the source refuses to be followed.
     pub fn health(&self) -> Result<(), Error> {
-        let progress = self.0.store.read().progress.clone();
-        for (part, progress) in self.0.parts.iter().zip(progress) {
-            let cause = match part.error() {
-                Some(error) if progress.list == 0 || error.remedy == Remedy::Refused => {
-                    error.to_string()
-                }
-                None if progress.list == 0 => "the first list is not complete".to_owned(),
+        for (partition, lists_done) in self.0.partitions.iter().zip(self.lists_done()) {
+            let has_list = lists_done > 0;
+            let cause = match partition.error() {
+                Some(error) if !has_list || error.remedy == Remedy::Refused => error.to_string(),
+                None if !has_list => "the first list is not complete".to_owned(),
                 _ => continue,
             };
             return Err(Error::new(
@@ -163,72 +113,113 @@ impl<K: Object> Informer<K> {
     /// Exports the `trimtab_informer_*` metrics. A factory or a manager does this for its own informers.
     pub fn register_metrics(&self, registry: &Registry) -> Result<(), Error> {
         let shared = Arc::downgrade(&self.0);
-        self.0.metrics.group.register(
-            registry,
-            &format!("the informer {:?}", self.name()),
-            move || {
-                let Some(informer) = shared.upgrade().map(Informer) else {
-                    return;
-                };
-                let (metrics, parts) = (&informer.0.metrics, &informer.0.parts);
-                metrics.synced.set(informer.health().is_ok().into());
-                metrics.silence.set(
-                    parts
-                        .iter()
-                        .map(Part::silence)
-                        .max()
-                        .unwrap_or_default()
-                        .as_secs_f64(),
-                );
-                let state = informer.store().read();
-                metrics.objects.set(state.entries.len() as i64);
-                metrics.undecodable.set(state.set_aside.len() as i64);
-            },
-        )
+        let refresh = move || {
+            if let Some(shared) = shared.upgrade() {
+                Informer(shared).refresh_gauges();
+            }
+        };
+        let what = format!("the informer {:?}", self.name());
+        self.0.metrics.group.register(registry, &what, refresh)
     }
+}
 
+// What the layers above use.
+impl<K: Object> Informer<K> {
     pub(crate) fn name(&self) -> &str {
         &self.0.name
     }
 
-    pub(crate) fn barrier(&self) -> Option<&dyn Barrier<K>> {
-        self.0.barrier.as_deref()
+    pub(crate) fn origin(&self) -> Option<&Origin> {
+        self.0.origin.as_ref()
     }
 
-    pub(crate) fn lists_begun(&self, part: usize) -> u64 {
-        self.0.parts[part].lists_begun.load(SeqCst)
+    /// Whether both are handles to one informer.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Makes every source list again, and returns the number that each of those lists will have.
+    pub(crate) fn has_synced(&self) -> bool {
+        let state = self.store().read();
+        state.progress.iter().all(|progress| progress.list > 0)
+    }
+
+    pub(crate) fn lists_begun(&self, partition: usize) -> u64 {
+        self.0.partitions[partition].lists_begun()
+    }
+
+    /// For each partition, the number of the last list that the store has applied.
+    pub(crate) fn lists_done(&self) -> Vec<u64> {
+        let state = self.store().read();
+        state
+            .progress
+            .iter()
+            .map(|progress| progress.list)
+            .collect()
+    }
+
+    /// Makes every partition list again, and returns the number that each of those lists will have.
     pub(crate) fn request_list(&self) -> Vec<u64> {
-        let request = |part: &Part<K>| {
-            let wanted = part.lists_begun.load(SeqCst) + 1;
-            part.lists_wanted.fetch_max(wanted, SeqCst);
-            wanted
-        };
-        let wanted = self.0.parts.iter().map(request).collect();
+        let wanted = self
+            .0
+            .partitions
+            .iter()
+            .map(Partition::request_list)
+            .collect();
         self.0.requests.raise();
         wanted
     }
-}
 
-impl<K: Object> Shared<K> {
-    async fn has_room(&self) {
-        self.applied
-            .wait_until(|| !self.fifo.lock().is_full())
-            .await;
+    /// Asks for a list now. The future ends when the store has applied it.
+    pub(crate) fn relist(&self) -> impl Future<Output = ()> + Send {
+        let wanted = self.request_list();
+        self.wait_for_state(move |state| {
+            let mut partitions = state.progress.iter().zip(&wanted);
+            partitions
+                .all(|(progress, wanted)| progress.list >= *wanted)
+                .then_some(())
+        })
     }
 
-    async fn list_requested(&self, part: &Part<K>) {
-        self.requests
-            .wait_until(|| part.lists_wanted.load(SeqCst) > part.lists_begun.load(SeqCst))
-            .await;
+    /// Calls `check` under the store's lock, now and after each drain, until it gives a value.
+    pub(crate) async fn wait_for_state<T>(
+        &self,
+        mut check: impl FnMut(&State<K>) -> Option<T>,
+    ) -> T {
+        self.0
+            .applied
+            .wait_for(|| check(&self.store().read()))
+            .await
     }
 
-    async fn drained(&self) {
-        self.applied
-            .wait_until(|| self.fifo.lock().is_empty())
-            .await;
+    /// Shows `replay` the current state, and `listener` every change after that state for as long
+    /// as it lives.
+    pub(crate) fn listen(&self, listener: Weak<dyn Listener<K>>, replay: impl FnOnce(&State<K>)) {
+        let mut listeners = self.0.listeners.lock();
+        replay(&self.0.store.read());
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(listener);
+    }
+
+    /// Shows `look` a state of which every listener has been told.
+    fn between_changes(&self, look: impl FnOnce(&State<K>)) {
+        let _no_drain = self.0.listeners.lock();
+        look(&self.0.store.read());
+    }
+
+    pub(crate) fn unregister_metrics(&self, registry: &Registry) {
+        self.0.metrics.group.unregister(registry);
+    }
+
+    fn refresh_gauges(&self) {
+        let metrics = &self.0.metrics;
+        metrics.synced.set(self.health().is_ok().into());
+        let silence = self.0.partitions.iter().map(Partition::silence).max();
+        metrics
+            .silence
+            .set(silence.unwrap_or_default().as_secs_f64());
+        let state = self.store().read();
+        metrics.objects.set(state.entries.len() as i64);
+        metrics.undecodable.set(state.set_aside.len() as i64);
     }
 }
 

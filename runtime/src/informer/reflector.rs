@@ -1,14 +1,15 @@
 //! Follows one source: lists it, watches it, resumes, and lists again only when it must.
 
-use std::{cmp::Ordering, panic::AssertUnwindSafe, sync::atomic::Ordering::SeqCst, time::Duration};
+use std::{cmp::Ordering, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Part, Shared,
     fifo::{Delta, Listing, Staged},
     metrics::{ListCause, RestartCause},
+    partition::Partition,
+    shared::Shared,
 };
 use crate::{
     clock::{Clock, doubled},
@@ -23,13 +24,14 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// A source may ask for a longer wait, but not for so long that the informer looks dead.
 const LONGEST_REQUESTED_DELAY: Duration = Duration::from_secs(600);
 /// A watch that lasted this long, or brought this many events, resets the backoff.
-const HEALTHY: (Duration, usize) = (Duration::from_secs(10), 100);
+const HEALTHY_TIME: Duration = Duration::from_secs(10);
+const HEALTHY_EVENTS: usize = 100;
 /// An API server sends a bookmark every minute.
 const SILENT_AFTER: Duration = Duration::from_secs(70);
 
 enum Step {
     List(ListCause),
-    /// `suspect` asks first whether the source has gone back in time.
+    /// `suspect` asks first whether the source's version has gone backwards.
     Watch {
         suspect: bool,
     },
@@ -43,27 +45,41 @@ enum End {
     ListRequested,
 }
 
+/// How long to wait before the next step.
+#[derive(Default)]
+struct Pause {
+    /// Even if a list is asked for meanwhile.
+    at_least: Duration,
+    usual: Duration,
+}
+
+/// Feeds one partition into the FIFO, as client-go's Reflector does.
+///
+/// It works in rounds: a list and then a watch, or a watch alone. A list is pushed whole or not at
+/// all, and a watch resumes from the version of the last delta that was pushed. It takes the FIFO's
+/// lock and the store's, one at a time, and never across an `await`.
 pub(super) struct Reflector<'a, K: Object> {
     informer: &'a Shared<K>,
-    part: &'a Part<K>,
-    id: u32,
+    partition: &'a Partition<K>,
+    index: u32,
     clock: &'a Clock,
     step: Step,
+    /// For Kubernetes, the `resourceVersion` to resume from.
     version: String,
     /// Set from a rewind until the next complete list, because old versions may have been given out again.
     distrust_versions: bool,
+    /// How many rounds in a row have had no healthy watch.
     short_rounds: u32,
 }
 
 impl<'a, K: Object> Reflector<'a, K> {
-    pub(super) fn new(informer: &'a Shared<K>, id: usize, clock: &'a Clock) -> Self {
-        let (part, step) = (&informer.parts[id], Step::List(ListCause::Initial));
+    pub(super) fn new(informer: &'a Shared<K>, index: usize, clock: &'a Clock) -> Self {
         Self {
             informer,
-            part,
-            id: id as u32,
+            partition: &informer.partitions[index],
+            index: index as u32,
             clock,
-            step,
+            step: Step::List(ListCause::Initial),
             version: String::new(),
             distrust_versions: false,
             short_rounds: 0,
@@ -72,40 +88,43 @@ impl<'a, K: Object> Reflector<'a, K> {
 
     pub(super) async fn run(mut self) {
         loop {
-            let round = AssertUnwindSafe(self.round()).catch_unwind().await;
-            let (at_least, delay) = self
-                .plan(round.unwrap_or_else(|_| Err(SourceError::refused("the source panicked"))));
-            if !delay.is_zero() {
+            let ended = AssertUnwindSafe(self.round()).catch_unwind().await;
+            let ended = ended.unwrap_or_else(|_| Err(SourceError::refused("the source panicked")));
+            let pause = self.choose_step(ended);
+            if !pause.usual.is_zero() {
                 // A new leader asks for a list, and must not sit out the backoff of an outage that is over.
                 let hurried = async {
-                    sleep(at_least).await;
-                    self.informer.list_requested(self.part).await;
+                    sleep(pause.at_least).await;
+                    self.informer.list_requested(self.partition).await;
                 };
-                let _ = timeout(delay, hurried).await;
+                let _ = timeout(pause.usual, hurried).await;
             }
         }
     }
 
-    /// Decides the next step. Returns how long to wait before it if a list is asked for, and how long otherwise.
-    fn plan(&mut self, round: Result<End, SourceError>) -> (Duration, Duration) {
-        let (informer, watching) = (&self.informer.name, matches!(self.step, Step::Watch { .. }));
+    fn choose_step(&mut self, ended: Result<End, SourceError>) -> Pause {
+        let informer = &self.informer.name;
+        let was_watching = matches!(self.step, Step::Watch { .. });
         let mut at_least = Duration::ZERO;
-        let (step, cause) = match round {
+        let (step, cause) = match ended {
             Ok(End::ListRequested) => {
                 self.step = Step::List(ListCause::Requested);
-                return Default::default();
+                return Pause::default();
             }
             Ok(End::Closed) => (Step::Watch { suspect: false }, RestartCause::Closed),
             Ok(End::Silent) => (Step::Watch { suspect: true }, RestartCause::Silent),
             Ok(End::Rewound) => {
-                tracing::warn!(informer, "the source has gone back in time; listing afresh");
+                tracing::warn!(
+                    informer,
+                    "the resourceVersion went backwards, as after an etcd restore; listing again"
+                );
                 self.distrust_versions = true;
                 (Step::List(ListCause::Rewound), RestartCause::Expired)
             }
             Err(error) => {
                 let next = match error.remedy {
                     Remedy::Relist => (Step::List(ListCause::Expired), RestartCause::Expired),
-                    Remedy::Retry if watching => {
+                    Remedy::Retry if was_watching => {
                         (Step::Watch { suspect: true }, RestartCause::Error)
                     }
                     Remedy::Retry | Remedy::Refused => {
@@ -116,26 +135,26 @@ impl<'a, K: Object> Reflector<'a, K> {
                     tracing::info!(informer, %error, "listing again");
                 } else {
                     tracing::warn!(informer, %error, "cannot follow the source; retrying");
-                    at_least = FIRST_DELAY.max(error.wait.min(LONGEST_REQUESTED_DELAY));
+                    at_least = error.wait.clamp(FIRST_DELAY, LONGEST_REQUESTED_DELAY);
                 }
-                self.part.report(error);
+                self.partition.report(error);
                 next
             }
         };
-        if watching {
+        if was_watching {
             tracing::debug!(informer, version = self.version, ?cause, "the watch ended");
             self.informer.metrics.restarted(cause);
         }
         self.step = step;
-        let backoff = self
-            .short_rounds
-            .checked_sub(1)
-            .map(|times| doubled(FIRST_DELAY, times, LONGEST_DELAY));
+        let backoff = match self.short_rounds {
+            0 => Duration::ZERO,
+            rounds => doubled(FIRST_DELAY, rounds - 1, LONGEST_DELAY),
+        };
         self.short_rounds = self.short_rounds.saturating_add(1);
-        (
+        Pause {
             at_least,
-            self.clock.jitter(backoff.unwrap_or_default().max(at_least)),
-        )
+            usual: self.clock.jitter(backoff.max(at_least)),
+        }
     }
 
     async fn round(&mut self) -> Result<End, SourceError> {
@@ -143,7 +162,7 @@ impl<'a, K: Object> Reflector<'a, K> {
             Step::List(cause) => Some(self.list(cause).await?),
             Step::Watch { .. } => None,
         };
-        let requested = self.informer.list_requested(self.part);
+        let requested = self.informer.list_requested(self.partition);
         tokio::select! {
             biased;
             () = requested => Ok(End::ListRequested),
@@ -156,20 +175,19 @@ impl<'a, K: Object> Reflector<'a, K> {
         // What is staged is the difference from the store, so the store must be up to date.
         self.informer.drained().await;
         self.informer.metrics.listed(cause);
-        let number = self.part.lists_begun.fetch_add(1, SeqCst) + 1;
+        let number = self.partition.begin_list();
         let mut listing = Listing {
             number,
             changed: Vec::new(),
             unchanged: Vec::new(),
         };
-        let mut stream = self.part.source.list().await?;
+        let mut stream = self.partition.source.list().await?;
         loop {
             tokio::task::coop::consume_budget().await;
-            let event = stream
-                .next()
-                .await
-                .ok_or_else(|| SourceError::retry("the list ended before it was complete"))??;
-            self.part.heard();
+            let Some(event) = stream.next().await.transpose()? else {
+                return Err(SourceError::retry("the list ended before it was complete"));
+            };
+            self.partition.heard();
             match event {
                 SourceEvent::Changed { object, version } => {
                     let key = object.key();
@@ -187,8 +205,11 @@ impl<'a, K: Object> Reflector<'a, K> {
                     version,
                     reason,
                 } => {
-                    let staged =
-                        self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+                    let staged = self.undecodable(
+                        &key,
+                        Stamp::new(incarnation.as_deref(), &version),
+                        reason,
+                    );
                     listing.changed.push((key, staged));
                 }
                 SourceEvent::Deleted { .. } => {
@@ -202,7 +223,8 @@ impl<'a, K: Object> Reflector<'a, K> {
                         changed = listing.changed.len(),
                         "listed"
                     );
-                    (self.step, self.distrust_versions) = (Step::Watch { suspect: false }, false);
+                    self.step = Step::Watch { suspect: false };
+                    self.distrust_versions = false;
                     self.push(version, Delta::Replaced(listing));
                     return Ok(stream);
                 }
@@ -234,39 +256,41 @@ impl<'a, K: Object> Reflector<'a, K> {
             }
         }
         if matches!(self.step, Step::Watch { suspect: true })
-            && self.part.source.compare_with(&self.version).await? == Some(Ordering::Less)
+            && self.partition.source.compare_with(&self.version).await? == Some(Ordering::Less)
         {
             return Ok(End::Rewound);
         }
-        let stream = self.part.source.watch(&self.version).await?;
+        let stream = self.partition.source.watch(&self.version).await?;
         self.follow(stream).await
     }
 
     async fn follow(&mut self, mut stream: SourceStream<K>) -> Result<End, SourceError> {
-        self.part.recovered();
-        let (opened, mut events) = (Instant::now(), 0);
+        self.partition.recovered();
+        let opened = Instant::now();
+        let mut events = 0;
         let end = loop {
             tokio::task::coop::consume_budget().await;
             self.informer.has_room().await;
             match stream.next().await {
                 Some(Ok(event)) => self.accept(event),
                 Some(Err(error)) => break Err(error),
-                None if self.part.silence() >= SILENT_AFTER => break Ok(End::Silent),
+                None if self.partition.silence() >= SILENT_AFTER => break Ok(End::Silent),
                 None => break Ok(End::Closed),
             }
             events += 1;
         };
-        if opened.elapsed() >= HEALTHY.0 || events >= HEALTHY.1 {
+        if opened.elapsed() >= HEALTHY_TIME || events >= HEALTHY_EVENTS {
             self.short_rounds = 0;
         }
         end
     }
 
     fn accept(&mut self, event: SourceEvent<K>) {
-        self.part.heard();
+        self.partition.heard();
         match event {
             SourceEvent::Changed { object, version } => {
-                let (key, stamp) = (object.key(), Stamp::new(object.incarnation(), &version));
+                let key = object.key();
+                let stamp = Stamp::new(object.incarnation(), &version);
                 let staged = self.stage(&key, stamp, object);
                 self.push(version, Delta::Put(key, staged));
             }
@@ -277,7 +301,7 @@ impl<'a, K: Object> Reflector<'a, K> {
                 reason,
             } => {
                 let staged =
-                    self.set_aside(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+                    self.undecodable(&key, Stamp::new(incarnation.as_deref(), &version), reason);
                 self.push(version, Delta::Put(key, staged));
             }
             SourceEvent::Deleted { key, last, version } => {
@@ -302,24 +326,24 @@ impl<'a, K: Object> Reflector<'a, K> {
     fn stage(&self, key: &K::Key, stamp: Stamp, object: K) -> Staged<K> {
         match self.transform(object) {
             Some(object) => {
-                Staged::Stored(self.informer.store.prepare(key, stamp, self.id, object))
+                Staged::Stored(self.informer.store.prepare(key, stamp, self.index, object))
             }
-            None => self.set_aside(key, stamp, "the transform panicked".into()),
+            None => self.undecodable(key, stamp, "the transform panicked".into()),
         }
     }
 
-    fn set_aside(&self, key: &K::Key, stamp: Stamp, reason: String) -> Staged<K> {
-        tracing::error!(informer = self.informer.name, %key, reason, "an object is set aside until it is mended");
-        Staged::Aside(Box::new(SetAside {
+    fn undecodable(&self, key: &K::Key, stamp: Stamp, reason: String) -> Staged<K> {
+        tracing::error!(informer = self.informer.name, %key, reason, "an object cannot be decoded and is skipped");
+        Staged::Undecodable(Box::new(SetAside {
             stamp,
             reason,
-            part: self.id,
+            part: self.index,
         }))
     }
 
     fn push(&mut self, version: String, delta: Delta<K>) {
         self.version.clone_from(&version);
-        self.informer.fifo.lock().push(self.id, version, delta);
+        self.informer.fifo.lock().push(self.index, version, delta);
         self.informer.pushed.raise();
     }
 }

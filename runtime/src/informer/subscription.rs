@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep};
 
 use super::{
-    Informer, Listener, Notice,
+    Informer,
     backlog::{Backlog, Item},
+    listener::{Listener, Notice},
 };
 use crate::{
     clock,
@@ -66,9 +67,16 @@ impl<K> Event<K> {
 pub struct Subscription<K: Object> {
     informer: Informer<K>,
     inbox: Arc<Inbox<K>>,
-    resync: Option<(Duration, Pin<Box<Sleep>>)>,
+    resync: Option<Resync>,
 }
 
+struct Resync {
+    period: Duration,
+    timer: Pin<Box<Sleep>>,
+}
+
+/// The listener that fills one subscription. Its lock is taken under the informer's `listeners`
+/// and the store's, and nothing is locked under it.
 struct Inbox<K: Object> {
     backlog: Mutex<Backlog<K::Key, Value<K>>>,
     waker: AtomicWaker,
@@ -77,10 +85,9 @@ struct Inbox<K: Object> {
 impl<K: Object> Inbox<K> {
     fn push_all(&self, state: &State<K>, item: fn(Value<K>) -> Item<Value<K>>) {
         let mut backlog = self.backlog.lock();
-        state
-            .ordered(|_, _| true)
-            .into_iter()
-            .for_each(|(key, entry)| backlog.push(key, item(entry.value.clone())));
+        for (key, entry) in state.ordered(|_, _| true) {
+            backlog.push(key, item(entry.value.clone()));
+        }
     }
 }
 
@@ -89,35 +96,42 @@ impl<K: Object> Listener<K> for Inbox<K> {
         let item = match &notice.change.effect {
             Effect::Added(new) => Item::Added(new.clone()),
             Effect::Updated(old, new) => Item::Updated(old.clone(), new.clone()),
-            Effect::Deleted { last, missed, .. } => Item::Deleted(last.clone(), *missed),
+            Effect::Deleted { last, missed, .. } => Item::Deleted {
+                last: last.clone(),
+                missed: *missed,
+            },
         };
         self.backlog.lock().push(&notice.change.key, item);
         self.waker.wake();
     }
 }
 
-impl<K: Object> Subscription<K> {
-    pub(super) fn new(informer: &Informer<K>) -> Self {
+impl<K: Object> Informer<K> {
+    /// A stream of the cached objects and then of every change.
+    pub fn subscribe(&self) -> Subscription<K> {
         let inbox = Arc::new(Inbox {
             backlog: Mutex::new(Backlog::new()),
             waker: AtomicWaker::new(),
         });
-        informer.listen(Arc::downgrade(&inbox) as _, |state| {
+        self.listen(Arc::downgrade(&inbox) as _, |state| {
             inbox.push_all(state, Item::Added)
         });
-        Self {
-            informer: informer.clone(),
+        Subscription {
+            informer: self.clone(),
             inbox,
             resync: None,
         }
     }
+}
 
+impl<K: Object> Subscription<K> {
     /// Also yields every cached object once a `period`, without asking the source. Zero means never.
     pub fn resync(self, period: Duration) -> Self {
-        Self {
-            resync: (!period.is_zero()).then(|| (period, Box::pin(tokio::time::sleep(period)))),
-            ..self
-        }
+        let resync = (!period.is_zero()).then(|| Resync {
+            period,
+            timer: Box::pin(tokio::time::sleep(period)),
+        });
+        Self { resync, ..self }
     }
 }
 
@@ -126,10 +140,11 @@ impl<K: Object> Stream for Subscription<K> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event<K>>> {
         let this = &mut *self;
-        if let Some((period, timer)) = &mut this.resync
+        if let Some(Resync { period, timer }) = &mut this.resync
             && timer.as_mut().poll(cx).is_ready()
         {
             timer.as_mut().reset(clock::after(Instant::now(), *period));
+            // The timer wakes this task only once it has been polled again.
             cx.waker().wake_by_ref();
             this.informer
                 .between_changes(|state| this.inbox.push_all(state, Item::Resync));
@@ -145,7 +160,7 @@ impl<K: Object> Stream for Subscription<K> {
                 old: decode(old),
                 new: decode(new),
             },
-            Item::Deleted(last, missed) => Event::Deleted {
+            Item::Deleted { last, missed } => Event::Deleted {
                 last: decode(last),
                 missed,
             },

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     clock::{Clock, after},
-    cluster::{Call, InformerFactory, Key, Writer, code, object_path},
+    cluster::{Call, Cluster, InformerFactory, Key, code, object_path},
     error::{Error, ErrorKind, Result},
     metrics::Group,
 };
@@ -111,7 +111,7 @@ pub(super) struct Elector {
     contender: Mutex<Contender>,
     /// The reply to the last renewal, which saves the next one its read.
     held: Mutex<Option<Lease>>,
-    writer: Arc<Writer>,
+    cluster: Arc<Cluster>,
     clock: Clock,
     health: Arc<Health>,
     leading: IntGauge,
@@ -124,9 +124,9 @@ impl Elector {
         clock: &Clock,
         health: &Arc<Health>,
     ) -> Result<Self> {
-        let writer = factory.writer().clone();
-        let key = options.key(writer.transport.default_namespace());
-        if !writer.transport.is_connected() {
+        let cluster = factory.0.clone();
+        let key = options.key(cluster.transport.default_namespace());
+        if !cluster.transport.is_connected() {
             return Err(Error::config("leader election needs a cluster"));
         }
         if key.name().is_empty()
@@ -160,7 +160,7 @@ impl Elector {
             key,
             contender,
             held: None.into(),
-            writer,
+            cluster,
             clock: clock.clone(),
             health: health.clone(),
             leading,
@@ -197,7 +197,7 @@ impl Elector {
                 Err(_) => break format!("it could not be renewed for {:?}", self.options.renew),
             }
         };
-        self.writer.fence.close();
+        self.cluster.fence.close();
         Error::new(
             ErrorKind::LeaseLost,
             format!("lost the lease {}: {cause}", self.key),
@@ -244,7 +244,7 @@ impl Elector {
             .await
             .unwrap_or_else(late);
         match &result {
-            Ok(Some(end)) => self.writer.fence.open_until(*end),
+            Ok(Some(end)) => self.cluster.fence.open_until(*end),
             Ok(None) => {}
             Err(error) if code(error) == Some(409) => {
                 tracing::debug!(%error, "another replica wrote the lease first")
@@ -315,7 +315,7 @@ impl Elector {
         if let Some(lease) = body {
             call = call.json(&json!(lease));
         }
-        call.run(|request| self.writer.transport.send(request))
+        call.run(|request| self.cluster.transport.send(request))
             .await
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::{
     cluster::{InformerFactory, redact},
-    controller::Running,
+    controller::AnyController,
     error::{Failure, contain},
 };
 
@@ -27,7 +27,7 @@ pub(super) struct Health {
     pub(super) liveness: Mutex<Vec<Check>>,
     pub(super) readiness: Mutex<Vec<Check>>,
     pub(super) election_problem: Mutex<Option<String>>,
-    pub(super) controllers: Mutex<Vec<Arc<dyn Running>>>,
+    pub(super) controllers: Mutex<Vec<Arc<dyn AnyController>>>,
     phase: Mutex<Phase>,
     explain: AtomicBool,
 }
@@ -61,7 +61,7 @@ impl Health {
         self.explain.load(SeqCst)
     }
 
-    pub(super) fn start(&self, controllers: &[Arc<dyn Running>]) {
+    pub(super) fn start(&self, controllers: &[Arc<dyn AnyController>]) {
         *self.controllers.lock() = controllers.to_vec();
         self.enter(Phase::Running);
     }
@@ -102,7 +102,7 @@ impl Health {
             Phase::Stopping => Some("the manager is shutting down".to_owned()),
             Phase::Stopped(cause) => Some(format!("the manager has stopped: {cause}")),
         });
-        let informers = self.factory.set().members();
+        let informers = self.factory.0.caches.all();
         problems.extend(
             informers
                 .iter()

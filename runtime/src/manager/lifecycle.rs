@@ -1,6 +1,6 @@
 //! The life of a manager: sync, win the lease, list again, work, drain, release.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, net::TcpListener, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
@@ -9,65 +9,91 @@ use futures::{
 use tokio::time::timeout;
 
 use super::{
-    Manager, Shutdown, Task,
-    election::Elector,
-    health::Phase,
-    parts::{AtShutdown, Parts},
+    election::{Elector, LeaderElection},
+    health::{Health, Phase},
     server,
+    shutdown::Shutdown,
+    supervisor::{AtShutdown, Supervisor},
 };
 use crate::{
-    cluster::{InformerFactory, redact},
-    controller::{Environment, Running},
-    error::{Error, ErrorKind, Result},
-    informer::AnyInformer,
+    clock::Clock,
+    cluster::{AnyCache, Cluster, InformerFactory, redact},
+    controller::{AnyController, AnyControllerSpec, Environment},
+    error::{Error, ErrorKind, Failure, Result},
 };
 
 /// A task that blocks its thread cannot be cancelled, and must not keep the manager from returning.
 const CANCEL_DEADLINE: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(manager: Manager, stop: BoxFuture<'_, ()>) -> Result<()> {
-    let (health, factory, patience) = (
-        manager.health.clone(),
-        manager.factory.clone(),
-        manager.shutdown_timeout,
-    );
+/// All that a manager has been given to run.
+pub(super) struct ManagerSpec {
+    pub(super) factory: InformerFactory,
+    pub(super) health: Arc<Health>,
+    pub(super) controllers: Vec<Box<dyn AnyControllerSpec>>,
+    pub(super) tasks: Vec<Task>,
+    pub(super) leader_tasks: Vec<Task>,
+    pub(super) election: Option<LeaderElection>,
+    pub(super) listener: Option<TcpListener>,
+    pub(super) clock: Clock,
+    pub(super) sync_timeout: Duration,
+    pub(super) shutdown_timeout: Duration,
+}
+
+type TaskFn = Box<dyn FnOnce(Shutdown) -> BoxFuture<'static, Result<(), Failure>> + Send>;
+
+/// A user's task.
+pub(super) struct Task {
+    name: String,
+    run: TaskFn,
+}
+
+impl Task {
+    pub(super) fn new<F>(name: &str, run: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        Self {
+            name: format!("task {name:?}"),
+            run: Box::new(|shutdown| run(shutdown).boxed()),
+        }
+    }
+
+    async fn run(self, shutdown: Shutdown) -> Result<()> {
+        (self.run)(shutdown).await.map_err(|failure| {
+            let message = format!(
+                "{} failed: {}",
+                self.name,
+                redact::describe(&*failure.error)
+            );
+            Error::new(ErrorKind::Stopped, message).caused_by(failure.error)
+        })
+    }
+}
+
+pub(super) async fn run(spec: ManagerSpec, stop: BoxFuture<'_, ()>) -> Result<()> {
+    let health = spec.health.clone();
     let _stopped = health.stop_on_drop();
-    let mut run = Run {
-        parts: Parts::default(),
+    let shutdown_timeout = spec.shutdown_timeout;
+    let mut lifecycle = Lifecycle {
+        cluster: spec.factory.0.clone(),
+        supervisor: Supervisor::default(),
         stop,
         shutdown: Shutdown::new(),
         controllers: Vec::new(),
         elector: None,
     };
 
-    let mut result = match run.work(manager).await {
-        Ok(never) => match never {},
-        Err(Interruption::Failed(error)) => Err(error),
-        Err(Interruption::Stop) => Ok(()),
-    };
+    let Err(interruption) = lifecycle.work(spec).await;
     health.enter(Phase::Stopping);
-    run.shutdown.request();
-    run.controllers
-        .iter()
-        .for_each(|controller| controller.halt());
-    if result.is_ok() {
-        tracing::info!("shutting down");
-        result = timeout(patience, run.parts.drain()).await.unwrap_or_else(|_| {
-            tracing::warn!(timeout = ?patience, "cancelling the reconciles and tasks that have not finished");
-            Ok(())
-        });
-    }
-    let unanswered = factory.writer().unanswered();
-    // A write that is cancelled on its way can still land, so then the next leader must wait for the lease to expire.
-    let quiet = timeout(CANCEL_DEADLINE, run.parts.cancel()).await.is_ok()
-        && factory.writer().unanswered() == unanswered;
-    if let Some(elector) = run.elector {
-        factory.writer().fence.close();
-        let lost = result
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
-        elector.resign(quiet && !lost).await;
-    }
+    lifecycle.halt();
+    let result = match interruption {
+        Interruption::Stop => lifecycle.drain(shutdown_timeout).await,
+        Interruption::Failed(error) => Err(error),
+    };
+    let lost_lease = result
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
+    lifecycle.cancel_and_resign(lost_lease).await;
     result.inspect_err(|error| health.enter(Phase::Stopped(error.to_string())))
 }
 
@@ -82,135 +108,165 @@ impl From<Error> for Interruption {
     }
 }
 
-struct Run<'a> {
-    parts: Parts,
+/// What a manager has started so far, and so must stop.
+///
+/// The lease is renewed until the last task is cancelled, and is released only if no write can
+/// still land. It has no lock of its own.
+struct Lifecycle<'a> {
+    cluster: Arc<Cluster>,
+    supervisor: Supervisor,
     stop: BoxFuture<'a, ()>,
     shutdown: Shutdown,
-    controllers: Vec<Arc<dyn Running>>,
+    controllers: Vec<Arc<dyn AnyController>>,
     /// Set once this replica contends.
     elector: Option<Arc<Elector>>,
 }
 
-impl Run<'_> {
-    async fn work(&mut self, manager: Manager) -> Result<std::convert::Infallible, Interruption> {
-        let Manager {
+impl Lifecycle<'_> {
+    async fn work(&mut self, spec: ManagerSpec) -> Result<Infallible, Interruption> {
+        let ManagerSpec {
             factory,
             health,
             clock,
             sync_timeout,
             ..
-        } = manager;
+        } = spec;
+        let cluster = self.cluster.clone();
         let environment = Environment {
-            factory: &factory,
+            cluster: &cluster,
             clock: &clock,
             explain: health.explains(),
         };
-        self.controllers = manager
-            .controllers
-            .into_iter()
-            .map(|plan| plan.connect(&environment))
-            .collect::<Result<_>>()?;
-        let elector = manager
-            .election
-            .map(|election| Elector::new(election, &factory, &clock, &health))
-            .transpose()?;
+        for controller in spec.controllers {
+            self.controllers.push(controller.build(&environment)?);
+        }
+        let elector = match spec.election {
+            Some(election) => Some(Arc::new(Elector::new(election, &factory, &clock, &health)?)),
+            None => None,
+        };
         health.start(&self.controllers);
 
-        if let Some(listener) = manager.listener {
-            self.parts.spawn(
-                "the HTTP server",
-                AtShutdown::Cancel,
-                server::serve(listener, health.clone()),
-            );
+        if let Some(listener) = spec.listener {
+            let serve = server::serve(listener, health.clone());
+            self.supervisor
+                .spawn("the HTTP server", AtShutdown::Cancel, serve);
         }
-        let informers = factory.clone();
-        self.parts
-            .spawn("the informers", AtShutdown::Cancel, async move {
-                Err(informers.set().run(clock).await)
-            });
-        let (leader_tasks, tasks): (Vec<_>, _) =
-            manager.tasks.into_iter().partition(|task| task.leader_only);
-        self.start_tasks(tasks);
-        self.during(all_informers(&factory, sync_timeout, AnyInformer::synced))
+        let caches = cluster.caches.clone();
+        let informers = async move { Err(caches.run(clock).await) };
+        self.supervisor
+            .spawn("the informers", AtShutdown::Cancel, informers);
+        self.start_tasks(spec.tasks);
+        self.during(all_caches(&cluster, sync_timeout, AnyCache::synced))
             .await??;
 
-        if let Some(elector) = elector.map(Arc::new) {
+        if let Some(elector) = elector {
             self.elector = Some(elector.clone());
             let won = self.during(elector.acquire()).await?;
-            self.parts
-                .spawn("the election", AtShutdown::Cancel, async move {
-                    Err(elector.hold(won).await)
-                });
+            let hold = async move { Err(elector.hold(won).await) };
+            self.supervisor
+                .spawn("the election", AtShutdown::Cancel, hold);
             // A quiet watch cannot prove that it has seen the last leader's writes.
-            self.during(all_informers(&factory, sync_timeout, AnyInformer::refresh))
+            self.during(all_caches(&cluster, sync_timeout, AnyCache::relist))
                 .await??;
         }
 
-        for controller in &self.controllers {
-            tracing::info!(controller = controller.name(), "starting");
-            let name = format!("controller {:?}", controller.name());
-            let [workers, feeders] = controller.clone().start();
-            workers
-                .into_iter()
-                .for_each(|worker| self.parts.spawn(&name, AtShutdown::Await, worker.map(Ok)));
-            feeders
-                .into_iter()
-                .for_each(|feeder| self.parts.spawn(&name, AtShutdown::Cancel, feeder.map(Ok)));
-        }
-        self.start_tasks(leader_tasks);
+        self.start_controllers();
+        self.start_tasks(spec.leader_tasks);
         self.during(std::future::pending()).await
     }
 
-    /// Runs `step`, unless a part fails or the manager is stopped first.
+    /// Runs `step`, unless a task fails or the manager is stopped first.
     async fn during<T>(&mut self, step: impl Future<Output = T>) -> Result<T, Interruption> {
         tokio::select! {
             biased;
-            error = self.parts.failure() => Err(error.into()),
+            error = self.supervisor.failure() => Err(error.into()),
             () = &mut self.stop => Err(Interruption::Stop),
             value = step => Ok(value),
         }
     }
 
-    fn start_tasks(&mut self, tasks: Vec<Task>) {
-        for Task { name, run, .. } in tasks {
-            let (name, shutdown) = (format!("task {name:?}"), self.shutdown.clone());
-            self.parts
-                .spawn(&name.clone(), AtShutdown::Await, async move {
-                    run(shutdown).await.map_err(|failure| {
-                        let message =
-                            format!("{name} failed: {}", redact::describe(&*failure.error));
-                        Error::new(ErrorKind::Stopped, message).caused_by(failure.error)
-                    })
-                });
+    fn start_controllers(&mut self) {
+        for controller in &self.controllers {
+            tracing::info!(controller = controller.name(), "starting");
+            let name = format!("controller {:?}", controller.name());
+            let tasks = controller.clone().start();
+            for worker in tasks.workers {
+                self.supervisor
+                    .spawn(&name, AtShutdown::Await, worker.map(Ok));
+            }
+            for task in tasks.background {
+                self.supervisor
+                    .spawn(&name, AtShutdown::Cancel, task.map(Ok));
+            }
         }
+    }
+
+    fn start_tasks(&mut self, tasks: Vec<Task>) {
+        for task in tasks {
+            let name = task.name.clone();
+            self.supervisor
+                .spawn(&name, AtShutdown::Await, task.run(self.shutdown.clone()));
+        }
+    }
+
+    fn halt(&self) {
+        self.shutdown.request();
+        for controller in &self.controllers {
+            controller.halt();
+        }
+    }
+
+    /// Lets running reconciles and tasks finish.
+    async fn drain(&mut self, patience: Duration) -> Result<()> {
+        tracing::info!("shutting down");
+        timeout(patience, self.supervisor.drain())
+            .await
+            .unwrap_or_else(|_| {
+                tracing::warn!(
+                    timeout = ?patience,
+                    "cancelling the reconciles and tasks that have not finished"
+                );
+                Ok(())
+            })
+    }
+
+    async fn cancel_and_resign(mut self, lost_lease: bool) {
+        let unanswered_before = self.cluster.unanswered_writes();
+        let all_ended = timeout(CANCEL_DEADLINE, self.supervisor.cancel())
+            .await
+            .is_ok();
+        let Some(elector) = self.elector else { return };
+        // A write that is cancelled on its way can still land, so then the next leader must wait
+        // for the lease to expire.
+        let none_in_flight = all_ended && self.cluster.unanswered_writes() == unanswered_before;
+        self.cluster.fence.close();
+        elector.resign(none_in_flight && !lost_lease).await;
     }
 }
 
-/// Waits for `step` of every informer. The error names each that did not get there, and why.
-async fn all_informers(
-    factory: &InformerFactory,
+/// Waits for `step` of every cache. The error names each that did not get there, and why.
+async fn all_caches(
+    cluster: &Cluster,
     patience: Duration,
-    step: for<'a> fn(&'a dyn AnyInformer) -> BoxFuture<'a, ()>,
+    step: for<'a> fn(&'a dyn AnyCache) -> BoxFuture<'a, ()>,
 ) -> Result<()> {
-    let members = factory.set().members();
-    let waits: Vec<_> = members
+    let caches = cluster.caches.all();
+    let waits: Vec<_> = caches
         .iter()
-        .map(|member| timeout(patience, step(&**member)))
+        .map(|cache| timeout(patience, step(&**cache)))
         .collect();
-    let late = members
-        .iter()
-        .zip(join_all(waits).await)
-        .filter(|(_, wait)| wait.is_err());
-    let cause = |member: &dyn AnyInformer| match member.health() {
-        Ok(()) => format!("{} did not finish a new list", member.name()),
-        Err(error) => error.to_string(),
-    };
-    let causes: Vec<_> = late.map(|(member, _)| cause(&**member)).collect();
+    let mut causes = Vec::new();
+    for (cache, wait) in caches.iter().zip(join_all(waits).await) {
+        if wait.is_err() {
+            causes.push(match cache.health() {
+                Ok(()) => format!("{} did not finish a new list", cache.name()),
+                Err(error) => error.to_string(),
+            });
+        }
+    }
     if causes.is_empty() {
         return Ok(());
     }
-    Err(Error::new(
-        ErrorKind::NotSynced,
-        format!("gave up after {patience:?}: {}", causes.join("; ")),
-    ))
+    let message = format!("gave up after {patience:?}: {}", causes.join("; "));
+    Err(Error::new(ErrorKind::NotSynced, message))
 }

@@ -5,38 +5,34 @@ mod endpoints;
 mod health;
 mod lease;
 mod lifecycle;
-mod parts;
+
 mod rbac;
 mod server;
 mod shutdown;
+mod supervisor;
 
 use std::{
     fmt,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use kube::{Client, Config, core::DynamicObject};
 use prometheus::Registry;
 
-use self::health::Health;
 pub use self::{election::LeaderElection, endpoints::Endpoints, shutdown::Shutdown};
+use self::{
+    health::Health,
+    lifecycle::{ManagerSpec, Task},
+};
 use crate::{
     clock::Clock,
-    cluster::{InformerFactory, redact},
-    controller::{Blueprint, IntoController},
+    cluster::{Cluster, InformerFactory, redact},
+    controller::IntoController,
     error::{Error, Failure},
 };
-
-type TaskFn = Box<dyn FnOnce(Shutdown) -> BoxFuture<'static, Result<(), Failure>> + Send>;
-
-struct Task {
-    name: String,
-    leader_only: bool,
-    run: TaskFn,
-}
 
 /// Runs controllers and your own tasks. If one part dies, the others are stopped and [`run`](Self::run) returns why.
 ///
@@ -61,15 +57,9 @@ struct Task {
 /// ```
 #[must_use = "a manager does nothing until it runs"]
 pub struct Manager {
-    factory: InformerFactory,
-    health: Arc<Health>,
-    controllers: Vec<Box<dyn Blueprint>>,
-    tasks: Vec<Task>,
-    election: Option<LeaderElection>,
-    listener: Option<TcpListener>,
-    clock: Clock,
-    sync_timeout: Duration,
-    shutdown_timeout: Duration,
+    spec: ManagerSpec,
+    /// Made on first use, because making one needs a runtime.
+    client: OnceLock<Client>,
 }
 
 impl Manager {
@@ -101,7 +91,10 @@ impl Manager {
                 redact::describe(&error)
             ))
         })?;
-        Ok(Self::with(InformerFactory::with(Some(client), &host)))
+        Ok(Self::with(InformerFactory(Cluster::new(
+            Some(client),
+            &host,
+        ))))
     }
 
     /// A manager over a client of your own, such as a fake's. Build a real one with `default_retry` off.
@@ -111,87 +104,81 @@ impl Manager {
 
     /// A manager with no client, for controllers of other things, or to generate [`rbac`](Self::rbac).
     pub fn without_cluster() -> Self {
-        Self::with(InformerFactory::with(None, ""))
+        Self::with(InformerFactory(Cluster::new(None, "")))
     }
 
     fn with(factory: InformerFactory) -> Self {
-        Self {
+        let spec = ManagerSpec {
             health: Arc::new(Health::new(factory.clone())),
             factory,
             controllers: Vec::new(),
             tasks: Vec::new(),
+            leader_tasks: Vec::new(),
             election: None,
             listener: None,
             clock: Clock::system(),
             sync_timeout: Duration::from_secs(120),
             shutdown_timeout: Duration::from_secs(25),
+        };
+        Self {
+            spec,
+            client: OnceLock::new(),
         }
     }
 
     /// Adds a reconciler, or a [`Controller`](crate::Controller) that adjusts one.
     pub fn controller(mut self, controller: impl IntoController) -> Self {
-        self.controllers
-            .push(controller.into_controller().into_blueprint());
+        self.spec
+            .controllers
+            .push(controller.into_controller().into_spec());
         self
     }
 
     /// Adds a task that runs on every replica from the start. It may end early; if it fails, the manager does.
-    pub fn task<F>(self, name: &str, task: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
+    pub fn task<F>(mut self, name: &str, task: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.add_task(name, false, Box::new(|shutdown| task(shutdown).boxed()))
+        self.spec.tasks.push(Task::new(name, task));
+        self
     }
 
     /// Like [`task`](Self::task), but it starts with the controllers: after the caches sync, and only on the leader.
     pub fn leader_task<F>(
-        self,
+        mut self,
         name: &str,
         task: impl FnOnce(Shutdown) -> F + Send + 'static,
     ) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.add_task(name, true, Box::new(|shutdown| task(shutdown).boxed()))
-    }
-
-    fn add_task(mut self, name: &str, leader_only: bool, run: TaskFn) -> Self {
-        self.tasks.push(Task {
-            name: name.to_owned(),
-            leader_only,
-            run,
-        });
+        self.spec.leader_tasks.push(Task::new(name, task));
         self
     }
 
     /// Runs the controllers only while this replica holds a Lease.
-    pub fn leader_election(self, election: LeaderElection) -> Self {
-        Self {
-            election: Some(election),
-            ..self
-        }
+    pub fn leader_election(mut self, election: LeaderElection) -> Self {
+        self.spec.election = Some(election);
+        self
     }
 
     /// Binds `address` now, and serves the [`Endpoints`] there while the manager runs. Without this nothing listens.
-    pub fn serve(self, address: impl ToSocketAddrs + fmt::Display) -> Result<Self, Error> {
-        let listener = TcpListener::bind(&address)
-            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
-        let listener = listener
-            .map_err(|error| Error::config(format!("cannot listen on {address}: {error}")))?;
-        Ok(Self {
-            listener: Some(listener),
-            ..self
-        })
+    pub fn serve(mut self, address: impl ToSocketAddrs + fmt::Display) -> Result<Self, Error> {
+        let cannot_listen = |error| Error::config(format!("cannot listen on {address}: {error}"));
+        let listener = TcpListener::bind(&address).map_err(cannot_listen)?;
+        listener.set_nonblocking(true).map_err(cannot_listen)?;
+        self.spec.listener = Some(listener);
+        Ok(self)
     }
 
     /// The address that [`serve`](Self::serve) has bound.
     pub fn address(&self) -> Option<SocketAddr> {
-        self.listener.as_ref()?.local_addr().ok()
+        self.spec.listener.as_ref()?.local_addr().ok()
     }
 
     /// Turns on `/explain`, which shows object names and error texts to whoever can reach it.
     pub fn explain(self) -> Self {
-        self.health.allow_explain();
+        self.spec.health.allow_explain();
         self
     }
 
@@ -201,7 +188,8 @@ impl Manager {
         name: &str,
         check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static,
     ) -> Self {
-        self.health
+        self.spec
+            .health
             .liveness
             .lock()
             .push((name.to_owned(), Arc::new(check)));
@@ -214,7 +202,8 @@ impl Manager {
         name: &str,
         check: impl Fn() -> Result<(), Failure> + Send + Sync + 'static,
     ) -> Self {
-        self.health
+        self.spec
+            .health
             .readiness
             .lock()
             .push((name.to_owned(), Arc::new(check)));
@@ -222,34 +211,31 @@ impl Manager {
     }
 
     /// How long the caches may take to sync before the manager fails: 2 minutes by default.
-    pub fn sync_timeout(self, timeout: Duration) -> Self {
-        Self {
-            sync_timeout: timeout,
-            ..self
-        }
+    pub fn sync_timeout(mut self, timeout: Duration) -> Self {
+        self.spec.sync_timeout = timeout;
+        self
     }
 
     /// How long a shutdown waits for reconciles and tasks before it cancels them: 25 seconds by default.
-    pub fn shutdown_timeout(self, timeout: Duration) -> Self {
-        Self {
-            shutdown_timeout: timeout,
-            ..self
-        }
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.spec.shutdown_timeout = timeout;
+        self
     }
 
     /// Replaces the system's clock, for tests.
-    pub fn clock(self, clock: Clock) -> Self {
-        Self { clock, ..self }
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.spec.clock = clock;
+        self
     }
 
     /// The registry behind `/metrics`. Register your own metrics here.
     pub fn registry(&self) -> &Registry {
-        self.factory.registry()
+        self.spec.factory.registry()
     }
 
     /// The factory that the controllers share. Its informers run with the manager, also those that are added later.
     pub fn informers(&self) -> &InformerFactory {
-        &self.factory
+        &self.spec.factory
     }
 
     /// A client for your own tasks. Reconciles see its writes, and it refuses to write after the lease is lost.
@@ -257,27 +243,28 @@ impl Manager {
     /// # Panics
     /// Outside a tokio runtime, as making any `kube::Client` does.
     pub fn client(&self) -> Client {
-        self.factory.client()
+        let make = || self.spec.factory.0.clone().client(None);
+        self.client.get_or_init(make).clone()
     }
 
     /// The routes, to mount in a server of your own.
     pub fn endpoints(&self) -> Endpoints {
-        Endpoints(self.health.clone())
+        Endpoints(self.spec.health.clone())
     }
 
     /// The roles and bindings that give a ServiceAccount what the controllers and the election declare, and no more.
     /// They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its own is taken to be in the account's.
     pub fn rbac(&self, namespace: &str, account: &str) -> Result<Vec<DynamicObject>, Error> {
-        let grants = self
-            .controllers
-            .iter()
-            .map(|controller| controller.grants())
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut grants = Vec::new();
+        for controller in &self.spec.controllers {
+            grants.extend(controller.grants()?);
+        }
         let lease = self
+            .spec
             .election
             .as_ref()
             .map(|election| election.key(namespace));
-        Ok(rbac::objects(namespace, account, grants.concat(), lease))
+        Ok(rbac::objects(namespace, account, grants, lease))
     }
 
     /// Runs until SIGTERM or Ctrl-C, and then shuts down gracefully. A second signal ends it at once, with an error.
@@ -294,14 +281,14 @@ impl Manager {
     ///
     /// Dropping the future ends every task that it started, as a crash would.
     pub async fn run_until(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {
-        lifecycle::run(self, stop.boxed()).await
+        lifecycle::run(self.spec, stop.boxed()).await
     }
 }
 
 impl fmt::Debug for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Manager")
-            .field("controllers", &self.controllers.len())
+            .field("controllers", &self.spec.controllers.len())
             .finish_non_exhaustive()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::core::{DynamicObject, ObjectMeta, TypeMeta};
 use serde_json::{Value, json};
 
-use crate::{cluster::Key, controller::Grant};
+use crate::cluster::{Grant, Key};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 

@@ -1,0 +1,20 @@
+//! The terms of the Kubernetes API. Nothing here sends a request.
+
+mod cache_options;
+mod grant;
+mod key;
+mod query;
+mod scope;
+mod selector;
+mod watch;
+
+pub(super) use self::{cache_options::CacheOptions, scope::collection_path};
+pub(crate) use self::{
+    grant::Grant,
+    scope::{Scope, is_namespaced, object_path, same_resource},
+    selector::is_qualified_name,
+};
+pub use self::{
+    key::{Key, Kind},
+    watch::Watch,
+};

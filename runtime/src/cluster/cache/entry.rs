@@ -1,0 +1,305 @@
+//! One cache: an informer, and all that the runtime knows of it.
+
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use prometheus::{Histogram, Registry};
+use tokio::task::yield_now;
+
+use crate::{
+    clock::Clock,
+    cluster::{
+        api::{CacheOptions, Key, Kind, Scope},
+        client::{Transport, WriteResult},
+        consistency::{KeyCast, PendingWrites, ReadTarget},
+        wire::{Collection, ListWatch},
+    },
+    error::{Error, ErrorKind, Result},
+    informer::{Informer, InformerBuilder},
+    object::Object,
+    signal::Signal,
+    store::{BATCH, Query, State},
+};
+
+/// Whether a cache can be read. It only moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum CacheState {
+    /// It has no complete list yet.
+    Syncing,
+    Ready,
+    /// It was removed from the registry, and follows nothing.
+    Absent,
+}
+
+/// An informer as controllers read it: with its scope, its pending writes and its state.
+///
+/// A read of a Kubernetes cache shows every write that this process finished before it. No read
+/// answers from a store that is not [ready](CacheState::Ready). It has no lock of its own.
+pub(crate) struct Cache<T: Object> {
+    informer: Informer<T>,
+    /// `None` for an informer over another backend, which knows nothing of our writes.
+    kubernetes: Option<Kubernetes<T>>,
+    /// Saves a read from looking at every partition.
+    has_synced: AtomicBool,
+    is_removed: AtomicBool,
+    on_removal: Signal,
+}
+
+struct Kubernetes<T: Object> {
+    scope: Arc<Scope>,
+    options: CacheOptions<T>,
+    pending_writes: PendingWrites<T>,
+}
+
+/// The scope of an informer that a user hands back, if a factory made it.
+pub(crate) fn scope_of<T: Object>(informer: &Informer<T>) -> Option<&Scope> {
+    informer.origin()?.downcast_ref()
+}
+
+impl<T: Kind> Cache<T> {
+    pub(super) fn of_kind(
+        name: &str,
+        scope: Scope,
+        options: CacheOptions<T>,
+        transport: &Transport,
+    ) -> Self {
+        let scope = Arc::new(scope);
+        let collection = Collection {
+            transport: transport.clone(),
+            scope: scope.clone(),
+            namespace: None,
+            name: None,
+            metadata_only: T::metadata_api(),
+            size_limit: options.size_limit,
+        };
+        let mut builder = InformerBuilder::new(name);
+        for namespace in scope.partitions() {
+            let partition = collection.narrowed_to(&Key::collection(namespace));
+            builder.sources.push(Box::new(ListWatch::new(
+                partition,
+                options.keep_managed_fields,
+            )));
+        }
+        builder.transform = options.transform();
+        builder.origin = Some(scope.clone());
+        // Decoding leaves each `Vec` with room for four elements, which for a Pod is a third of
+        // its size.
+        builder.compact = |object| object.clone();
+        if let Some(codec) = options.codec {
+            builder.codec = codec();
+        }
+        let informer = builder.build();
+        let pending_writes = PendingWrites::new(informer.clone(), KeyCast::new(), collection);
+        Self {
+            kubernetes: Some(Kubernetes {
+                scope,
+                options,
+                pending_writes,
+            }),
+            ..Self::of_informer(informer)
+        }
+    }
+}
+
+impl<T: Object> Cache<T> {
+    pub(super) fn of_informer(informer: Informer<T>) -> Self {
+        Self {
+            informer,
+            kubernetes: None,
+            has_synced: AtomicBool::new(false),
+            is_removed: AtomicBool::new(false),
+            on_removal: Signal::default(),
+        }
+    }
+
+    pub(crate) fn informer(&self) -> &Informer<T> {
+        &self.informer
+    }
+
+    pub(super) fn options(&self) -> Option<&CacheOptions<T>> {
+        Some(&self.kubernetes.as_ref()?.options)
+    }
+
+    /// `key` as this cache spells it, if this is a Kubernetes cache.
+    pub(crate) fn store_key<'a>(&self, key: &'a Key) -> Option<&'a T::Key> {
+        Some((self.kubernetes.as_ref()?.pending_writes.keys.to_store)(
+            key,
+        ))
+    }
+
+    pub(crate) fn state(&self) -> CacheState {
+        if self.is_removed.load(SeqCst) {
+            return CacheState::Absent;
+        }
+        if !self.has_synced.load(SeqCst) {
+            if !self.informer.has_synced() {
+                return CacheState::Syncing;
+            }
+            self.has_synced.store(true, SeqCst);
+        }
+        CacheState::Ready
+    }
+
+    fn check_ready(&self) -> Result<()> {
+        let problem = match self.state() {
+            CacheState::Ready => return Ok(()),
+            CacheState::Syncing => "has not synced yet",
+            CacheState::Absent => "has been removed",
+        };
+        Err(Error::new(
+            ErrorKind::NotSynced,
+            format!("the cache of {} {problem}", self.name()),
+        ))
+    }
+
+    /// `waited` is told how long the read waited for this process's writes, if it had to.
+    pub(crate) async fn get(&self, key: &T::Key, waited: &Histogram) -> Result<Option<Arc<T>>> {
+        self.check_ready()?;
+        let find = |state: &State<T>| match state.set_aside.get(key) {
+            Some(undecodable) => Err(undecodable.reason.clone()),
+            None => Ok(state.entries.get(key).map(|entry| entry.value.clone())),
+        };
+        let found = match &self.kubernetes {
+            Some(Kubernetes {
+                scope,
+                pending_writes,
+                ..
+            }) => {
+                let key = (pending_writes.keys.to_kubernetes)(key);
+                scope.check_namespace(key.namespace())?;
+                pending_writes
+                    .read(ReadTarget::Object(key), waited, find)
+                    .await?
+            }
+            None => find(&self.informer.store().read()),
+        };
+        match found {
+            Ok(value) => Ok(value.map(|value| self.informer.store().codec().decode(&value))),
+            Err(reason) => {
+                let message = format!(
+                    "{} {key} cannot be decoded and is skipped: {reason}; \
+                     fix the object or its Rust type",
+                    self.name()
+                );
+                Err(Error::new(ErrorKind::Undecodable, message))
+            }
+        }
+    }
+
+    /// Decoding a large packed store takes seconds, and the lease must be renewed meanwhile, so
+    /// this yields between batches.
+    pub(crate) async fn list(&self, query: &Query<T>, waited: &Histogram) -> Result<Vec<Arc<T>>> {
+        self.check_ready()?;
+        let store = self.informer.store();
+        while !store.index_batch(query) {
+            yield_now().await;
+        }
+        let find = |state: &State<T>| state.candidates(query);
+        let candidates = match &self.kubernetes {
+            Some(Kubernetes {
+                scope,
+                pending_writes,
+                ..
+            }) => {
+                let mut target = ReadTarget::Everything;
+                if let Some(namespace) = &query.region {
+                    scope.check_namespace(Some(namespace))?;
+                    target = ReadTarget::Namespace(namespace);
+                }
+                pending_writes.read(target, waited, find).await?
+            }
+            None => find(&store.read()),
+        };
+        let is_packed = store.codec().0.is_some();
+        let mut found = Vec::new();
+        for (number, batch) in candidates.chunks(BATCH).enumerate() {
+            if number > 0 && is_packed {
+                yield_now().await;
+            }
+            found.extend(store.select(batch, query));
+        }
+        Ok(found)
+    }
+}
+
+/// A [`Cache`] whose type is erased, so that the registry can hold them all.
+pub(crate) trait AnyCache: Any + Send + Sync {
+    fn name(&self) -> &str;
+
+    /// `None` unless it is a Kubernetes cache.
+    fn scope(&self) -> Option<&Scope>;
+
+    fn health(&self) -> Result<()>;
+
+    fn synced(&self) -> BoxFuture<'_, ()>;
+
+    /// Ends when a list that began after this call has been applied.
+    fn relist(&self) -> BoxFuture<'_, ()>;
+
+    /// Follows the source, and ends when the cache is shut down.
+    fn run(&self, clock: Clock) -> BoxFuture<'_, ()>;
+
+    /// Makes it absent, and takes its metrics out of `registry`.
+    fn shut_down(&self, registry: &Registry);
+
+    /// The digest of the uid that it holds under `key`.
+    fn cached_uid(&self, key: &Key) -> Option<u64>;
+
+    /// `uid_before` is what `cached_uid` gave when the request began.
+    fn record_write(&self, result: &WriteResult, uid_before: Option<u64>);
+}
+
+impl<T: Object> AnyCache for Cache<T> {
+    fn name(&self) -> &str {
+        self.informer.name()
+    }
+
+    fn scope(&self) -> Option<&Scope> {
+        Some(&self.kubernetes.as_ref()?.scope)
+    }
+
+    fn health(&self) -> Result<()> {
+        self.informer.health()
+    }
+
+    fn synced(&self) -> BoxFuture<'_, ()> {
+        self.informer.synced().boxed()
+    }
+
+    fn relist(&self) -> BoxFuture<'_, ()> {
+        self.informer.relist().boxed()
+    }
+
+    fn run(&self, clock: Clock) -> BoxFuture<'_, ()> {
+        let run = async {
+            tokio::select! {
+                biased;
+                () = self.on_removal.wait_until(|| self.is_removed.load(SeqCst)) => {}
+                () = self.informer.clone().run_with(clock) => {}
+            }
+        };
+        run.boxed()
+    }
+
+    fn shut_down(&self, registry: &Registry) {
+        self.is_removed.store(true, SeqCst);
+        self.on_removal.raise();
+        self.informer.unregister_metrics(registry);
+    }
+
+    fn cached_uid(&self, key: &Key) -> Option<u64> {
+        self.kubernetes.as_ref()?.pending_writes.cached_uid(key)
+    }
+
+    fn record_write(&self, result: &WriteResult, uid_before: Option<u64>) {
+        if let Some(kubernetes) = &self.kubernetes {
+            kubernetes.pending_writes.record(result, uid_before);
+        }
+    }
+}

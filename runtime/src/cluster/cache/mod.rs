@@ -1,0 +1,9 @@
+//! The caches of one manager.
+
+mod entry;
+mod registry;
+
+pub(crate) use self::{
+    entry::{AnyCache, Cache, scope_of},
+    registry::CacheRegistry,
+};

@@ -1,0 +1,260 @@
+//! The one list of a manager's caches, and the task that runs them.
+
+use std::{any::Any, collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
+
+use futures::FutureExt;
+use parking_lot::RwLock;
+use prometheus::Registry;
+use tokio::task::JoinSet;
+
+use super::entry::{AnyCache, Cache, scope_of};
+use crate::{
+    clock::Clock,
+    cluster::{
+        api::{Kind, Scope, Watch},
+        client::Transport,
+    },
+    error::{Error, ErrorKind, Result},
+    informer::Informer,
+    object::Object,
+    signal::Signal,
+};
+
+/// Every cache of one manager. Being here is what makes a cache run, hear of writes, count for
+/// readiness and export metrics, so all of that begins and ends together.
+///
+/// There is one cache for each Rust type and scope, and no two have the same name. Only the metrics
+/// registry is locked while `entries` is.
+pub(crate) struct CacheRegistry {
+    entries: RwLock<Entries>,
+    on_addition: Signal,
+    metrics: Registry,
+}
+
+#[derive(Default)]
+struct Entries {
+    /// In the order of their addition. An id is never used again.
+    by_id: BTreeMap<u64, Arc<dyn AnyCache>>,
+    next_id: u64,
+}
+
+impl Entries {
+    fn of_type<T: Object>(&self) -> impl Iterator<Item = Arc<Cache<T>>> {
+        self.by_id.values().filter_map(|cache| {
+            let cache: Arc<dyn Any + Send + Sync> = cache.clone();
+            cache.downcast().ok()
+        })
+    }
+
+    /// A selector can hold an object's name, so a further scope of one kind is told apart by a
+    /// number.
+    fn free_name(&self, scope: &Scope) -> String {
+        let mut name = scope.name();
+        let mut number = 1;
+        while self.by_id.values().any(|cache| cache.name() == name) {
+            number += 1;
+            name = format!("{}#{number}", scope.name());
+        }
+        name
+    }
+}
+
+impl CacheRegistry {
+    pub(crate) fn new(metrics: Registry) -> Self {
+        Self {
+            entries: RwLock::default(),
+            on_addition: Signal::default(),
+            metrics,
+        }
+    }
+
+    /// Finds the cache of this type and scope, or makes it.
+    pub(crate) fn for_watch<T: Kind>(
+        &self,
+        watch: &Watch<T>,
+        transport: &Transport,
+    ) -> Result<Arc<Cache<T>>> {
+        let scope = watch.scope()?;
+        let kind = scope.name();
+        if !transport.is_connected() {
+            return Err(Error::config(format!(
+                "cannot watch {kind}: this manager was built without a cluster"
+            )));
+        }
+        let mut entries = self.entries.write();
+        let known = entries
+            .of_type::<T>()
+            .find(|cache| cache.scope() == Some(scope));
+        let Some(known) = known else {
+            let name = entries.free_name(scope);
+            let cache = Cache::of_kind(&name, scope.clone(), watch.options.clone(), transport);
+            return self.add(&mut entries, cache);
+        };
+        match known
+            .options()
+            .and_then(|options| options.difference(&watch.options))
+        {
+            None => Ok(known),
+            Some(option) => Err(Error::config(format!(
+                "{kind} are already cached with another `{option}`; \
+                 all who share a cache must give it the same options"
+            ))),
+        }
+    }
+
+    /// Finds the cache of an informer that a user gives, or makes one if it is of another backend.
+    pub(crate) fn for_informer<T: Object>(&self, informer: &Informer<T>) -> Result<Arc<Cache<T>>> {
+        let mut entries = self.entries.write();
+        if let Some(known) = entries
+            .of_type::<T>()
+            .find(|cache| cache.informer().is(informer))
+        {
+            return Ok(known);
+        }
+        if scope_of(informer).is_some() {
+            return Err(Error::config(format!(
+                "the informer of {} is from another factory, and would not show this manager's \
+                 writes; give a `Watch`, or an informer from `Manager::informers`",
+                informer.name()
+            )));
+        }
+        self.add(&mut entries, Cache::of_informer(informer.clone()))
+    }
+
+    fn add<T: Object>(&self, entries: &mut Entries, cache: Cache<T>) -> Result<Arc<Cache<T>>> {
+        cache.informer().register_metrics(&self.metrics)?;
+        let cache = Arc::new(cache);
+        entries.by_id.insert(entries.next_id, cache.clone());
+        entries.next_id += 1;
+        self.on_addition.raise();
+        Ok(cache)
+    }
+
+    /// Stops the cache, and frees its name and its metrics. Reads through a kept handle fail.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "no option makes a cache go away")
+    )]
+    pub(crate) fn remove(&self, name: &str) {
+        let mut entries = self.entries.write();
+        for (_, cache) in entries
+            .by_id
+            .extract_if(.., |_, cache| cache.name() == name)
+        {
+            cache.shut_down(&self.metrics);
+        }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<dyn AnyCache>> {
+        self.entries.read().by_id.values().cloned().collect()
+    }
+
+    /// The caches of one resource, whatever their API version, Rust type and scope.
+    pub(crate) fn of_resource(&self, group: &str, plural: &str) -> Vec<Arc<dyn AnyCache>> {
+        let is_wanted =
+            |scope: &Scope| scope.resource.group == group && scope.resource.plural == plural;
+        let entries = self.entries.read();
+        let caches = entries
+            .by_id
+            .values()
+            .filter(|cache| cache.scope().is_some_and(is_wanted));
+        caches.cloned().collect()
+    }
+
+    /// Runs each cache on a task of its own, later ones too, until one dies or this is dropped.
+    pub(crate) async fn run(&self, clock: Clock) -> Error {
+        let mut tasks = JoinSet::new();
+        let mut first_unstarted = 0;
+        loop {
+            tokio::select! {
+                biased;
+                Some(ended) = tasks.join_next() => match ended {
+                    // That cache was removed.
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) => return error,
+                    Err(_) => return Error::new(ErrorKind::Stopped, "an informer was cancelled"),
+                },
+                (id, cache) = self.first_from(first_unstarted) => {
+                    first_unstarted = id + 1;
+                    tasks.spawn(run_one(cache, clock.clone()));
+                }
+            }
+        }
+    }
+
+    /// Waits for a cache with this id or a later one.
+    async fn first_from(&self, id: u64) -> (u64, Arc<dyn AnyCache>) {
+        let find = || {
+            let entries = self.entries.read();
+            let (id, cache) = entries.by_id.range(id..).next()?;
+            Some((*id, cache.clone()))
+        };
+        self.on_addition.wait_for(find).await
+    }
+}
+
+async fn run_one(cache: Arc<dyn AnyCache>, clock: Clock) -> Result<()> {
+    let ended = AssertUnwindSafe(cache.run(clock)).catch_unwind().await;
+    ended.map_err(|_| {
+        Error::new(
+            ErrorKind::Stopped,
+            format!("the informer {:?} died", cache.name()),
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use k8s_openapi::api::core::v1::Namespace;
+    use prometheus::{Histogram, HistogramOpts};
+    use trimtab_testing::FakeCluster;
+
+    use super::{super::entry::CacheState, *};
+    use crate::Key;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cache_is_read_only_while_it_is_ready_and_its_removal_leaves_nothing() {
+        let cluster = FakeCluster::new();
+        let metrics = Registry::new();
+        let transport = Transport::new(Some(cluster.client()), "fake", &Registry::new());
+        let caches = Arc::new(CacheRegistry::new(metrics.clone()));
+        let waited = Histogram::with_opts(HistogramOpts::new("waited", "waited")).unwrap();
+        let read =
+            async |cache: &Cache<Namespace>| cache.get(&Key::cluster("default"), &waited).await;
+
+        let first = caches.for_watch(&Watch::new(), &transport).unwrap();
+        assert_eq!(first.state(), CacheState::Syncing);
+        assert_eq!(read(&first).await.unwrap_err().kind(), ErrorKind::NotSynced);
+
+        let running = caches.clone();
+        let task = tokio::spawn(async move { running.run(Clock::system()).await });
+        first.synced().await;
+        assert!(read(&first).await.unwrap().is_some());
+
+        caches.remove("namespaces");
+        cluster
+            .load_yaml("{apiVersion: v1, kind: Namespace, metadata: {name: late}}")
+            .unwrap();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(first.state(), CacheState::Absent);
+        assert_eq!(read(&first).await.unwrap_err().kind(), ErrorKind::NotSynced);
+        assert_eq!(
+            first.informer().store().len(),
+            4,
+            "it no longer follows the server"
+        );
+        assert!(caches.of_resource("", "namespaces").is_empty() && metrics.gather().is_empty());
+
+        let second = caches
+            .for_watch(&Watch::<Namespace>::new(), &transport)
+            .unwrap();
+        second.synced().await;
+        assert_eq!(
+            (second.name(), second.informer().store().len()),
+            ("namespaces", 5)
+        );
+        assert!(!task.is_finished());
+    }
+}

@@ -1,0 +1,236 @@
+//! Reads a request and its reply for what they did to stored objects.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use http::{Method, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::cluster::api::Key;
+
+/// These subresources take a POST, and store nothing.
+const NOT_STORED: [&str; 5] = ["attach", "exec", "portforward", "proxy", "token"];
+/// These answer with the whole object.
+const WHOLE_OBJECT: [&str; 5] = [
+    "status",
+    "approval",
+    "ephemeralcontainers",
+    "finalize",
+    "resize",
+];
+
+/// A request that may change stored objects.
+#[derive(Debug, PartialEq)]
+pub(crate) struct WriteRequest {
+    pub(crate) group: String,
+    pub(crate) plural: String,
+    /// That of the collection, for a create or for the deletion of many objects.
+    pub(crate) key: Key,
+    method: Method,
+    subresource: Option<String>,
+    body: Bytes,
+}
+
+/// What became of the written object.
+#[derive(Debug, PartialEq)]
+pub(crate) enum WriteResult {
+    /// It exists, at this `resourceVersion`.
+    Stored {
+        key: Key,
+        uid: Option<String>,
+        resource_version: String,
+        labels: BTreeMap<String, String>,
+    },
+    /// The reply does not tell. If it gave a uid, the object with that uid is probably gone.
+    Unknown { key: Key, uid: Option<String> },
+}
+
+/// What is needed of the body of any request or reply.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Body {
+    metadata: Metadata,
+    /// Of a Status. A custom resource may have a field of this name, with any type.
+    details: serde_json::Value,
+    /// Of DeleteOptions.
+    dry_run: serde_json::Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    labels: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<IgnoredAny>>,
+    deletion_timestamp: Option<IgnoredAny>,
+    deletion_grace_period_seconds: Option<i64>,
+}
+
+impl Body {
+    fn read(bytes: &[u8]) -> Self {
+        serde_json::from_slice(bytes).unwrap_or_default()
+    }
+}
+
+impl Metadata {
+    /// Whether finalizers or a grace period keep a deleted object in storage.
+    fn is_held(&self) -> bool {
+        let has_finalizers = self.finalizers.as_ref().is_some_and(|all| !all.is_empty());
+        has_finalizers || self.deletion_grace_period_seconds > Some(0)
+    }
+}
+
+impl WriteRequest {
+    /// `None` for a request that stores nothing.
+    pub(crate) fn parse(method: &Method, uri: &Uri, body: Bytes) -> Option<Self> {
+        let decoded: Vec<_> = uri
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .map(|segment| percent_decode_str(segment).decode_utf8_lossy())
+            .collect();
+        let segments: Vec<&str> = decoded.iter().map(|segment| &**segment).collect();
+        let (group, rest) = match &*segments {
+            ["api", _, rest @ ..] => ("", rest),
+            ["apis", group, _, rest @ ..] => (*group, rest),
+            _ => return None,
+        };
+        let (namespace, rest) = match rest {
+            // These are subresources of a Namespace, and not resources inside it.
+            ["namespaces", _, "status" | "finalize"] if group.is_empty() => (None, rest),
+            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (Some(*namespace), rest),
+            _ => (None, rest),
+        };
+        let plural = rest.first()?;
+        let subresource = rest.get(2).copied();
+        if subresource.is_some_and(|name| NOT_STORED.contains(&name))
+            || is_dry_run(method, uri, &body)
+        {
+            return None;
+        }
+        let collection = Key::collection(namespace);
+        Some(Self {
+            group: group.to_owned(),
+            plural: (*plural).to_owned(),
+            key: match rest.get(1) {
+                Some(name) => collection.sibling(name),
+                None => collection,
+            },
+            method: method.clone(),
+            subresource: subresource.map(str::to_owned),
+            body,
+        })
+    }
+
+    /// The result of a request whose reply did not arrive, or does not tell.
+    pub(crate) fn unknown_result(&self) -> WriteResult {
+        let mut key = self.key.clone();
+        // A create has its name in its body, unless the server chooses it.
+        if self.method == Method::POST
+            && key.is_collection()
+            && let Some(name) = Body::read(&self.body).metadata.name
+        {
+            key = key.sibling(&name);
+        }
+        WriteResult::Unknown { key, uid: None }
+    }
+
+    /// `None` if nothing was written, and nothing was learned either.
+    pub(crate) fn result(&self, code: StatusCode, reply: &[u8]) -> Option<WriteResult> {
+        if code.is_success() {
+            return Some(self.result_of_success(Body::read(reply)));
+        }
+        // A 404 or a 409 wrote nothing, but shows that the caller's view is behind. Its next read
+        // should not be.
+        let is_gone = code == StatusCode::NOT_FOUND && !self.key.is_collection();
+        let is_behind = is_gone || code == StatusCode::CONFLICT;
+        let may_have_happened = code.is_server_error() || code == StatusCode::REQUEST_TIMEOUT;
+        (is_behind || may_have_happened).then(|| self.unknown_result())
+    }
+
+    fn result_of_success(&self, reply: Body) -> WriteResult {
+        if self
+            .subresource
+            .as_deref()
+            .is_some_and(|name| !WHOLE_OBJECT.contains(&name))
+        {
+            return self.unknown_result();
+        }
+        let metadata = reply.metadata;
+        // A reply about an object that is now gone has no `resourceVersion`, or the one from before.
+        let exists = match metadata.deletion_timestamp {
+            Some(_) => metadata.is_held(),
+            None => self.method != Method::DELETE,
+        };
+        if exists
+            && let Some(name) = metadata.name
+            && let Some(resource_version) = metadata.resource_version
+        {
+            return WriteResult::Stored {
+                key: self.key.sibling(&name),
+                uid: metadata.uid,
+                resource_version,
+                labels: metadata.labels.unwrap_or_default(),
+            };
+        }
+        if self.key.is_collection() {
+            return self.unknown_result();
+        }
+        let uid_of_status = reply.details["uid"].as_str().map(str::to_owned);
+        WriteResult::Unknown {
+            key: self.key.clone(),
+            uid: metadata.uid.or(uid_of_status),
+        }
+    }
+}
+
+fn is_dry_run(method: &Method, uri: &Uri, body: &[u8]) -> bool {
+    // A DELETE that has a body takes its options from there alone.
+    if method == Method::DELETE && !body.is_empty() {
+        let stages = Body::read(body).dry_run;
+        return stages.as_array().is_some_and(|stages| !stages.is_empty());
+    }
+    let query = uri.query().unwrap_or_default();
+    form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name == "dryRun")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn target(method: Method, uri: &str, body: &str) -> Option<String> {
+        let write = WriteRequest::parse(&method, &uri.parse().unwrap(), body.to_owned().into())?;
+        Some(format!("{} {} {}", write.group, write.plural, write.key))
+    }
+
+    #[test]
+    fn a_path_gives_its_resource_and_object() {
+        let put = |uri| target(Method::PUT, uri, "");
+        assert_eq!(
+            put("/apis/apps/v1/namespaces/a/deployments/b/scale").unwrap(),
+            "apps deployments a/b"
+        );
+        assert_eq!(put("/api/v1/namespaces/a").unwrap(), " namespaces a");
+        assert_eq!(
+            put("/api/v1/namespaces/a/finalize").unwrap(),
+            " namespaces a"
+        );
+        assert_eq!(
+            put("/apis/g/v1/roles/system%3Aa?").unwrap(),
+            "g roles system:a"
+        );
+        assert_eq!(put("/api/v1/namespaces/a/pods/b/exec"), None);
+        assert_eq!(put("/version"), None);
+    }
+
+    #[test]
+    fn a_delete_with_a_body_ignores_a_dry_run_in_its_query() {
+        let uri = "/api/v1/nodes/a?dryRun=All";
+        assert!(target(Method::DELETE, uri, "").is_none());
+        assert!(target(Method::DELETE, uri, "{}").is_some());
+        assert!(target(Method::DELETE, "/api/v1/nodes/a", r#"{"dryRun":["All"]}"#).is_none());
+    }
+}

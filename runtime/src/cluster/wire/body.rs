@@ -1,0 +1,70 @@
+//! Reads the body of a list or a watch frame by frame, with a deadline on every wait.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::error::{FrameError, ReadError};
+use crate::cluster::client::redact;
+
+/// A healthy watch gets a bookmark every minute.
+const SILENCE_DEADLINE: Duration = Duration::from_secs(90);
+/// A server sends a streaming list object by object, and waking for each costs more than decoding
+/// it. So when two chunks in a row took this long to come, the reader pauses and lets the socket
+/// gather more. One alone proves nothing: it may be a large read from a socket that is full.
+const SERVER_IS_SLOWER: Duration = Duration::from_micros(30);
+const GATHERING: Duration = Duration::from_millis(4);
+
+/// Cuts a body into frames, each of which is one object or one watch event.
+pub(super) trait Framer {
+    /// Takes bytes from `chunk` up to the end of the next frame. `None` means that it took them all.
+    fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError>;
+}
+
+pub(super) struct FrameReader<F> {
+    body: Body,
+    /// What has arrived and is not framed yet.
+    chunk: Bytes,
+    pub(super) framer: F,
+    /// Set while throughput matters more than latency.
+    pub(super) bulk: bool,
+    last_chunk_was_slow: bool,
+}
+
+impl<F: Framer> FrameReader<F> {
+    pub(super) fn new(body: Body, framer: F) -> Self {
+        Self {
+            body,
+            chunk: Bytes::new(),
+            framer,
+            bulk: false,
+            last_chunk_was_slow: false,
+        }
+    }
+
+    /// `None` at the end of the body.
+    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, ReadError> {
+        loop {
+            if let Some(frame) = self.framer.next(&mut self.chunk)? {
+                return Ok(Some(frame));
+            }
+            let asked = Instant::now();
+            match timeout(SILENCE_DEADLINE, self.body.frame()).await {
+                Ok(Some(Ok(frame))) => self.chunk = frame.into_data().unwrap_or_default(),
+                Ok(Some(Err(error))) => return Err(ReadError::Transport(redact::describe(&error))),
+                Ok(None) => return Ok(None),
+                Err(_) => return Err(ReadError::Silent),
+            }
+            let was_slow = self.bulk && asked.elapsed() > SERVER_IS_SLOWER;
+            if was_slow && self.last_chunk_was_slow {
+                self.last_chunk_was_slow = false;
+                sleep(GATHERING).await;
+            } else {
+                self.last_chunk_was_slow = was_slow;
+            }
+        }
+    }
+}

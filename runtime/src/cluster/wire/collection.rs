@@ -1,0 +1,173 @@
+//! The requests that list and watch one collection, and what their failures mean to an informer.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{Request, Response, header};
+use kube::{client::Body, core::Status};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::error::{FrameError, ReadError, is_lasting};
+use crate::{
+    cluster::{
+        api::{Key, Scope, collection_path},
+        client::{REPLY_DEADLINE, Transport, redact, refusal},
+    },
+    source::SourceError,
+};
+
+const JSON: &str = "application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// The objects of one resource that match a scope's selectors, in one namespace or in all.
+#[derive(Clone)]
+pub(crate) struct Collection {
+    pub(crate) transport: Transport,
+    pub(crate) scope: Arc<Scope>,
+    pub(crate) namespace: Option<String>,
+    /// Narrows the collection to one object.
+    pub(crate) name: Option<String>,
+    pub(crate) metadata_only: bool,
+    /// The most bytes of one object.
+    pub(crate) size_limit: usize,
+}
+
+impl Collection {
+    /// The part of this that `key` stands for: one object, or one namespace.
+    pub(crate) fn narrowed_to(&self, key: &Key) -> Self {
+        Self {
+            namespace: key.namespace().map(str::to_owned),
+            name: (!key.is_collection()).then(|| key.name().to_owned()),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn without_selectors(&self) -> Self {
+        Self {
+            scope: Arc::new(self.scope.without_selectors()),
+            ..self.clone()
+        }
+    }
+
+    pub(super) async fn list(&self, parameters: &[(&str, &str)]) -> Result<Body, ReadError> {
+        let accept = if self.metadata_only {
+            METADATA_LIST
+        } else {
+            JSON
+        };
+        self.open(Request::get(self.url(parameters)).header(header::ACCEPT, accept))
+            .await
+    }
+
+    pub(super) async fn watch(&self, parameters: &[(&str, &str)]) -> Result<Body, ReadError> {
+        let parameters = [
+            &[("watch", "true"), ("allowWatchBookmarks", "true")],
+            parameters,
+        ]
+        .concat();
+        let accept = if self.metadata_only { METADATA } else { JSON };
+        let request = Request::get(self.url(&parameters))
+            .header(header::ACCEPT, accept)
+            // kube's decompression stops after the first event of a compressed watch.
+            .header(header::ACCEPT_ENCODING, "identity");
+        self.open(request).await
+    }
+
+    async fn open(&self, request: http::request::Builder) -> Result<Body, ReadError> {
+        let request = request
+            .body(Body::empty())
+            .map_err(|error| ReadError::Transport(error.to_string()))?;
+        let exchange = async {
+            match self.transport.send(request).await {
+                Ok(response) if response.status().is_success() => Ok(response.into_body()),
+                Ok(response) => Err(ReadError::Refused(refusal_with_wait(response).await)),
+                Err(error) => Err(ReadError::Transport(redact::describe(&error))),
+            }
+        };
+        timeout(REPLY_DEADLINE, exchange)
+            .await
+            .unwrap_or(Err(ReadError::Silent))
+    }
+
+    /// Parameters without a value are left out.
+    fn url(&self, parameters: &[(&str, &str)]) -> String {
+        let labels = self.scope.labels.to_string();
+        let fields = self.field_selector();
+        let selectors = [("labelSelector", &*labels), ("fieldSelector", &*fields)];
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        for (name, value) in parameters.iter().chain(&selectors) {
+            if !value.is_empty() {
+                query.append_pair(name, value);
+            }
+        }
+        let path = collection_path(&self.scope.resource, self.namespace.as_deref());
+        format!("{path}?{}", query.finish())
+    }
+
+    fn field_selector(&self) -> String {
+        let mut selector = self.scope.fields.clone();
+        if let Some(name) = &self.name {
+            if !selector.is_empty() {
+                selector.push(',');
+            }
+            selector += "metadata.name=";
+            selector += &name
+                .replace('\\', r"\\")
+                .replace(',', r"\,")
+                .replace('=', r"\=");
+        }
+        selector
+    }
+
+    /// Says what failed, and what the informer should do.
+    pub(crate) fn error(&self, verb: &str, error: ReadError) -> SourceError {
+        let place = match &self.namespace {
+            Some(namespace) => format!(" in namespace {namespace}"),
+            None => String::new(),
+        };
+        let say = |cause: &str| format!("cannot {verb} {}{place}: {cause}", self.scope.name());
+        match error {
+            ReadError::Transport(cause) => SourceError::retry(say(&cause)),
+            ReadError::Silent => SourceError::retry(say("the server went silent")),
+            // A resumed watch would meet the same bytes again, even after the object is fixed.
+            ReadError::Frame(FrameError::Malformed) => {
+                SourceError::relist(say("the reply is cut short or malformed"))
+            }
+            ReadError::Frame(FrameError::TooLarge) => SourceError::refused(say(&format!(
+                "an object is larger than the limit of {} bytes; \
+                 shrink it or raise `Watch::size_limit`",
+                self.size_limit
+            ))),
+            ReadError::Refused(status) => {
+                let cause = redact::status(&status);
+                let error = match status.code {
+                    410 => SourceError::relist(say(&cause)),
+                    404 => SourceError::refused(say(&format!("{cause}; is its CRD installed?"))),
+                    403 => SourceError::refused(say(&format!(
+                        "{cause}; grant the verbs list and watch"
+                    ))),
+                    _ if is_lasting(&status) => SourceError::refused(say(&cause)),
+                    _ => SourceError::retry(say(&cause)),
+                };
+                let seconds = status
+                    .details
+                    .map_or(0, |details| details.retry_after_seconds);
+                error.not_before(Duration::from_secs(seconds.into()))
+            }
+        }
+    }
+}
+
+/// The Status of a refusal, with the wait that its `Retry-After` header asks for.
+async fn refusal_with_wait(response: Response<Body>) -> Box<Status> {
+    let header = response.headers().get(header::RETRY_AFTER);
+    let seconds = header.and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+    let mut status = refusal(response).await;
+    if let Some(seconds) = seconds {
+        status.details = serde_json::from_value(json!({"retryAfterSeconds": seconds.max(1)})).ok();
+    }
+    status.boxed()
+}

@@ -1,0 +1,10 @@
+//! The JSON format.
+
+mod decode;
+mod frames;
+
+pub(crate) use self::decode::object_head;
+pub(super) use self::{
+    decode::{Decoder, WatchLine, list_end},
+    frames::{Items, Lines},
+};

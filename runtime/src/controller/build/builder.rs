@@ -1,0 +1,309 @@
+//! The public builder of a controller. The derive only calls this.
+
+use std::{any::Any, fmt, sync::Arc, time::Duration};
+
+use futures::{FutureExt, Stream, StreamExt};
+
+use super::{
+    declaration::{Owns, Reads},
+    grants::DeclaredWrite,
+    source::CacheSource,
+    spec::{AnyControllerSpec, ControllerSpec},
+};
+use crate::{
+    cluster::{Grant, Kind, Watch},
+    controller::{
+        hooks::{Cleanup, Hook, OnDeleted, Reconcile, hook},
+        run::with_finalizer,
+        trigger::{Predicate, Route, owner_route},
+    },
+    error::short_name,
+    object::Object,
+    queue::Retry,
+    store::Store,
+};
+
+const DEFAULT_WRITE_VERBS: &[&str] = &["get", "create", "update", "patch", "delete"];
+
+/// A controller's name, kind and wiring. Usually [derived](macro@crate::Reconciler); see [`Controller`] for doing
+/// it by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a controller",
+    note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ...)]` on it"
+)]
+pub trait Reconciler: Reconcile<Self::Kind> + Sized {
+    /// The type of the objects that it reconciles.
+    type Kind: Object;
+
+    /// Labels its metrics and logs, and is its field manager.
+    const NAME: &'static str;
+
+    /// Declares its caches, triggers and options.
+    fn wire(&self, controller: Controller<Self>) -> Controller<Self>;
+}
+
+type KeyOf<R> = <<R as Reconciler>::Kind as Object>::Key;
+
+/// A reconciler with its wiring. Use it to override what the derive declared, or to do without the derive.
+///
+/// Each type that the controller reconciles, owns, watches or reads has one cache, which is given by
+/// [`cache`](Self::cache) or [`source`](Self::source). Mistakes are reported when the manager runs.
+///
+/// ```
+/// use std::sync::Arc;
+/// use trimtab::{k8s_openapi::api::core::v1::{ConfigMap, Secret}, prelude::*};
+///
+/// struct Mirror;
+///
+/// impl Reconciler for Mirror {
+///     type Kind = ConfigMap;
+///     const NAME: &str = "mirror";
+///
+///     fn wire(&self, controller: Controller<Self>) -> Controller<Self> {
+///         controller.cache::<ConfigMap>(|watch| watch.labels("mirror=true")).owns::<Secret>(None).cache::<Secret>(|watch| watch)
+///     }
+/// }
+/// # impl Reconcile<ConfigMap> for Mirror {
+/// #     async fn reconcile(&self, _: Arc<ConfigMap>, _: &Context<ConfigMap>) -> Outcome { Ok(Action::done()) }
+/// # }
+///
+/// // What is known only at run time goes on top.
+/// let controller = Controller::new(Mirror).workers(16).namespaces(["shop"]);
+/// ```
+#[must_use]
+pub struct Controller<R: Reconciler> {
+    reconciler: Arc<R>,
+    spec: ControllerSpec<R::Kind>,
+}
+
+impl<R: Reconciler> Controller<R> {
+    /// Starts from what [`Reconciler::wire`] declares.
+    pub fn new(reconciler: R) -> Self {
+        let reconciler = Arc::new(reconciler);
+        let reconcile = reconcile_hook(&reconciler);
+        reconciler.wire(Self {
+            reconciler: reconciler.clone(),
+            spec: ControllerSpec::new(R::NAME, reconcile),
+        })
+    }
+
+    /// Replaces [`Reconciler::NAME`]. It is the field manager, so keep it the same from release to release.
+    pub fn name(mut self, name: &str) -> Self {
+        name.clone_into(&mut self.spec.name);
+        self
+    }
+
+    /// How many keys are reconciled at a time: 4 by default.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.spec.options.workers = workers;
+        self
+    }
+
+    /// When a reconcile is cancelled and counted as failed: after 5 minutes by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.spec.options.timeout = timeout;
+        self
+    }
+
+    /// Also reconciles every object once a `period`, plus up to a quarter. Zero, the default, means never.
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.spec.options.resync = (!period.is_zero()).then_some(period);
+        self
+    }
+
+    /// How failed keys are retried.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.spec.retry = retry;
+        self
+    }
+
+    /// Limits every namespaced kind to these namespaces, unless its [`Watch`] names its own.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Filters the updates of the reconciled kind.
+    pub fn predicate(mut self, predicate: Predicate<R::Kind>) -> Self {
+        self.spec.predicate = Some(predicate);
+        self
+    }
+
+    /// Caches the Kubernetes kind `T`. `adjust` gets the [`Watch`] declared so far, or a new one.
+    pub fn cache<T: Kind<DynamicType = ()>>(
+        mut self,
+        adjust: impl FnOnce(Watch<T>) -> Watch<T>,
+    ) -> Self {
+        let Some(declared) = self.spec.declare::<T>().source.take() else {
+            return self.source(adjust(Watch::new()));
+        };
+        match (declared.0 as Box<dyn Any>).downcast() {
+            Ok(watch) => self.source(adjust(*watch)),
+            Err(_) => {
+                let kind = short_name::<T>();
+                self.spec.note_mistake(format!(
+                    "{kind} comes from an informer, which `cache` cannot adjust"
+                ));
+                self
+            }
+        }
+    }
+
+    /// Takes `T` from an informer over any backend, which the manager then runs, or from a dynamic [`Watch`].
+    /// It replaces the cache that was declared for `T`.
+    pub fn source<T: Object>(mut self, source: impl Into<CacheSource<T>>) -> Self {
+        self.spec.declare().source = Some(source.into());
+        self
+    }
+
+    /// Lets reconciles read `T`. `predicate` filters the updates that wake a reader.
+    pub fn reads<T: Object>(mut self, predicate: Option<Predicate<T>>) -> Self {
+        self.spec.declare().reads = Some(Reads { predicate });
+        self
+    }
+
+    /// Reconciles the keys that `mapper` gives for the old and for the new state of each changed `T`.
+    ///
+    /// `mapper` also gets the cache of the reconciled kind. It runs on the informer's task, so keep it quick.
+    pub fn watches<T: Object>(
+        mut self,
+        predicate: Option<Predicate<T>>,
+        mapper: impl Fn(&T, &Store<R::Kind>) -> Vec<KeyOf<R>> + Send + Sync + 'static,
+    ) -> Self {
+        let route = Route {
+            relation: "watched",
+            predicate,
+            mapper: Box::new(mapper),
+        };
+        self.spec.declare().routes.push(Box::new(|_| Ok(route)));
+        self
+    }
+
+    /// Reconciles each key that `keys` yields, if its object exists. The stream is polled only on the leader.
+    pub fn trigger(mut self, keys: impl Stream<Item = KeyOf<R>> + Send + 'static) -> Self {
+        self.spec.key_streams.push(keys.boxed());
+        self
+    }
+
+    /// Declares that reconciles write `T`, for `apply`, `delete` and [`Manager::rbac`](crate::Manager::rbac).
+    ///
+    /// A verb can name a subresource, as in `"create eviction"`. No verbs at all means get, create, update, patch
+    /// and delete.
+    ///
+    /// `namespaces` says where, and an empty list means everywhere. With `None` it is where this controller caches
+    /// the kind, or else in the controller's namespaces.
+    pub fn writes<T: Kind<DynamicType = ()>>(
+        mut self,
+        verbs: &[&str],
+        namespaces: Option<&[&str]>,
+    ) -> Self {
+        let verbs = if verbs.is_empty() {
+            DEFAULT_WRITE_VERBS
+        } else {
+            verbs
+        };
+        // A `Watch` checks that the namespaces are valid for the kind.
+        let watch = Watch::<T>::new().namespaces(namespaces.unwrap_or_default().iter().copied());
+        match watch.scope() {
+            Ok(scope) => self.spec.writes.push(DeclaredWrite {
+                grant: Grant::new(&scope.resource, &scope.namespaces, verbs),
+                inherits_namespaces: namespaces.is_none() && scope.namespaced != Some(false),
+            }),
+            Err(error) => self.spec.note_mistake(format!("in `writes`: {error}")),
+        }
+        self
+    }
+
+    /// Calls [`OnDeleted`] for each deletion.
+    pub fn on_deleted(mut self) -> Self
+    where
+        R: OnDeleted<R::Kind>,
+    {
+        let call = hook(&self.reconciler, |this, last, cx| {
+            async move { this.on_deleted(last, cx).await }.boxed()
+        });
+        self.spec.options.on_deleted = Some(call);
+        self
+    }
+
+    pub(crate) fn into_spec(self) -> Box<dyn AnyControllerSpec> {
+        Box::new(self.spec)
+    }
+}
+
+impl<R: Reconciler<Kind: Kind>> Controller<R> {
+    /// Reconciles an object when a `T` that it controls changes, and allows [`apply_owned`](crate::Context::apply_owned).
+    ///
+    /// `predicate` filters those updates, and also the tracked reads of `T` unless [`reads`](Self::reads) has its own.
+    pub fn owns<T: Kind>(mut self, predicate: Option<Predicate<T>>) -> Self {
+        let declaration = self.spec.declare::<T>();
+        declaration.owns = Some(Owns {
+            predicate: predicate.clone(),
+            meta: T::meta,
+        });
+        declaration
+            .routes
+            .push(Box::new(|scope| owner_route(scope, predicate)));
+        self
+    }
+
+    /// Adds this finalizer before an object's first reconcile, and removes it when [`Cleanup`] is done.
+    /// `name` is a domain, a slash and a name. Clusters store it, so keep it the same from release to release.
+    ///
+    /// An object that stops matching the kind's selector keeps the finalizer, and so cannot be deleted until it
+    /// matches again. That is logged.
+    pub fn finalizer(mut self, name: &str) -> Self
+    where
+        R: Cleanup<R::Kind>,
+    {
+        let reconcile = reconcile_hook(&self.reconciler);
+        let cleanup = hook(&self.reconciler, |this, object, cx| {
+            async move { this.cleanup(object, cx).await }.boxed()
+        });
+        self.spec.options.reconcile = with_finalizer(name, reconcile, cleanup);
+        self.spec.finalizer = Some(name.to_owned());
+        self
+    }
+}
+
+fn reconcile_hook<R: Reconciler>(reconciler: &Arc<R>) -> Hook<R::Kind> {
+    hook(reconciler, |this, object, cx| {
+        async move { this.reconcile(object, cx).await }.boxed()
+    })
+}
+
+/// What [`Manager::controller`](crate::Manager::controller) takes: a [`Reconciler`], or a [`Controller`] made from one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a controller",
+    note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ..)]` on it"
+)]
+pub trait IntoController {
+    /// The reconciler inside.
+    type Reconciler: Reconciler;
+
+    /// Wires the reconciler, unless that is done.
+    fn into_controller(self) -> Controller<Self::Reconciler>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<R: Reconciler> IntoController for R {
+    type Reconciler = R;
+
+    fn into_controller(self) -> Controller<R> {
+        Controller::new(self)
+    }
+}
+
+impl<R: Reconciler> IntoController for Controller<R> {
+    type Reconciler = R;
+
+    fn into_controller(self) -> Self {
+        self
+    }
+}
+
+impl<R: Reconciler> fmt::Debug for Controller<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Controller").field(&self.spec.name).finish()
+    }
+}

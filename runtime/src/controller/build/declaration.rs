@@ -1,0 +1,113 @@
+//! What a controller has declared about one type, before it runs.
+
+use std::{any::Any, sync::Arc};
+
+use kube::core::ObjectMeta;
+
+use super::source::{CacheSource, Recipe};
+use crate::{
+    cluster::{AnyCache, Cache, Cluster, Scope},
+    controller::{
+        keys::KeyStates,
+        trigger::{AnyKindHandler, KindHandler, Predicate, ReadTracker, Route},
+    },
+    error::{Error, Result, short_name},
+    object::Object,
+};
+
+/// The mapper of `owns` needs the reconciled kind's scope, which is final only when the controller starts.
+type LateRoute<K, T> = Box<dyn FnOnce(Option<&Scope>) -> Result<Route<K, T>> + Send>;
+
+/// What a controller of `K` will do with the type `T`. It becomes a [`KindHandler`].
+pub(super) struct Declaration<K: Object, T: Object> {
+    pub(super) source: Option<CacheSource<T>>,
+    pub(super) routes: Vec<LateRoute<K, T>>,
+    pub(super) reads: Option<Reads<T>>,
+    pub(super) owns: Option<Owns<T>>,
+}
+
+pub(super) struct Reads<T> {
+    pub(super) predicate: Option<Predicate<T>>,
+}
+
+pub(super) struct Owns<T> {
+    pub(super) predicate: Option<Predicate<T>>,
+    /// An owned kind is a Kubernetes kind, but that is not in the bounds here.
+    pub(super) meta: fn(&T) -> &ObjectMeta,
+}
+
+impl<K: Object, T: Object> Declaration<K, T> {
+    pub(super) fn new() -> Self {
+        Self {
+            source: None,
+            routes: Vec::new(),
+            reads: None,
+            owns: None,
+        }
+    }
+
+    pub(super) fn recipe(&self) -> Result<&dyn Recipe<T>> {
+        match &self.source {
+            Some(source) => Ok(&*source.0),
+            None => Err(Error::config(format!(
+                "{} has no cache; give it one with `cache` or `source`",
+                short_name::<T>()
+            ))),
+        }
+    }
+
+    /// That of `reads`, and without a `reads` that of `owns`.
+    fn read_predicate(&self) -> Option<Predicate<T>> {
+        match &self.reads {
+            Some(reads) => reads.predicate.clone(),
+            None => self.owns.as_ref()?.predicate.clone(),
+        }
+    }
+}
+
+/// What every handler of one controller is built from.
+pub(super) struct HandlerInputs<'a, K: Object> {
+    pub(super) cluster: &'a Cluster,
+    /// The controller's.
+    pub(super) namespaces: &'a [String],
+    pub(super) reconciled: &'a Cache<K>,
+    pub(super) keys: &'a Arc<KeyStates<K>>,
+}
+
+/// A [`Declaration`] whose declared type is erased.
+pub(super) trait AnyDeclaration<K: Object>: Any + Send {
+    /// `None` if the type is not from a cluster. `namespaces` are the controller's.
+    fn scope(&self, namespaces: &[String]) -> Result<Option<Scope>>;
+
+    fn is_owned(&self) -> bool;
+
+    fn build(self: Box<Self>, inputs: &HandlerInputs<'_, K>) -> Result<Arc<dyn AnyKindHandler<K>>>;
+}
+
+impl<K: Object, T: Object> AnyDeclaration<K> for Declaration<K, T> {
+    fn scope(&self, namespaces: &[String]) -> Result<Option<Scope>> {
+        self.recipe()?.scope(namespaces)
+    }
+
+    fn is_owned(&self) -> bool {
+        self.owns.is_some()
+    }
+
+    fn build(self: Box<Self>, inputs: &HandlerInputs<'_, K>) -> Result<Arc<dyn AnyKindHandler<K>>> {
+        let cache = self.recipe()?.cache(inputs.namespaces, inputs.cluster)?;
+        let read_predicate = self.read_predicate();
+        let routes = self
+            .routes
+            .into_iter()
+            .map(|route| route(inputs.reconciled.scope()));
+        Ok(Arc::new(KindHandler {
+            tracker: ReadTracker::new(cache.name()),
+            cache,
+            reconciled: inputs.reconciled.informer().store().clone(),
+            keys: inputs.keys.clone(),
+            routes: routes.collect::<Result<_>>()?,
+            read_predicate,
+            child_meta: self.owns.map(|owns| owns.meta),
+        }))
+    }
+}

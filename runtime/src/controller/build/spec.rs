@@ -1,0 +1,228 @@
+//! All that a user has declared about one controller, and how it becomes a runner.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use futures::stream::BoxStream;
+
+use super::{
+    declaration::{AnyDeclaration, Declaration, HandlerInputs},
+    grants::{CachedKind, DeclaredWrite, Needs},
+};
+use crate::{
+    clock::Clock,
+    cluster::{AnyCache, Cluster, Grant, Scope, is_qualified_name},
+    controller::{
+        context::ControllerHandles,
+        hooks::Hook,
+        keys::KeyStates,
+        run::{AnyController, ControllerRunner, Metrics, RunOptions},
+        trigger::{OwnKindHandler, Predicate},
+    },
+    error::{Error, Result},
+    object::Object,
+    queue::{Retry, WorkQueue},
+};
+
+const MOST_WORKERS: usize = 65_536;
+
+/// What the manager gives each of its controllers.
+pub(crate) struct Environment<'a> {
+    pub(crate) cluster: &'a Arc<Cluster>,
+    pub(crate) clock: &'a Clock,
+    pub(crate) explain: bool,
+}
+
+/// A [`ControllerSpec`] whose kind is erased, as the manager sees it.
+pub(crate) trait AnyControllerSpec: Send {
+    fn grants(&self) -> Result<Vec<Grant>>;
+
+    /// Makes its caches and registers its metrics. Nothing is queued yet.
+    fn build(self: Box<Self>, environment: &Environment<'_>) -> Result<Arc<dyn AnyController>>;
+}
+
+/// What the builder fills in. Mistakes are found only when it is used, because a builder's methods
+/// cannot fail.
+pub(super) struct ControllerSpec<K: Object> {
+    pub(super) name: String,
+    pub(super) options: RunOptions<K>,
+    pub(super) retry: Retry,
+    pub(super) namespaces: Vec<String>,
+    pub(super) predicate: Option<Predicate<K>>,
+    pub(super) finalizer: Option<String>,
+    pub(super) key_streams: Vec<BoxStream<'static, K::Key>>,
+    pub(super) writes: Vec<DeclaredWrite>,
+    /// The first one that the builder noticed.
+    mistake: Option<String>,
+    /// One for each type. The first is that of `K`.
+    declarations: Vec<Box<dyn AnyDeclaration<K>>>,
+}
+
+impl<K: Object> ControllerSpec<K> {
+    pub(super) fn new(name: &str, reconcile: Hook<K>) -> Self {
+        Self {
+            name: name.to_owned(),
+            options: RunOptions {
+                workers: 4,
+                timeout: Duration::from_secs(300),
+                resync: None,
+                reconcile,
+                on_deleted: None,
+            },
+            retry: Retry::default(),
+            namespaces: Vec::new(),
+            predicate: None,
+            finalizer: None,
+            key_streams: Vec::new(),
+            writes: Vec::new(),
+            mistake: None,
+            declarations: vec![Box::new(Declaration::<K, K>::new())],
+        }
+    }
+
+    pub(super) fn note_mistake(&mut self, mistake: String) {
+        self.mistake.get_or_insert(mistake);
+    }
+
+    /// The declaration of `T`, which is added if there is none.
+    pub(super) fn declare<T: Object>(&mut self) -> &mut Declaration<K, T> {
+        let mut known = self.declarations.iter().map(|known| &**known as &dyn Any);
+        let index = match known.position(|known| known.is::<Declaration<K, T>>()) {
+            Some(index) => index,
+            None => {
+                self.declarations.push(Box::new(Declaration::<K, T>::new()));
+                self.declarations.len() - 1
+            }
+        };
+        let declaration: &mut dyn Any = &mut *self.declarations[index];
+        declaration
+            .downcast_mut()
+            .expect("it was found or made by its type")
+    }
+
+    fn reconciled(&self) -> &Declaration<K, K> {
+        let declaration: &dyn Any = &*self.declarations[0];
+        declaration
+            .downcast_ref()
+            .expect("the reconciled kind is declared first")
+    }
+
+    fn check(&self) -> Result<()> {
+        if let Some(mistake) = &self.mistake {
+            return Err(Error::config(mistake));
+        }
+        if self.name.contains('/') || !is_qualified_name(&self.name) {
+            return Err(Error::config(
+                "its name must be 1 to 63 letters, digits, `-`, `_` or `.`, \
+                 with a letter or digit at each end",
+            ));
+        }
+        if !(1..=MOST_WORKERS).contains(&self.options.workers) {
+            return Err(Error::config(format!(
+                "it needs 1 to {MOST_WORKERS} workers"
+            )));
+        }
+        if self.options.timeout.is_zero() {
+            return Err(Error::config("its timeout is zero"));
+        }
+        if let Some(name) = &self.finalizer
+            && !(name.contains('/') && is_qualified_name(name))
+        {
+            return Err(Error::config(format!(
+                "the finalizer {name:?} must be a domain, a slash and a name, \
+                 such as \"example.com/cleanup\""
+            )));
+        }
+        Ok(())
+    }
+
+    fn checked_grants(&self) -> Result<Vec<Grant>> {
+        self.check()?;
+        let mut caches = Vec::new();
+        for declaration in &self.declarations {
+            if let Some(scope) = declaration.scope(&self.namespaces)? {
+                caches.push(CachedKind {
+                    scope,
+                    is_owned: declaration.is_owned(),
+                });
+            }
+        }
+        let needs = Needs {
+            namespaces: &self.namespaces,
+            caches,
+            writes: &self.writes,
+            reconciled: self.reconciled().scope(&self.namespaces)?,
+            has_finalizer: self.finalizer.is_some(),
+            has_children: self
+                .declarations
+                .iter()
+                .any(|declaration| declaration.is_owned()),
+        };
+        Ok(needs.grants())
+    }
+
+    fn into_runner(self, environment: &Environment<'_>) -> Result<Arc<ControllerRunner<K>>> {
+        let grants = self.checked_grants()?;
+        let cluster = environment.cluster;
+        let reconciled = self
+            .reconciled()
+            .recipe()?
+            .cache(&self.namespaces, cluster)?;
+        let keys = Arc::new(KeyStates::new(WorkQueue::new(&self.name, self.retry)));
+        let inputs = HandlerInputs {
+            cluster,
+            namespaces: &self.namespaces,
+            reconciled: &reconciled,
+            keys: &keys,
+        };
+        let mut kinds = Vec::new();
+        for declaration in self.declarations {
+            kinds.push(declaration.build(&inputs)?);
+        }
+        let has_selector = reconciled.scope().is_some_and(Scope::has_selector);
+        let own_kind = OwnKindHandler {
+            keys: keys.clone(),
+            predicate: self.predicate,
+            wants_last_state: self.options.on_deleted.is_some(),
+            can_strand_finalizer: self.finalizer.is_some() && has_selector,
+        };
+        let metrics = Metrics::new(&self.name, self.options.workers);
+        let handles = ControllerHandles {
+            name: self.name,
+            cluster: cluster.clone(),
+            clock: environment.clock.clone(),
+            grants,
+            reconciled,
+            kinds,
+            keys,
+            write_wait: metrics.write_wait.clone(),
+            events: Default::default(),
+        };
+        ControllerRunner::new(
+            handles,
+            self.options,
+            own_kind,
+            self.key_streams,
+            metrics,
+            environment.explain,
+        )
+    }
+}
+
+impl<K: Object> AnyControllerSpec for ControllerSpec<K> {
+    fn grants(&self) -> Result<Vec<Grant>> {
+        self.checked_grants()
+            .map_err(|error| named(&self.name, &error))
+    }
+
+    fn build(self: Box<Self>, environment: &Environment<'_>) -> Result<Arc<dyn AnyController>> {
+        let name = self.name.clone();
+        match self.into_runner(environment) {
+            Ok(runner) => Ok(runner),
+            Err(error) => Err(named(&name, &error)),
+        }
+    }
+}
+
+fn named(controller: &str, error: &Error) -> Error {
+    Error::new(error.kind(), format!("controller {controller:?}: {error}"))
+}

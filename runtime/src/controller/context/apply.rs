@@ -1,0 +1,73 @@
+//! Apply and delete.
+
+use kube::core::ApiResource;
+use serde::Serialize;
+
+use super::{
+    manifest::{address_of, manifest},
+    state::Context,
+};
+use crate::{
+    cluster::{Kind, code, same_resource},
+    error::{Error, Result},
+};
+
+impl<K: Kind> Context<K> {
+    /// Creates or updates `object` by server-side apply, and returns it as stored.
+    ///
+    /// The controller's name is the field manager. It takes over the fields that `object` sets, and removes those
+    /// that it set before and no longer does. Without a namespace, the object goes into the reconciled object's.
+    /// Its kind must be in `writes` or `owns`.
+    pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(
+        &self,
+        object: T,
+    ) -> Result<T, Error> {
+        let address = address_of(&object, self.key().namespace())?;
+        let body = manifest(&object, &address)?;
+        self.check_declared(&address.resource, "patch")?;
+        let is_own_kind = self
+            .resource()
+            .is_ok_and(|own| same_resource(own, &address.resource));
+        let reply = if is_own_kind && address.key == *self.key() {
+            self.apply_own(&address, body).await?
+        } else {
+            self.writer().apply(&address, &body).await?
+        };
+        address.decode_reply(&reply)
+    }
+
+    /// Deletes `object`, and leaves its children to the garbage collector. If it is gone, is going, or has been
+    /// replaced by another of the same name, there is nothing to do. Its kind must be in `writes` or `owns`.
+    pub async fn delete<T: Kind<DynamicType = ()>>(&self, object: &T) -> Result<(), Error> {
+        if object.is_terminating() {
+            return Ok(());
+        }
+        let address = address_of(object, self.key().namespace())?;
+        self.check_declared(&address.resource, "delete")?;
+        match self
+            .writer()
+            .delete(&address, object.meta().uid.clone())
+            .await
+        {
+            Err(error) if matches!(code(&error), Some(404 | 409)) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Otherwise the write would work in every test, and be refused under the generated RBAC.
+    fn check_declared(&self, resource: &ApiResource, verb: &str) -> Result<()> {
+        let is_granted = self
+            .controller
+            .grants
+            .iter()
+            .filter(|grant| same_resource(&grant.resource, resource))
+            .any(|grant| grant.verbs.iter().any(|granted| granted == verb));
+        if is_granted {
+            return Ok(());
+        }
+        Err(Error::config(format!(
+            "controller {:?} cannot {verb} a {}; add it to `writes(..)`",
+            self.controller.name, resource.kind
+        )))
+    }
+}

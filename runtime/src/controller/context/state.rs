@@ -1,0 +1,138 @@
+//! The state of one run.
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use jiff::Timestamp;
+use kube::{Api, Client, Resource, core::NamespaceResourceScope};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{controller_handles::ControllerHandles, writer::Writer};
+use crate::{
+    cluster::Kind,
+    controller::keys::TrackedRead,
+    object::{Object, Stamp},
+};
+
+/// The reads and writes of one reconcile.
+///
+/// A read comes from the cache, and reflects every write that this process finished before it: it waits for the
+/// cache if it must, and fails after 30 seconds rather than give stale data. A read also subscribes, so the key is
+/// reconciled again when the answer changes, even if the answer was "there is none".
+///
+/// ```
+/// # use std::sync::Arc;
+/// use trimtab::{k8s_openapi::api::core::v1::{Pod, Secret, Service}, prelude::*};
+///
+/// async fn inspect(cx: &Context<Service>) -> Outcome {
+///     let certificate = cx.get::<Secret>(cx.key().sibling("tls")).await?;
+///     let backends = cx.list(Query::<Pod>::namespace("shop").label("app", "web")).await?;
+///     if certificate.is_none() || backends.is_empty() {
+///         cx.warning("NotServing", "waiting for a certificate and a backend").await;
+///     }
+///     Ok(Action::done())
+/// }
+/// ```
+pub struct Context<K: Object> {
+    pub(super) controller: Arc<ControllerHandles<K>>,
+    key: K::Key,
+    reads: Mutex<Vec<TrackedRead>>,
+    /// `None` until the first hook is called.
+    pub(super) seen: Mutex<Option<Seen<K>>>,
+    /// Made on first use, so that a run that writes nothing allocates nothing.
+    writer: OnceLock<Box<Writer>>,
+}
+
+/// The reconciled object as this run last saw it.
+pub(super) struct Seen<K> {
+    pub(super) object: Arc<K>,
+    /// False in `on_deleted`.
+    pub(super) exists: bool,
+    /// The reply to this run's latest write to it.
+    pub(super) last_reply: Option<Arc<Value>>,
+    /// Its status as JSON, once that has been asked for since the latest write.
+    pub(super) status: Option<Arc<Value>>,
+}
+
+impl<K: Object> Context<K> {
+    pub(crate) fn new(controller: Arc<ControllerHandles<K>>, key: K::Key) -> Self {
+        Self {
+            controller,
+            key,
+            reads: Mutex::default(),
+            seen: Mutex::default(),
+            writer: OnceLock::new(),
+        }
+    }
+
+    /// The key of the object that is being reconciled.
+    pub fn key(&self) -> &K::Key {
+        &self.key
+    }
+
+    /// The time of day. Use this and not the system's, so that tests can run on virtual time.
+    pub fn now(&self) -> Timestamp {
+        self.controller.clock.now()
+    }
+
+    /// A client whose writes later reads reflect. Its own reads go to the server, and subscribe to nothing.
+    ///
+    /// `kube` itself logs a reply that does not decode, content and all. The helpers on this type do not.
+    pub fn client(&self) -> Client {
+        self.writer().client()
+    }
+
+    pub(super) fn writer(&self) -> &Writer {
+        let ControllerHandles { cluster, name, .. } = &*self.controller;
+        self.writer
+            .get_or_init(|| Box::new(Writer::new(cluster.clone(), name.clone())))
+    }
+
+    /// Keeps the key subscribed to what it read, until a later run replaces its reads.
+    pub(super) fn keep(&self, read: TrackedRead) {
+        self.reads.lock().push(read);
+    }
+
+    /// Makes `object` the one that the helpers are about.
+    pub(crate) fn see(&self, object: Arc<K>) {
+        self.set_seen(object, true);
+    }
+
+    pub(crate) fn see_deleted(&self, last: Arc<K>) {
+        self.set_seen(last, false);
+    }
+
+    fn set_seen(&self, object: Arc<K>, exists: bool) {
+        *self.seen.lock() = Some(Seen {
+            object,
+            exists,
+            last_reply: None,
+            status: None,
+        });
+    }
+
+    pub(crate) fn into_reads_and_writes(self) -> (Vec<TrackedRead>, Vec<Stamp>) {
+        let written = self.writer.into_inner().map(|writer| writer.finish());
+        (self.reads.into_inner(), written.unwrap_or_default())
+    }
+}
+
+impl<K: Kind> Context<K> {
+    /// A plain `kube::Api` over [`client`](Self::client), in the reconciled object's namespace. If that has none,
+    /// it is in the client's default namespace.
+    pub fn api<T: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<T> {
+        match self.key.namespace() {
+            Some(namespace) => Api::namespaced(self.client(), namespace),
+            None => Api::default_namespaced(self.client()),
+        }
+    }
+}
+
+impl<K: Object> fmt::Debug for Context<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({} {})", self.controller.name, self.key)
+    }
+}

@@ -1,0 +1,13 @@
+//! A controller that runs.
+
+mod explain;
+mod finalizer;
+mod metrics;
+mod runner;
+
+pub(crate) use self::runner::AnyController;
+pub(super) use self::{
+    finalizer::with_finalizer,
+    metrics::Metrics,
+    runner::{ControllerRunner, RunOptions},
+};

@@ -1,0 +1,332 @@
+//! The workers: take a key, run its hooks in isolation, and account for how that ended.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
+use parking_lot::Mutex;
+use tokio::{task::coop::consume_budget, time::Instant};
+use tracing::Instrument;
+
+use super::{explain, metrics::Metrics};
+use crate::{
+    cluster::{is_stale_write, redact},
+    controller::{
+        context::{Context, ControllerHandles},
+        hooks::{Hook, Outcome},
+        keys::{Ending, Finished, Report, Trigger},
+        trigger::OwnKindHandler,
+    },
+    error::{Error, ErrorKind, Result, chain},
+    object::Object,
+    queue::Work,
+};
+
+/// Conflicts are normal, but not this many in a row.
+const QUIET_CONFLICTS: u32 = 10;
+
+/// A [`ControllerRunner`] whose kind is erased, as the manager sees it.
+pub(crate) trait AnyController: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Queues every key and begins to listen.
+    fn start(self: Arc<Self>) -> ControllerTasks;
+
+    /// Hands out no more keys.
+    fn halt(&self);
+
+    fn explain(&self, key: &str) -> serde_json::Value;
+
+    /// A line for each of the first keys whose last run failed.
+    fn failing(&self) -> Vec<String>;
+}
+
+/// What the manager must spawn for a controller.
+pub(crate) struct ControllerTasks {
+    /// These end after [`AnyController::halt`].
+    pub(crate) workers: Vec<BoxFuture<'static, ()>>,
+    /// These must be cancelled.
+    pub(crate) background: Vec<BoxFuture<'static, ()>>,
+}
+
+/// What a user has chosen about how keys are run.
+pub(crate) struct RunOptions<K: Object> {
+    pub(crate) workers: usize,
+    pub(crate) timeout: Duration,
+    pub(crate) resync: Option<Duration>,
+    pub(crate) reconcile: Hook<K>,
+    pub(crate) on_deleted: Option<Hook<K>>,
+}
+
+/// Runs one controller. Nothing else sees its fields: a reconcile gets the [`ControllerHandles`].
+///
+/// Between `KeyStates::begin` and `finish` a key is with one worker, which holds no lock while a
+/// hook runs.
+pub(crate) struct ControllerRunner<K: Object> {
+    handles: Arc<ControllerHandles<K>>,
+    options: RunOptions<K>,
+    /// The informer holds only a weak reference to it.
+    own_kind: Arc<OwnKindHandler<K>>,
+    /// Those of `Controller::trigger`, until the start.
+    key_streams: Mutex<Vec<BoxStream<'static, K::Key>>>,
+    metrics: Metrics,
+    keeps_reports: bool,
+    has_started: AtomicBool,
+}
+
+impl<K: Object> ControllerRunner<K> {
+    /// Also registers its metrics. `keeps_reports` is for `/explain`.
+    pub(crate) fn new(
+        handles: ControllerHandles<K>,
+        options: RunOptions<K>,
+        own_kind: OwnKindHandler<K>,
+        key_streams: Vec<BoxStream<'static, K::Key>>,
+        metrics: Metrics,
+        keeps_reports: bool,
+    ) -> Result<Arc<Self>> {
+        let runner = Arc::new(Self {
+            handles: Arc::new(handles),
+            options,
+            own_kind: Arc::new(own_kind),
+            key_streams: Mutex::new(key_streams),
+            metrics,
+            keeps_reports,
+            has_started: AtomicBool::new(false),
+        });
+        let weak = Arc::downgrade(&runner);
+        let refresh = move || {
+            if let Some(runner) = weak.upgrade() {
+                runner.refresh_gauges();
+            }
+        };
+        let registry = &runner.handles.cluster.metrics;
+        runner
+            .metrics
+            .group
+            .register(registry, "a controller of this name", refresh)?;
+        runner.handles.keys.register_metrics(registry)?;
+        Ok(runner)
+    }
+
+    fn refresh_gauges(&self) {
+        let ControllerHandles { keys, kinds, .. } = &*self.handles;
+        let reads: usize = kinds.iter().map(|kind| kind.tracked_reads()).sum();
+        self.metrics.active.set(keys.running() as i64);
+        self.metrics
+            .key_records
+            .set((reads + keys.record_count()) as i64);
+    }
+
+    async fn work(self: Arc<Self>) {
+        while let Some(work) = self.handles.keys.take().await {
+            self.process(work).await;
+        }
+    }
+
+    async fn process(&self, work: Work<K::Key>) {
+        let keys = &self.handles.keys;
+        let key = work.key();
+        let begun = keys.begin(key);
+        let controller = &self.handles.name;
+        let span = tracing::info_span!("reconcile", controller, %key, trigger = %begun.trigger);
+        if begun.is_first_slowed {
+            self.metrics.slowed.inc();
+            tracing::warn!(
+                parent: &span,
+                "this key keeps waking itself by its own writes, and is slowed down"
+            );
+        }
+
+        let cx = Context::new(self.handles.clone(), key.clone());
+        let mut object_is_gone = false;
+        let hooks = AssertUnwindSafe(self.run_hooks(&cx, &mut object_is_gone)).catch_unwind();
+        let hooks = tokio::time::timeout(self.options.timeout, hooks);
+        let ending = match hooks.instrument(span.clone()).await {
+            Ok(Ok(ending)) => ending,
+            Ok(Err(_)) => Ending::Panic,
+            Err(_) => Ending::Timeout,
+        };
+        let took = Instant::now() - work.taken_at();
+        self.metrics.time.observe(took.as_secs_f64());
+        span.in_scope(|| self.account(key, &ending));
+
+        let report = self
+            .keeps_reports
+            .then(|| Box::new(Report::new(begun.trigger, &ending, cx.now())));
+        let (reads, written) = cx.into_reads_and_writes();
+        keys.finish(
+            work,
+            Finished {
+                ending,
+                object_is_gone,
+                reads,
+                written,
+                report,
+            },
+        );
+    }
+
+    /// First `on_deleted` for each earlier object with this key, and then the reconcile.
+    async fn run_hooks(&self, cx: &Context<K>, object_is_gone: &mut bool) -> Ending {
+        let ControllerHandles {
+            keys,
+            reconciled,
+            write_wait,
+            ..
+        } = &*self.handles;
+        while let Some(on_deleted) = &self.options.on_deleted
+            && let Some(last) = keys.next_deletion(cx.key())
+        {
+            let last = reconciled.informer().store().codec().decode(&last);
+            cx.see_deleted(last.clone());
+            match ending_of(on_deleted(last, cx).await) {
+                Ending::Done => {}
+                // It is over for that object, and a new one with its key must still run.
+                terminal @ Ending::Terminal(_) => self.account(cx.key(), &terminal),
+                unfinished => return unfinished,
+            }
+            keys.done_with_deletion(cx.key());
+        }
+        match reconciled.get(cx.key(), write_wait).await {
+            Ok(Some(object)) => {
+                cx.see(object.clone());
+                ending_of((self.options.reconcile)(object, cx).await)
+            }
+            Ok(None) => {
+                *object_is_gone = true;
+                Ending::Done
+            }
+            Err(error) => ending_of(Err(error.into())),
+        }
+    }
+
+    /// Logs and counts an ending.
+    fn account(&self, key: &K::Key, ending: &Ending) {
+        self.metrics.count(ending);
+        match ending {
+            Ending::Done | Ending::RequeueAfter(_) => {}
+            Ending::Conflict(error) => {
+                tracing::debug!(error, "a newer write came first; retrying");
+                if self.handles.keys.failures(key) >= QUIET_CONFLICTS {
+                    tracing::warn!(
+                        error,
+                        "this key keeps losing to newer writes, perhaps its own through a plain `Api`"
+                    );
+                }
+            }
+            Ending::Error(error) => tracing::error!(error, "the reconcile failed; retrying"),
+            Ending::Terminal(error) => {
+                tracing::error!(error, "the reconcile failed; waiting for a change")
+            }
+            Ending::Panic => tracing::error!("the reconcile panicked; retrying"),
+            Ending::Timeout => {
+                let timeout = self.options.timeout;
+                tracing::error!(?timeout, "the reconcile timed out; retrying");
+            }
+        }
+    }
+
+    async fn resync(self: Arc<Self>, period: Duration) {
+        let ControllerHandles {
+            keys,
+            reconciled,
+            clock,
+            ..
+        } = &*self.handles;
+        loop {
+            tokio::time::sleep(clock.jitter(period)).await;
+            for key in reconciled.informer().store().keys() {
+                keys.resync(key);
+                consume_budget().await;
+            }
+        }
+    }
+
+    async fn forward(self: Arc<Self>, mut stream: BoxStream<'static, K::Key>) {
+        let ControllerHandles {
+            keys, reconciled, ..
+        } = &*self.handles;
+        while let Some(key) = stream.next().await {
+            if reconciled.informer().store().contains(&key) {
+                keys.wake(key, Trigger::Plain("external"), None);
+            }
+            consume_budget().await;
+        }
+    }
+}
+
+fn ending_of(outcome: Outcome) -> Ending {
+    let failure = match outcome {
+        Ok(action) => {
+            return action
+                .requeue_after
+                .map_or(Ending::Done, Ending::RequeueAfter);
+        }
+        Err(failure) => failure,
+    };
+    let error = &*failure.error;
+    let text = redact::describe(error);
+    let mut ours = chain(error).filter_map(|link| link.downcast_ref::<Error>());
+    let is_conflict = ours.any(|error| error.kind() == ErrorKind::Conflict)
+        || redact::find_status(error).is_some_and(is_stale_write);
+    if failure.is_terminal() {
+        Ending::Terminal(text)
+    } else if is_conflict {
+        Ending::Conflict(text)
+    } else {
+        Ending::Error(text)
+    }
+}
+
+impl<K: Object> AnyController for ControllerRunner<K> {
+    fn name(&self) -> &str {
+        &self.handles.name
+    }
+
+    fn start(self: Arc<Self>) -> ControllerTasks {
+        self.has_started.store(true, SeqCst);
+        for kind in &self.handles.kinds {
+            kind.clone().attach();
+        }
+        self.own_kind.attach(self.handles.reconciled.informer());
+
+        let workers = (0..self.options.workers).map(|_| self.clone().work().boxed());
+        let mut background = Vec::new();
+        for stream in self.key_streams.lock().drain(..) {
+            background.push(self.clone().forward(stream).boxed());
+        }
+        if let Some(period) = self.options.resync {
+            background.push(self.clone().resync(period).boxed());
+        }
+        ControllerTasks {
+            workers: workers.collect(),
+            background,
+        }
+    }
+
+    fn halt(&self) {
+        self.handles.keys.halt();
+    }
+
+    fn explain(&self, key: &str) -> serde_json::Value {
+        let ControllerHandles {
+            keys, reconciled, ..
+        } = &*self.handles;
+        explain::explain(
+            reconciled.informer(),
+            keys,
+            self.has_started.load(SeqCst),
+            key,
+        )
+    }
+
+    fn failing(&self) -> Vec<String> {
+        explain::failing(&self.handles.name, &self.handles.keys)
+    }
+}

@@ -1,0 +1,152 @@
+//! Turns the changes of one cache into keys of one controller.
+
+use std::{any::Any, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use kube::core::ObjectMeta;
+use prometheus::Histogram;
+
+use super::{
+    predicate::{Predicate, passes},
+    tracker::ReadTracker,
+};
+use crate::{
+    cluster::{AnyCache, Cache, Key, Scope},
+    controller::keys::{KeyStates, TrackedRead, Trigger},
+    error::{Result, contain},
+    informer::{Listener, Notice},
+    object::{Object, Stamp},
+    store::Store,
+};
+
+type Mapper<K, T> = Box<dyn Fn(&T, &Store<K>) -> Vec<<K as Object>::Key> + Send + Sync>;
+
+/// One `owns` or `watches`.
+pub(crate) struct Route<K: Object, T> {
+    /// The first word of the trigger: `owned` or `watched`.
+    pub(crate) relation: &'static str,
+    pub(crate) predicate: Option<Predicate<T>>,
+    pub(crate) mapper: Mapper<K, T>,
+}
+
+/// Everything that a controller of `K` does with one type `T`, which may be `K` itself.
+///
+/// It runs on the informer's task, during a drain. It takes the lock of the reconciled kind's store,
+/// the tracker's and that of the key states, one after the other.
+pub(crate) struct KindHandler<K: Object, T: Object> {
+    pub(crate) cache: Arc<Cache<T>>,
+    pub(crate) reconciled: Store<K>,
+    pub(crate) keys: Arc<KeyStates<K>>,
+    pub(crate) routes: Vec<Route<K, T>>,
+    pub(crate) tracker: Arc<ReadTracker<K::Key, T>>,
+    pub(crate) read_predicate: Option<Predicate<T>>,
+    /// Set if the controller owns this kind.
+    pub(crate) child_meta: Option<fn(&T) -> &ObjectMeta>,
+}
+
+impl<K: Object, T: Object> KindHandler<K, T> {
+    /// The keys that `route` gives for the old and for the new object.
+    fn follow(&self, route: &Route<K, T>, notice: &Notice<'_, T>) -> Vec<K::Key> {
+        let mut keys = Vec::new();
+        for object in notice.objects() {
+            match contain(|| (route.mapper)(object, &self.reconciled)) {
+                Some(mapped) => keys.extend(mapped),
+                None => {
+                    let kind = self.cache.name();
+                    tracing::error!(kind, key = %notice.change.key, "a mapper panicked");
+                }
+            }
+        }
+        // An object that is not cached runs anyway when it arrives.
+        keys.retain(|key| self.reconciled.contains(key));
+        keys
+    }
+
+    fn wake(&self, relation: &str, mut keys: Vec<K::Key>, cause: &T::Key, change: Option<Stamp>) {
+        if keys.is_empty() {
+            return;
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        let trigger = Trigger::Related(format!("{relation} {} {cause}", self.cache.name()).into());
+        for key in keys {
+            self.keys.wake(key, trigger.clone(), change);
+        }
+    }
+}
+
+impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
+    fn notify(&self, notice: &Notice<'_, T>) {
+        let cause = &notice.change.key;
+        let change = Some(notice.change.stamp);
+        for route in &self.routes {
+            if passes(route.predicate.as_ref(), notice) {
+                self.wake(route.relation, self.follow(route, notice), cause, change);
+            }
+        }
+        let readers = self
+            .tracker
+            .readers(notice, || passes(self.read_predicate.as_ref(), notice));
+        self.wake("read", readers, cause, change);
+    }
+
+    fn decodability_changed(&self, key: &T::Key, _: bool) {
+        self.wake("read", self.tracker.readers_of(key), key, None);
+    }
+}
+
+/// A [`KindHandler`] whose cached type is erased.
+pub(crate) trait AnyKindHandler<K: Object>: Any + Send + Sync {
+    /// Begins to listen.
+    fn attach(self: Arc<Self>);
+
+    fn tracked_reads(&self) -> usize;
+
+    /// The scope of its cache, if the controller owns this kind.
+    fn owned_scope(&self) -> Option<&Scope>;
+
+    fn track_child(&self, reader: K::Key, child: &Key) -> Option<TrackedRead>;
+
+    /// The metadata of a child, from the cache.
+    fn child<'a>(
+        &'a self,
+        key: &'a Key,
+        waited: &'a Histogram,
+    ) -> BoxFuture<'a, Result<Option<ObjectMeta>>>;
+}
+
+impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
+    fn attach(self: Arc<Self>) {
+        self.cache
+            .informer()
+            .listen(Arc::downgrade(&self) as _, |_| {});
+    }
+
+    fn tracked_reads(&self) -> usize {
+        self.tracker.len()
+    }
+
+    fn owned_scope(&self) -> Option<&Scope> {
+        self.child_meta.and(self.cache.scope())
+    }
+
+    fn track_child(&self, reader: K::Key, child: &Key) -> Option<TrackedRead> {
+        let child = self.cache.store_key(child)?.clone();
+        Some(self.tracker.track_key(reader, child))
+    }
+
+    fn child<'a>(
+        &'a self,
+        key: &'a Key,
+        waited: &'a Histogram,
+    ) -> BoxFuture<'a, Result<Option<ObjectMeta>>> {
+        let read = async move {
+            let (Some(key), Some(meta)) = (self.cache.store_key(key), self.child_meta) else {
+                return Ok(None);
+            };
+            let child = self.cache.get(key, waited).await?;
+            Ok(child.map(|child| meta(&child).clone()))
+        };
+        read.boxed()
+    }
+}

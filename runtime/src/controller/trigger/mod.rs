@@ -1,0 +1,15 @@
+//! What wakes a key: its own object, a child, a mapper, or something that it read.
+
+mod kind_handler;
+mod own_kind;
+mod owner;
+mod predicate;
+mod tracker;
+
+pub use self::predicate::Predicate;
+pub(super) use self::{
+    kind_handler::{AnyKindHandler, KindHandler, Route},
+    own_kind::OwnKindHandler,
+    owner::{controller_of, owner_route},
+    tracker::ReadTracker,
+};

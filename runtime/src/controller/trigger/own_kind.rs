@@ -1,0 +1,66 @@
+//! Turns each change of the reconciled kind into that object's key.
+
+use std::sync::Arc;
+
+use super::predicate::{Predicate, passes};
+use crate::{
+    controller::keys::{KeyStates, Trigger},
+    informer::{Informer, Listener, Notice},
+    object::Object,
+    store::Effect,
+};
+
+/// controller-runtime's `EnqueueRequestForObject`.
+pub(crate) struct OwnKindHandler<K: Object> {
+    pub(crate) keys: Arc<KeyStates<K>>,
+    pub(crate) predicate: Option<Predicate<K>>,
+    /// Set if the controller has an `on_deleted`.
+    pub(crate) wants_last_state: bool,
+    /// Set if an object can leave a selector with our finalizer on it.
+    pub(crate) can_strand_finalizer: bool,
+}
+
+impl<K: Object> OwnKindHandler<K> {
+    /// Queues every cached key, and hears of every change from then on.
+    pub(crate) fn attach(self: &Arc<Self>, informer: &Informer<K>) {
+        informer.listen(Arc::downgrade(self) as _, |state| {
+            for (key, _) in state.ordered(|_, _| true) {
+                self.keys.start(key.clone());
+            }
+        });
+    }
+}
+
+impl<K: Object> Listener<K> for OwnKindHandler<K> {
+    fn notify(&self, notice: &Notice<'_, K>) {
+        let key = notice.change.key.clone();
+        let revision = Some(notice.change.stamp);
+        match &notice.change.effect {
+            Effect::Added(_) => self.keys.wake(key, Trigger::Plain("created"), revision),
+            Effect::Updated(..) => {
+                if passes(self.predicate.as_ref(), notice) {
+                    self.keys.wake(key, Trigger::Plain("changed"), revision);
+                }
+            }
+            Effect::Deleted { last, missed, .. } => {
+                // With a finalizer, a real deletion sets the `deletionTimestamp` first.
+                let was_not_deleted = || notice.before().is_some_and(|last| !last.is_terminating());
+                if self.can_strand_finalizer && !missed && was_not_deleted() {
+                    tracing::warn!(
+                        %key,
+                        "the object left the selector with our finalizer; \
+                         it cannot be deleted until it matches again"
+                    );
+                }
+                self.keys
+                    .deleted(key, self.wants_last_state.then(|| last.clone()));
+            }
+        }
+    }
+
+    fn decodability_changed(&self, key: &K::Key, decodes_again: bool) {
+        if decodes_again {
+            self.keys.wake(key.clone(), Trigger::Plain("mended"), None);
+        }
+    }
+}

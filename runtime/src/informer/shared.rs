@@ -1,0 +1,110 @@
+//! What the handles and the tasks of one informer share, and the drain that empties its FIFO.
+
+use std::{
+    any::Any,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    fifo::DeltaFifo,
+    listener::{Listener, Notice},
+    metrics::Metrics,
+    partition::Partition,
+};
+use crate::{error::contain, object::Object, signal::Signal, store::Store};
+
+pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
+
+/// Whatever the maker of an informer wants to know of it when a user hands it back.
+pub(crate) type Origin = Arc<dyn Any + Send + Sync>;
+
+/// The state of one informer. Reflectors push to the FIFO, and only [`drain`](Self::drain) changes
+/// the objects in the store.
+///
+/// `listeners` is held through a whole drain, so whoever holds it sees a store of which every
+/// listener has been told. Under it a drain takes `fifo`, then the store's lock, and releases each
+/// before it calls a listener.
+pub(super) struct Shared<K: Object> {
+    pub(super) name: String,
+    pub(super) store: Store<K>,
+    pub(super) partitions: Vec<Partition<K>>,
+    pub(super) transform: Option<Transform<K>>,
+    pub(super) origin: Option<Origin>,
+    pub(super) fifo: Mutex<DeltaFifo<K>>,
+    pub(super) listeners: Mutex<Vec<Weak<dyn Listener<K>>>>,
+    /// Raised after a push to the FIFO.
+    pub(super) pushed: Signal,
+    /// Raised after a drain.
+    pub(super) applied: Signal,
+    /// Raised after a request for a new list.
+    pub(super) requests: Signal,
+    /// Held by the one run that follows the sources.
+    pub(super) running: tokio::sync::Mutex<()>,
+    pub(super) metrics: Metrics,
+}
+
+impl<K: Object> Shared<K> {
+    pub(super) async fn has_room(&self) {
+        self.applied
+            .wait_until(|| !self.fifo.lock().is_full())
+            .await;
+    }
+
+    pub(super) async fn list_requested(&self, partition: &Partition<K>) {
+        self.requests
+            .wait_until(|| partition.is_list_requested())
+            .await;
+    }
+
+    pub(super) async fn drained(&self) {
+        self.applied
+            .wait_until(|| self.fifo.lock().is_empty())
+            .await;
+    }
+
+    pub(super) async fn keep_draining(&self) {
+        loop {
+            self.pushed
+                .wait_until(|| !self.fifo.lock().is_empty())
+                .await;
+            self.drain();
+            self.applied.raise();
+        }
+    }
+
+    /// Applies everything in the FIFO, and then tells the listeners.
+    fn drain(&self) {
+        let registered = self.listeners.lock();
+        let listeners: Vec<_> = registered.iter().filter_map(Weak::upgrade).collect();
+        let codec = self.store.codec();
+        let fifo = std::mem::replace(&mut *self.fifo.lock(), DeltaFifo::new());
+
+        let mut changes = Vec::new();
+        let mut state = self.store.write();
+        fifo.apply(&mut state, codec, &mut |change| {
+            self.metrics.changed(&change.effect);
+            if !listeners.is_empty() {
+                changes.push(change);
+            }
+        });
+        let turned = std::mem::take(&mut state.turned);
+        drop(state);
+
+        for change in changes {
+            let notice = Notice::new(&change, codec);
+            for listener in &listeners {
+                if contain(|| listener.notify(&notice)).is_none() {
+                    let informer = &self.name;
+                    tracing::error!(informer, key = %change.key, "a listener panicked on a change");
+                }
+            }
+        }
+        for (key, decodes_again) in turned {
+            for listener in &listeners {
+                listener.decodability_changed(&key, decodes_again);
+            }
+        }
+    }
+}
