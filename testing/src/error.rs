@@ -31,7 +31,8 @@ pub enum Error {
     Yaml {
         /// Which document, from 1. Empty documents are not counted.
         document: usize,
-        /// The line in the whole text, from 1: that of a syntax error, or else the document's first.
+        /// The line in the whole text, from 1: that of a syntax error, or else the document's
+        /// first.
         line: usize,
         /// What is wrong.
         message: String,

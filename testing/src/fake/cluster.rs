@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    Link, Request,
-    server::{Clock, Kind, Server, Storage},
-    state::{Faults, State},
-    wire::Ending,
+    Request, StreamingLists, base::Clock, kinds::Kind, server::Server, state::State,
+    storage::Storage,
 };
 
 /// 2025-01-01T00:00:00Z.
@@ -17,7 +15,8 @@ const DEFAULT_START: Timestamp = Timestamp::constant(1_735_689_600, 0);
 
 /// An in-memory Kubernetes API server. Clones are handles to the same one.
 ///
-/// It starts no task and waits only on tokio's clock. With that clock paused, one seed always gives the same run.
+/// It starts no task and waits only on tokio's clock. With that clock paused, one seed always gives
+/// the same run.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::ConfigMap;
@@ -38,8 +37,19 @@ const DEFAULT_START: Timestamp = Timestamp::constant(1_735_689_600, 0);
 /// ```
 #[derive(Clone)]
 pub struct FakeCluster {
-    state: Arc<Mutex<State>>,
+    shared: Arc<Shared>,
     pub(super) clock: Clock,
+}
+
+type WriteHook = Arc<dyn Fn(&FakeCluster) + Send + Sync>;
+
+/// What the handles to one cluster share.
+///
+/// `state` is "the cluster's lock". `write_hooks` may be locked under it, but not the other way
+/// round. Neither is held across an await, or while a hook or an interceptor runs.
+struct Shared {
+    state: Mutex<State>,
+    write_hooks: Mutex<Vec<WriteHook>>,
 }
 
 /// Options for a [`FakeCluster`].
@@ -49,20 +59,6 @@ pub struct FakeClusterBuilder {
     seed: u64,
     start_time: Timestamp,
     streaming_lists: StreamingLists,
-}
-
-/// How the server answers a watch with `sendInitialEvents=true`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StreamingLists {
-    /// It serves it.
-    #[default]
-    Served,
-    /// It answers 422, as with the `WatchList` feature gate off.
-    Refused,
-    /// It answers 200 and then sends an `ERROR` event with code 500, as on an old etcd 3.4. As there, a quiet kind
-    /// also gets no bookmarks, and a read of it at a version that only other kinds have reached times out.
-    RefusedInStream,
 }
 
 /// The stored objects at one moment. See [`FakeCluster::restore`].
@@ -95,15 +91,20 @@ impl FakeClusterBuilder {
     pub fn build(self) -> FakeCluster {
         let clock = Clock::starting_at(self.start_time);
         let state = State::new(Server::new(clock, self.seed), self.streaming_lists);
+        let shared = Shared {
+            state: Mutex::new(state),
+            write_hooks: Mutex::default(),
+        };
         FakeCluster {
-            state: Arc::new(Mutex::new(state)),
+            shared: Arc::new(shared),
             clock,
         }
     }
 }
 
 impl FakeCluster {
-    /// A cluster with the default options. It holds the namespace `default` and the three `kube-` ones.
+    /// A cluster with the default options. It holds the namespace `default` and the three `kube-`
+    /// ones.
     pub fn new() -> Self {
         Self::builder().build()
     }
@@ -122,28 +123,8 @@ impl FakeCluster {
         self.clock.now()
     }
 
-    /// A client that meets no faults. Its default namespace is `default`, and the log calls its link `client`.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime, as every [`kube::Client`] does.
-    pub fn client(&self) -> kube::Client {
-        Link::new(self.clone(), 0).client()
-    }
-
-    /// The connection called `name`, which has its own faults. The same name always gives the same link.
-    pub fn link(&self, name: &str) -> Link {
-        let links = &mut self.lock().links;
-        let index = (1..links.len())
-            .find(|&index| links[index].0 == name)
-            .unwrap_or_else(|| {
-                links.push((name.into(), Faults::default()));
-                links.len() - 1
-            });
-        Link::new(self.clone(), index)
-    }
-
-    /// The last 100,000 requests of all links, oldest first. The helpers and the simulated nodes make none.
+    /// The last 100,000 requests of all links, oldest first. The helpers and the simulated nodes
+    /// make none.
     pub fn requests(&self) -> Vec<Request> {
         self.lock().log.iter().cloned().collect()
     }
@@ -153,29 +134,31 @@ impl FakeCluster {
         self.lock().log.clear();
     }
 
-    /// Calls `hook` after every request, helper call or step of the simulated nodes that changed what is stored.
+    /// Calls `hook` after every request, helper call or step of the simulated nodes that changed
+    /// what is stored.
     ///
-    /// By then the request is in the log and garbage is collected. The hook runs in the task that made the change,
-    /// and may use the cluster.
+    /// By then the request is in the log and garbage is collected. The hook runs in the task that
+    /// made the change, and may use the cluster.
     pub fn on_write(&self, hook: impl Fn(&FakeCluster) + Send + Sync + 'static) {
-        self.lock().write_hooks.push(Arc::new(hook));
+        self.shared.write_hooks.lock().push(Arc::new(hook));
     }
 
-    /// Forgets the history. Every continue token gets 410 from now on, and so does a watch from before the latest
-    /// write. Open watches go on.
+    /// Forgets the history. Every continue token gets 410 from now on, and so does a watch from
+    /// before the latest write. Open watches go on.
     pub fn compact(&self) {
         self.lock().server.storage.compact();
     }
 
     /// Kills the API server and starts it again, with all that is stored.
     ///
-    /// Open watches break, and one that resumes from before the latest write gets 410. For a second, custom resources
-    /// get 503. For two, watches and lists without a limit get 429. Continue tokens stay valid.
+    /// Open watches break, and one that resumes from before the latest write gets 410. For a
+    /// second, custom resources get 503. For two, watches and lists without a limit get 429.
+    /// Continue tokens stay valid.
     pub fn restart(&self) {
         let mut state = self.lock();
         state.server.storage.restart();
         state.caches.restart_all();
-        state.watches.interrupt(None, Ending::Broken);
+        state.watches.break_all();
     }
 
     /// Saves what is stored, as a backup of etcd does.
@@ -189,19 +172,20 @@ impl FakeCluster {
 
     /// Goes back to a snapshot, as a restore of etcd does.
     ///
-    /// Versions go back too and are used again, the history is gone, and all open watches break. A watch from a
-    /// version that has not been reached again gets neither an error nor events until it is.
+    /// Each `resourceVersion` since the snapshot is used again, the history is gone, and all open
+    /// watches break. A watch from a `resourceVersion` that has not been reached again gets neither
+    /// an error nor events until it is.
     pub fn restore(&self, snapshot: &Snapshot) {
         let mut state = self.lock();
         state.server.storage = Storage::restored(&snapshot.storage, &state.server.storage);
         state.server.kinds = snapshot.kinds.clone();
-        state.watches.interrupt(None, Ending::Broken);
+        state.watches.break_all();
         state.wake_nodes();
         self.run_hooks(state);
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+        self.shared.state.lock()
     }
 
     /// The only way to change what is stored: it also tells the watches and runs the hooks.
@@ -214,10 +198,13 @@ impl FakeCluster {
         outcome
     }
 
+    /// Releases the lock first, because a hook may use the cluster.
     fn run_hooks(&self, state: MutexGuard<'_, State>) {
-        let hooks = state.write_hooks.clone();
+        let hooks = self.shared.write_hooks.lock().clone();
         drop(state);
-        hooks.iter().for_each(|hook| hook(self));
+        for hook in &hooks {
+            hook(self);
+        }
     }
 }
 
@@ -249,7 +236,7 @@ impl FakeCluster {
 
     pub(crate) fn clear_hooks(&self) {
         // They are dropped outside the lock, because what they own may need it.
-        let hooks = std::mem::take(&mut self.lock().write_hooks);
+        let hooks = std::mem::take(&mut *self.shared.write_hooks.lock());
         drop(hooks);
     }
 }

@@ -10,7 +10,7 @@ use super::{
     FakeCluster, Fault, ReplyBody, Request,
     fault::injected,
     state::State,
-    wire::{self, Call, Content, Reply, Step},
+    wire::{Call, Content, Reply, Step, Verb, WatchId},
 };
 
 pub(super) async fn exchange(
@@ -20,11 +20,12 @@ pub(super) async fn exchange(
 ) -> io::Result<http::Response<ReplyBody>> {
     let mut request = choose_fault(&cluster, link, &call);
     if let Some(Fault::Delay(delay)) = request.fault {
+        // While this clone lives, the cluster does not count as settled.
         let _in_flight = cluster.lock().delayed.clone();
         sleep(delay).await;
         request.elapsed = cluster.clock.elapsed();
     }
-    let (fault, reply) = cluster.transact(|state| handle(state, link, &call, request));
+    let Handled { fault, reply } = cluster.transact(|state| handle(state, link, &call, request));
     let Some(reply) = reply else {
         return match fault {
             Some(Fault::Hang) => pending().await,
@@ -34,88 +35,92 @@ pub(super) async fn exchange(
     };
 
     let body = match &reply.content {
-        Content::Watch(id) => watch_body(OpenWatch { cluster, id: *id }),
+        Content::Watch(id) => watch_body(WatchGuard { cluster, id: *id }),
+        // A success sends its head at once and its body late. A failure is late as a whole.
         Content::Whole(bytes) if reply.code == 200 => whole_body(bytes.clone(), reply.delay),
         Content::Whole(bytes) => {
             pause(reply.delay).await;
             whole_body(bytes.clone(), Duration::ZERO)
         }
     };
-    Ok(reply.to_response(match fault {
+    let body = match fault {
         Some(Fault::CutBody(bytes)) => {
             body.truncate(bytes, ReplyBody::new(stream::once(break_connection())))
         }
         Some(Fault::StallBody(bytes)) => body.truncate(bytes, ReplyBody::new(stream::pending())),
         Some(Fault::EndBody(bytes)) => body.truncate(bytes, ReplyBody::new(stream::empty())),
         _ => body,
-    }))
+    };
+    Ok(reply.to_response(body))
 }
 
+/// Starts the request's log entry, with the fault that it is to meet.
 fn choose_fault(cluster: &FakeCluster, link: usize, call: &Call) -> Request {
     let state = cluster.lock();
-    let (name, faults) = &state.links[link];
-    let request = Request::new(name, call, cluster.clock.elapsed());
-    if faults.partitioned {
-        return Request {
-            fault: Some(Fault::Unreachable),
-            ..request
-        };
+    let link = &state.links[link];
+    let mut request = Request::new(&link.name, call, cluster.clock.elapsed());
+    if link.faults.partitioned {
+        request.fault = Some(Fault::Unreachable);
+        return request;
     }
-    let interceptors = faults.interceptors.clone();
+    // An interceptor may use the cluster, so it runs without the lock.
+    let interceptors = link.faults.interceptors.clone();
     drop(state);
-    Request {
-        fault: interceptors
-            .iter()
-            .find_map(|choose| choose.lock()(&request)),
-        ..request
-    }
+    request.fault = interceptors
+        .iter()
+        .find_map(|choose| choose.lock()(&request));
+    request
 }
 
-/// Returns the fault that the request met in the end, and the reply if one reaches the client.
-fn handle(
-    state: &mut State,
-    link: usize,
-    call: &Call,
-    mut request: Request,
-) -> (Option<Fault>, Option<Reply>) {
+struct Handled {
+    /// The fault that the request met in the end.
+    fault: Option<Fault>,
+    /// `None` if no reply reaches the client.
+    reply: Option<Reply>,
+}
+
+/// Lets the server act as far as the fault allows, and logs the request.
+fn handle(state: &mut State, link: usize, call: &Call, mut request: Request) -> Handled {
     // A partition can have begun during the delay, or in an interceptor.
-    if state.links[link].1.partitioned {
+    if state.links[link].faults.partitioned {
         request.fault = Some(Fault::Unreachable);
     }
     let fault = request.fault;
-    if matches!(fault, Some(Fault::LoseReply | Fault::ActThenStatus(_)))
-        && let Content::Watch(id) = wire::answer(state, link, call).content
-    {
-        state.watches.close(id);
+    if matches!(fault, Some(Fault::LoseReply | Fault::ActThenStatus(_))) {
+        // The server acts, but its reply is lost, so nobody would read or close a watch.
+        let lost = state.answer(link, call);
+        if let Content::Watch(id) = lost.content {
+            state.watches.close(id);
+        }
     }
     let failure = |code| injected(code, &state.server, call);
     let reply = match fault {
         Some(Fault::Unreachable | Fault::Hang | Fault::LoseReply) => None,
-        Some(Fault::WatchError(code)) if call.verb == "watch" => {
+        Some(Fault::WatchError(code)) if call.verb == Verb::Watch => {
             Some(Reply::in_stream(&failure(code)))
         }
         Some(Fault::Status(code) | Fault::WatchError(code) | Fault::ActThenStatus(code)) => {
             Some(failure(code).into())
         }
-        Some(Fault::RetryAfter(code, wait)) => Some(
-            failure(code)
-                .detail("retryAfterSeconds", wait.as_secs_f64().ceil() as u32)
-                .into(),
-        ),
+        Some(Fault::RetryAfter(code, wait)) => {
+            let seconds = wait.as_secs_f64().ceil() as u32;
+            Some(failure(code).detail("retryAfterSeconds", seconds).into())
+        }
         None
         | Some(Fault::Delay(_) | Fault::CutBody(_) | Fault::StallBody(_) | Fault::EndBody(_)) => {
-            Some(wire::answer(state, link, call))
+            Some(state.answer(link, call))
         }
     };
     request.code = reply.as_ref().map(|reply| reply.code);
     if let Some(change) = state.server.storage.fresh().first() {
         request.changed = true;
-        if call.verb == "create" {
+        // The name of a new object is not in the path, and may be generated.
+        if call.verb == Verb::Create {
             request.name = change.after.name().into();
         }
     }
     state.record(request);
-    (fault, reply)
+    Handled { fault, reply }
 }
 
 fn reset() -> io::Error {
@@ -143,25 +148,28 @@ fn whole_body(bytes: Bytes, delay: Duration) -> ReplyBody {
 }
 
 /// Closes the watch when the client drops its body.
-struct OpenWatch {
+struct WatchGuard {
     cluster: FakeCluster,
-    id: u64,
+    id: WatchId,
 }
 
-impl Drop for OpenWatch {
+impl Drop for WatchGuard {
     fn drop(&mut self) {
         self.cluster.lock().watches.close(self.id);
     }
 }
 
-fn watch_body(watch: OpenWatch) -> ReplyBody {
+fn watch_body(watch: WatchGuard) -> ReplyBody {
     ReplyBody::new(stream::unfold(Some(watch), |watch| async move {
         let watch = watch?;
         loop {
             let step = watch.cluster.lock().step_watch(watch.id);
             match step {
                 Step::Send(bytes) => return Some((Ok(bytes), Some(watch))),
-                Step::Wait(until, wake) => drop(timeout_at(until, wake.notified()).await),
+                Step::Wait { until, wake } => {
+                    // Whichever comes first, the next step tells what to do.
+                    let _ = timeout_at(until, wake.notified()).await;
+                }
                 Step::End => return None,
                 Step::Break => return Some((break_connection().await, None)),
                 Step::Hang => pending().await,

@@ -1,4 +1,5 @@
-//! Direct access to the stored objects, for arranging and checking a test. No fault applies and nothing is logged.
+//! Direct access to the stored objects, for arranging and checking a test. No fault applies and
+//! nothing is logged.
 
 use std::sync::Arc;
 
@@ -8,36 +9,34 @@ use serde_json::Value;
 
 use super::{
     FakeCluster,
-    failure::Failure,
-    json::Json,
-    server::{CRDS, DeleteOptions, Kind, Object, Patch, Server, Validation, Write},
+    base::{Failure, Json},
+    kinds::{CRDS, Kind},
+    merge::Conflicts,
+    server::{DeleteOptions, Patch, Server, Submission, Validation, Write},
+    storage::{Object, Scope},
 };
 use crate::{Error, Result};
 
 /// The field manager of what the helpers write.
-pub(super) const MANAGER: &str = "trimtab-testing";
+const MANAGER: &str = "trimtab-testing";
 
 impl FakeCluster {
     /// Installs the CRD of `K`, or brings it up to date. The kind is served at once.
     pub fn install<K: CustomResourceExt>(&self) -> Result<()> {
         let config = to_json(&CRDS.kind, &K::crd())?;
-        let mut write = Write::internal(&CRDS, "", K::crd_name(), MANAGER);
-        self.transact(|state| {
-            state.server.patch(
-                &mut write,
-                Patch::Apply {
-                    config,
-                    force: true,
-                },
-            )
-        })?;
+        let write = Write::internal(&CRDS, "", K::crd_name(), MANAGER);
+        let patch = Patch::Apply {
+            config,
+            conflicts: Conflicts::Force,
+        };
+        self.transact(|state| state.server.write(write, Submission::Patch(patch)))?;
         Ok(())
     }
 
     /// Creates an object, in the namespace `default` if it needs one and names none.
     ///
-    /// It is validated as in a request, but keeps its status and its `creationTimestamp`, so that a ready Node, a
-    /// running Pod or an old object can be seeded. It always gets a new uid.
+    /// It is validated as in a request, but keeps its status and its `creationTimestamp`, so that a
+    /// ready Node, a running Pod or an old object can be seeded. It always gets a new uid.
     pub fn create<K>(&self, object: &K) -> Result<K>
     where
         K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
@@ -53,14 +52,14 @@ impl FakeCluster {
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
         self.write(|server, kind| {
-            server.patch(
-                &mut Write::internal(kind, namespace, name, MANAGER),
-                Patch::Merge(patch),
-            )
+            let write = Write::internal(kind, namespace, name, MANAGER);
+            let written = server.write(write, Submission::Patch(Patch::Merge(patch)))?;
+            Ok(written.object)
         })
     }
 
-    /// Deletes an object as a request without options does: finalizers and a pod's grace period can keep it.
+    /// Deletes an object as a request without options does: finalizers and a pod's grace period can
+    /// keep it.
     pub fn delete<K: Resource<DynamicType = ()>>(&self, namespace: &str, name: &str) -> Result<()> {
         self.transact(|state| {
             let kind = kind_of::<K>(&state.server)?;
@@ -72,7 +71,8 @@ impl FakeCluster {
         })
     }
 
-    /// Stores JSON as an object of kind `K` with no pruning, defaults or validation, so it need not decode as a `K`.
+    /// Stores JSON as an object of kind `K` with no pruning, defaults or validation, so it need not
+    /// decode as a `K`.
     ///
     /// It needs `metadata.name`. It replaces an object of that name and keeps its uid.
     pub fn insert_raw<K: Resource<DynamicType = ()>>(&self, object: Value) -> Result<()> {
@@ -82,7 +82,8 @@ impl FakeCluster {
         })
     }
 
-    /// The stored object, if there is one and it decodes. The namespace of a cluster-scoped kind is `""`.
+    /// The stored object, if there is one and it decodes. The namespace of a cluster-scoped kind is
+    /// `""`.
     pub fn get<K>(&self, namespace: &str, name: &str) -> Option<Arc<K>>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static,
@@ -97,7 +98,8 @@ impl FakeCluster {
 
     /// All stored objects of a kind that decode, by namespace and name.
     ///
-    /// Each version of an object is decoded once, so calling this after every write is cheap.
+    /// An object is decoded once for each `resourceVersion`, so calling this after every write is
+    /// cheap.
     pub fn list<K>(&self) -> Vec<Arc<K>>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static,
@@ -108,11 +110,12 @@ impl FakeCluster {
         };
         server
             .storage
-            .list(&kind.collection, "")
+            .list(&kind.collection, Scope::All)
             .filter_map(|object| object.shared(&kind))
             .collect()
     }
 
+    /// Runs a write on the kind of `K`, and decodes its outcome.
     fn write<K>(
         &self,
         write: impl FnOnce(&mut Server, &Arc<Kind>) -> Result<Arc<Object>, Failure>,
@@ -131,6 +134,7 @@ impl FakeCluster {
     }
 }
 
+/// Creates an object with its status, in the namespace `default` if it names none.
 pub(super) fn seed(
     server: &mut Server,
     kind: &Arc<Kind>,
@@ -142,11 +146,12 @@ pub(super) fn seed(
         .as_str()
         .filter(|name| !name.is_empty())
         .unwrap_or("default");
-    let mut write = Write {
+    let write = Write {
         validation,
         ..Write::internal(kind, namespace, "", MANAGER)
     };
-    server.create(&mut write, value)
+    let written = server.write(write, Submission::Create(value))?;
+    Ok(written.object)
 }
 
 fn kind_of<K: Resource<DynamicType = ()>>(server: &Server) -> Result<Arc<Kind>, Failure> {

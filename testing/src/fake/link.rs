@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{
     FakeCluster, Fault, ReplyBody, Request,
     exchange::exchange,
-    state::Faults,
+    state::{DEFAULT_LINK, Faults},
     wire::{Call, Ending},
 };
 
@@ -46,8 +46,27 @@ pub struct Link {
     user: Option<Arc<str>>,
 }
 
+impl FakeCluster {
+    /// A client that meets no faults. Its default namespace is `default`, and the log calls its
+    /// link `client`.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime, as every [`kube::Client`] does.
+    pub fn client(&self) -> kube::Client {
+        Link::new(self.clone(), DEFAULT_LINK).client()
+    }
+
+    /// The connection called `name`, which has its own faults. The same name always gives the same
+    /// link.
+    pub fn link(&self, name: &str) -> Link {
+        let index = self.lock().link_index(name);
+        Link::new(self.clone(), index)
+    }
+}
+
 impl Link {
-    pub(super) fn new(cluster: FakeCluster, index: usize) -> Self {
+    fn new(cluster: FakeCluster, index: usize) -> Self {
         Self {
             cluster,
             index,
@@ -55,10 +74,11 @@ impl Link {
         }
     }
 
-    /// The same link and faults, but its requests are `user`'s, such as `system:serviceaccount:NAMESPACE:NAME`.
+    /// The same link and faults, but its requests are `user`'s, such as
+    /// `system:serviceaccount:NAMESPACE:NAME`.
     ///
-    /// What the cluster's roles and bindings do not allow that user gets 403. A cluster starts with none. The header
-    /// `Impersonate-User`, which `kubectl --as` sends, has the same effect.
+    /// What the cluster's roles and bindings do not allow that user gets 403. A cluster starts with
+    /// none. The header `Impersonate-User`, which `kubectl --as` sends, has the same effect.
     #[must_use]
     pub fn impersonating(&self, user: &str) -> Self {
         Self {
@@ -76,7 +96,8 @@ impl Link {
         kube::Client::new(self.clone(), "default")
     }
 
-    /// Ends the open watches cleanly. Here and in the other verbs, events that were not yet read are not sent.
+    /// Ends the open watches cleanly. Here and in the other verbs, events that were not yet read
+    /// are not sent.
     pub fn drop_watches(&self) {
         self.end_watches(Ending::Clean);
     }
@@ -96,7 +117,8 @@ impl Link {
         self.end_watches(Ending::Expired);
     }
 
-    /// Holds back the watch events of a resource such as `"pods"`, or of all for `"*"`, on open and new watches.
+    /// Holds back the watch events of a resource such as `"pods"`, or of all for `"*"`, on open and
+    /// new watches.
     ///
     /// Lists still show the current state, and so do the initial events of a watch.
     pub fn hold(&self, plural: &str) {
@@ -105,7 +127,13 @@ impl Link {
 
     /// Ends the [`hold`](Self::hold) that was given the same `plural`. `"*"` ends them all.
     pub fn release(&self, plural: &str) {
-        self.change(|faults| faults.held.retain(|held| held != plural && plural != "*"));
+        self.change(|faults| {
+            if plural == "*" {
+                faults.held.clear();
+            } else {
+                faults.held.remove(plural);
+            }
+        });
     }
 
     /// Delivers each watch event of a resource this long after its change. Zero ends that.
@@ -133,29 +161,29 @@ impl Link {
 
     /// Asks `choose` before each request which fault, if any, it meets.
     ///
-    /// Interceptors are asked in the order in which they were added, until one gives a fault, and not at all during a
-    /// partition. They may use the cluster and the link.
+    /// Interceptors are asked in the order in which they were added, until one gives a fault, and
+    /// not at all during a partition. They may use the cluster and the link.
     pub fn intercept(&self, choose: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
         self.change(|faults| faults.interceptors.push(Arc::new(Mutex::new(choose))));
     }
 
-    /// Ends the partition, holds and lags, and removes the interceptors. What already hangs or is silent stays so.
+    /// Ends the partition, holds and lags, and removes the interceptors. What already hangs or is
+    /// silent stays so.
     pub fn clear_faults(&self) {
         // The interceptors are dropped outside the lock, because what they own may need it.
-        drop(self.change(std::mem::take));
+        let faults = self.change(std::mem::take);
+        drop(faults);
     }
 
+    /// Changes the faults, and makes the open watches look at them again.
     fn change<T>(&self, change: impl FnOnce(&mut Faults) -> T) -> T {
         let mut state = self.cluster.lock();
         state.watches.wake(self.index);
-        change(&mut state.links[self.index].1)
+        change(&mut state.links[self.index].faults)
     }
 
     fn end_watches(&self, ending: Ending) {
-        self.cluster
-            .lock()
-            .watches
-            .interrupt(Some(self.index), ending);
+        self.cluster.lock().watches.interrupt(self.index, ending);
     }
 }
 
@@ -180,7 +208,7 @@ where
         Box::pin(async move {
             let mut call = Call::read(request).await;
             if let Some(user) = user {
-                call.user = user.to_string();
+                call.impersonate(&user);
             }
             exchange(cluster, index, call).await
         })
@@ -189,7 +217,7 @@ where
 
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.cluster.lock().links[self.index].0.clone();
+        let name = self.cluster.lock().links[self.index].name.clone();
         f.debug_struct("Link")
             .field("name", &name)
             .finish_non_exhaustive()

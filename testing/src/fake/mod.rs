@@ -1,33 +1,69 @@
 //! An in-memory Kubernetes API server.
 //!
-//! A request comes in through a `link`, which applies its faults. `wire` reads it and calls `server`, which stores
-//! objects by the `rules` of their kind and patches them with `merge`. All of that happens under one lock and without
-//! waiting, so the order of requests alone decides the outcome.
+//! # The way of a request
+//!
+//! 1. `link` is the client's connection. It has `wire::call` read the HTTP request.
+//! 2. `exchange` chooses the request's fault, takes the cluster's lock, and logs the outcome.
+//! 3. `wire::route` authorizes the request and finds its handler. A read is answered from
+//!    `storage`.
+//! 4. A create, an update or a patch takes three steps in `server`. Each asks the kind's strategy
+//!    in `kinds` for what differs from kind to kind.
+//!    - `prepare` decodes or patches the object, with `schema` and `merge`.
+//!    - `admit` fills in what the server owns, and validates.
+//!    - `commit` checks that the stored object is still the same, and replaces it.
+//!
+//!    A deletion takes one, `server::delete`.
+//! 5. `wire::view` and `wire::reply` render the answer.
+//! 6. `state` lets the `controllers` finish the deletions that follow, and gives all changes to the
+//!    open watches.
+//! 7. `cluster` releases the lock and calls the write hooks, and `exchange` sends the reply.
+//!
+//! From the routing to the watches, all happens under one lock and without waiting, so the order of
+//! requests alone decides the outcome.
+//!
+//! # Layers
+//!
+//! A folder imports only from those above it in this table. The files beside this one come last:
+//! they hold the public handles, the lock and the faults.
+//!
+//! | folder | holds |
+//! | --- | --- |
+//! | `base` | JSON access, the clock, refusals, and the syntax of names and quantities |
+//! | `schema` | pruning, defaults and validation by the schema of a CRD |
+//! | `merge` | the patch algorithms, and field ownership |
+//! | `kinds` | the table of built-in kinds, and one strategy for each kind |
+//! | `storage` | objects, their history, and selectors |
+//! | `server` | the verbs that change what is stored |
+//! | `controllers` | garbage collector, namespace and CRD cleanup, scheduler and kubelet |
+//! | `wire` | the REST protocol, and the open watches |
+
+mod base;
+mod controllers;
+mod kinds;
+mod merge;
+mod schema;
+mod server;
+mod storage;
+mod wire;
 
 mod cluster;
 mod exchange;
-mod failure;
 mod fault;
 mod helpers;
-mod json;
 mod link;
-mod merge;
+mod load_yaml;
 mod nodes;
 mod request;
-mod rules;
 mod serve;
-mod server;
 mod settle;
 mod state;
-mod wire;
-mod yaml;
 
 pub use self::{
-    cluster::{FakeCluster, FakeClusterBuilder, Snapshot, StreamingLists},
+    cluster::{FakeCluster, FakeClusterBuilder, Snapshot},
     fault::Fault,
     link::Link,
     nodes::Nodes,
     request::Request,
     serve::Served,
-    wire::ReplyBody,
+    wire::{ReplyBody, StreamingLists},
 };

@@ -4,7 +4,8 @@ use std::{fmt, time::Duration};
 
 use super::{Fault, wire::Call};
 
-/// One request to a [`FakeCluster`](crate::FakeCluster). It holds nothing of the object that was sent or returned.
+/// One request to a [`FakeCluster`](crate::FakeCluster). It holds nothing of the object that was
+/// sent or returned.
 ///
 /// Parts that the request does not have are empty strings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,7 +13,8 @@ use super::{Fault, wire::Call};
 pub struct Request {
     /// The name of the link that it came through.
     pub link: String,
-    /// `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`, `deletecollection` or `unknown`.
+    /// `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`, `deletecollection` or
+    /// `unknown`.
     pub verb: &'static str,
     /// The plural, such as `pods`. Empty for discovery.
     pub resource: String,
@@ -20,7 +22,8 @@ pub struct Request {
     pub subresource: String,
     /// The namespace in the path.
     pub namespace: String,
-    /// The name in the path. For a create it is the name that the object got, which an interceptor does not see yet.
+    /// The name in the path. For a create it is the name that the object got, which an interceptor
+    /// does not see yet.
     pub name: String,
     /// The path and the query.
     pub path: String,
@@ -38,7 +41,7 @@ impl Request {
     pub(super) fn new(link: &str, call: &Call, elapsed: Duration) -> Self {
         Self {
             link: link.into(),
-            verb: call.verb,
+            verb: call.verb.name(),
             resource: call.plural.clone(),
             subresource: call.subresource.clone(),
             namespace: call.namespace.clone(),
@@ -88,11 +91,15 @@ impl fmt::Display for Request {
             Some(code) => write!(f, " -> {code}")?,
             None => f.write_str(" -> no reply")?,
         }
-        match (self.code.is_some_and(|code| code < 300), self.changed) {
-            (true, false) if self.is_write() => f.write_str(", no change")?,
-            (false, true) => f.write_str(", but stored")?,
-            _ => {}
+        let succeeded = self.code.is_some_and(|code| code < 300);
+        if succeeded && self.is_write() && !self.changed {
+            f.write_str(", no change")?;
+        } else if !succeeded && self.changed {
+            f.write_str(", but stored")?;
         }
-        self.fault.map_or(Ok(()), |fault| write!(f, " [{fault:?}]"))
+        if let Some(fault) = self.fault {
+            write!(f, " [{fault:?}]")?;
+        }
+        Ok(())
     }
 }

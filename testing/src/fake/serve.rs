@@ -12,7 +12,8 @@ use tokio::{
 use super::{FakeCluster, Link};
 use crate::{Error, Result};
 
-/// A [`FakeCluster`] that is being served over HTTP. Dropping it closes the port and every connection.
+/// A [`FakeCluster`] that is being served over HTTP. Dropping it closes the port and every
+/// connection.
 #[derive(Debug)]
 #[must_use = "the server stops when this is dropped"]
 pub struct Served {
@@ -23,8 +24,8 @@ pub struct Served {
 impl FakeCluster {
     /// Serves the cluster on `127.0.0.1`, without TLS or authentication. Port 0 takes a free one.
     ///
-    /// Requests come through the link `served`, so faults can be injected there. Use a running clock: a paused one
-    /// jumps ahead whenever the runtime waits for a socket.
+    /// Requests come through the link `served`, so faults can be injected there. Use a running
+    /// clock: a paused one jumps ahead whenever the runtime waits for a socket.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -62,11 +63,13 @@ async fn accept(listener: TcpListener, link: Link) {
                     .spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
             }
             Err(error) => {
-                // Most likely the process is out of file descriptors, which trying again at once would not mend.
+                // Most likely the process is out of file descriptors, which trying again at once
+                // would not fix.
                 tracing::warn!(%error, "the fake API server cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
+        // Forget the connections that have ended.
         while connections.try_join_next().is_some() {}
     }
 }

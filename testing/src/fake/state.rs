@@ -7,23 +7,27 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    FakeCluster, Fault, Request, StreamingLists,
-    server::{Change, NODES, PODS, Server},
-    wire::{Caches, Delivery, Step, Watches},
+    Fault, Request, StreamingLists, controllers,
+    kinds::{NODES, PODS},
+    server::Server,
+    storage::Change,
+    wire::{Backend, Caches, Call, Delivery, OpenWatches, Reply, Step, WatchId},
 };
 
 const LOGGED_REQUESTS: usize = 100_000;
+/// The index of the link of `FakeCluster::client`, which no name leads to.
+pub(crate) const DEFAULT_LINK: usize = 0;
 
 pub(crate) type Interceptor = Arc<Mutex<dyn FnMut(&Request) -> Option<Fault> + Send>>;
-pub(crate) type WriteHook = Arc<dyn Fn(&FakeCluster) + Send + Sync>;
 
 /// The faults in force on one link.
 #[derive(Default)]
 pub(crate) struct Faults {
     pub(crate) partitioned: bool,
+    /// The plurals whose events are held back. Here and in `lags`, `*` stands for all.
     pub(crate) held: BTreeSet<String>,
     pub(crate) lags: BTreeMap<String, Duration>,
     pub(crate) interceptors: Vec<Interceptor>,
@@ -34,34 +38,52 @@ impl Faults {
         if self.held.contains(plural) || self.held.contains("*") {
             return Delivery::Held;
         }
-        Delivery::After(
-            self.lags
-                .get(plural)
-                .or(self.lags.get("*"))
-                .copied()
-                .unwrap_or_default(),
-        )
+        let lag = self.lags.get(plural).or(self.lags.get("*"));
+        Delivery::After(lag.copied().unwrap_or_default())
     }
 }
 
+/// What all clones of a `Link` share.
+pub(crate) struct LinkState {
+    pub(crate) name: String,
+    pub(crate) faults: Faults,
+}
+
+impl LinkState {
+    fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            faults: Faults::default(),
+        }
+    }
+}
+
+/// All that changes in a cluster.
+///
+/// - Whoever changes what is stored calls [`Self::publish`] before releasing the lock. So nobody
+///   sees a change that the watches have not been given, or garbage that is yet to be collected.
+/// - `links` only grows, so an index stays valid.
+///
+/// Its methods take no lock, and run no code of the user's.
 pub(crate) struct State {
     pub(crate) server: Server,
     pub(crate) caches: Caches,
-    pub(crate) watches: Watches,
-    /// Names and faults. The first is that of [`FakeCluster::client`], which no name leads to.
-    pub(crate) links: Vec<(String, Faults)>,
+    pub(crate) watches: OpenWatches,
+    pub(crate) links: Vec<LinkState>,
     pub(crate) log: VecDeque<Request>,
-    pub(crate) write_hooks: Vec<WriteHook>,
+
     /// Told when a pod or a node changes.
     pub(crate) node_observers: Vec<Weak<Notify>>,
     /// Counts requests, changes and delivered events, except those of leases.
     pub(crate) activity: u64,
     pub(crate) on_activity: Arc<Notify>,
-    /// Shared with each request that a fault is delaying, so that its count tells whether there is one.
+    /// Shared with each request that a fault is delaying, so that its count tells whether there is
+    /// one.
     pub(crate) delayed: Arc<()>,
     /// The first change of the latest transaction, unless a request made it and so the log has it.
     pub(crate) direct_change: Option<Arc<Change>>,
-    pub(crate) request_changed: bool,
+    /// Whether a request made the changes that are yet to be published.
+    request_changed: bool,
 }
 
 impl State {
@@ -69,10 +91,10 @@ impl State {
         Self {
             server,
             caches: Caches::new(streaming_lists),
-            watches: Watches::default(),
-            links: vec![("client".into(), Faults::default())],
+            watches: OpenWatches::default(),
+            links: vec![LinkState::new("client")],
             log: VecDeque::new(),
-            write_hooks: Vec::new(),
+
             node_observers: Vec::new(),
             activity: 0,
             on_activity: Arc::default(),
@@ -82,71 +104,101 @@ impl State {
         }
     }
 
+    /// The index of the link called `name`, which is added if there is none.
+    pub(crate) fn link_index(&mut self, name: &str) -> usize {
+        let mut named = DEFAULT_LINK + 1..self.links.len();
+        if let Some(index) = named.find(|&index| self.links[index].name == name) {
+            return index;
+        }
+        self.links.push(LinkState::new(name));
+        self.links.len() - 1
+    }
+
+    pub(crate) fn answer(&mut self, link: usize, call: &Call) -> Reply {
+        let mut backend = Backend {
+            server: &mut self.server,
+            caches: &self.caches,
+            watches: &mut self.watches,
+        };
+        backend.answer(link, call)
+    }
+
     pub(crate) fn record(&mut self, request: Request) {
         tracing::trace!(%request);
         self.request_changed = request.changed;
-        self.note_activity(request.resource == "leases");
+        if counts_as_activity(&request.resource) {
+            self.note_activity();
+        }
         if self.log.len() == LOGGED_REQUESTS {
             self.log.pop_front();
         }
         self.log.push_back(request);
     }
 
-    /// A leader renews its lease for ever, so leases must not keep a cluster from counting as settled.
-    fn note_activity(&mut self, of_lease: bool) {
-        if !of_lease {
-            self.activity += 1;
-            self.on_activity.notify_waiters();
-        }
+    fn note_activity(&mut self) {
+        self.activity += 1;
+        self.on_activity.notify_waiters();
     }
 
-    /// Lets the server finish what the latest changes set off, and tells everyone. Says whether there were any.
+    /// Lets the controllers finish what the latest changes set off, and tells everyone. Says
+    /// whether there were any.
     pub(crate) fn publish(&mut self) -> bool {
-        self.server.collect_garbage();
+        controllers::finish_deletions(&mut self.server);
+        let by_request = std::mem::take(&mut self.request_changed);
         let changes = self.server.storage.take_fresh();
         for change in &changes {
             self.watches.publish(change);
-            self.note_activity(&*change.collection == "leases");
+            if counts_as_activity(&change.collection) {
+                self.note_activity();
+            }
         }
         for collection in self.server.redefined.drain(..) {
             self.watches.retire(&collection);
             // After a helper, the test expects the kind at once.
-            if self.request_changed {
+            if by_request {
                 self.caches.restart(collection);
             }
         }
-        if changes.iter().any(|change| {
+        let concerns_nodes = |change: &Arc<Change>| {
             change.collection == PODS.collection || change.collection == NODES.collection
-        }) {
+        };
+        if changes.iter().any(concerns_nodes) {
             self.wake_nodes();
         }
-        let (changed, by_request) = (
-            !changes.is_empty(),
-            std::mem::take(&mut self.request_changed),
-        );
-        self.direct_change = changes.into_iter().next().filter(|_| !by_request);
-        changed
+        self.direct_change = if by_request {
+            None
+        } else {
+            changes.first().cloned()
+        };
+        !changes.is_empty()
     }
 
+    /// Wakes the simulated nodes, and forgets those that have stopped.
     pub(crate) fn wake_nodes(&mut self) {
-        self.node_observers.retain(|observer| {
-            observer
-                .upgrade()
-                .inspect(|observer| observer.notify_one())
-                .is_some()
-        });
+        self.node_observers
+            .retain(|observer| observer.strong_count() > 0);
+        for observer in self.node_observers.iter().filter_map(Weak::upgrade) {
+            observer.notify_one();
+        }
     }
 
-    pub(crate) fn step_watch(&mut self, id: u64) -> Step {
-        let step = self.watches.step(id, |link, kind| {
-            (
-                self.links[link].1.delivery(&kind.plural),
-                self.caches.version(&self.server.storage, &kind.collection),
-            )
-        });
-        if !matches!(step, Step::Wait(..)) {
-            self.note_activity(self.watches.resource_of(id) == "leases");
+    pub(crate) fn step_watch(&mut self, id: WatchId) -> Step {
+        let Some(queue) = self.watches.get_mut(id) else {
+            return Step::End;
+        };
+        let kind = queue.kind();
+        let counts = counts_as_activity(&kind.plural);
+        let delivery = self.links[queue.link].faults.delivery(&kind.plural);
+        let revision = self.caches.revision(&self.server.storage, &kind.collection);
+        let step = queue.step(delivery, revision, Instant::now());
+        if counts && !matches!(step, Step::Wait { .. }) {
+            self.note_activity();
         }
         step
     }
+}
+
+/// A leader renews its lease for ever, so leases must not keep a cluster from counting as settled.
+pub(crate) fn counts_as_activity(plural: &str) -> bool {
+    plural != "leases"
 }

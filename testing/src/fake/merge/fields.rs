@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::Value;
 
-use super::{ListType, Shape};
-use crate::fake::json::Json;
+use super::Shape;
+use crate::fake::{base::Json, schema::ListType};
 
 /// Children are named `f:member`, `k:{"key":..}` or `v:value`. No child is ever empty.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,25 +16,42 @@ pub(crate) struct Fields {
     pub(super) children: BTreeMap<String, Fields>,
 }
 
-/// The separately owned parts of a value, or `None` if it is owned as a whole.
-fn parts<'a>(
+/// How two values differ.
+#[derive(Default)]
+pub(super) struct Diff {
+    /// The paths that the new value adds or changes.
+    pub(super) changed: Fields,
+    pub(super) removed: Fields,
+}
+
+/// A member or an item that has an owner of its own.
+struct Part<'a> {
     value: &'a Value,
     shape: Shape<'a>,
-) -> Option<BTreeMap<String, (&'a Value, Shape<'a>)>> {
+}
+
+/// The separately owned parts of a value by their ids, or `None` if it is owned as a whole.
+fn parts<'a>(value: &'a Value, shape: Shape<'a>) -> Option<BTreeMap<String, Part<'a>>> {
     match value {
-        Value::Object(members) if !shape.is_atomic() => Some(
-            members
-                .iter()
-                .map(|(key, member)| (["f:", key].concat(), (member, shape.member(key))))
-                .collect(),
-        ),
-        Value::Array(items) => match shape.list_type() {
-            ListType::Atomic => None,
-            list => items
-                .iter()
-                .map(|item| Some((shape.item_id(&list, item)?, (item, shape.item()))))
-                .collect(),
-        },
+        Value::Object(members) if !shape.is_atomic() => {
+            let parts = members.iter().map(|(key, value)| {
+                let shape = shape.member(key);
+                (["f:", key].concat(), Part { value, shape })
+            });
+            Some(parts.collect())
+        }
+        Value::Array(items) => {
+            let list = shape.list_type();
+            if list == ListType::Atomic {
+                return None;
+            }
+            let parts = items.iter().map(|value| {
+                let id = shape.item_id(&list, value)?;
+                let shape = shape.item();
+                Some((id, Part { value, shape }))
+            });
+            parts.collect()
+        }
         _ => None,
     }
 }
@@ -53,10 +70,13 @@ impl Fields {
                 ..fields
             };
         };
+        // An empty object has no leaves to stand for it.
         fields.member = parts.is_empty() && value.is_object();
-        for (id, (part, shape)) in parts {
-            let mut child = Self::claimed(part, shape);
-            child.member |= value.is_array();
+        for (id, part) in parts {
+            let mut child = Self::claimed(part.value, part.shape);
+            if value.is_array() {
+                child.member = true;
+            }
             fields.insert(id, child);
         }
         fields
@@ -67,42 +87,41 @@ impl Fields {
         Self {
             member: true,
             children: parts
-                .map(|(id, (part, shape))| (id, Self::everything(part, shape)))
+                .map(|(id, part)| (id, Self::everything(part.value, part.shape)))
                 .collect(),
         }
     }
 
-    /// The paths that `new` adds or changes, and those that it removes.
-    pub(super) fn diff(old: &Value, new: &Value, shape: Shape<'_>) -> (Self, Self) {
-        let (mut changed, mut removed) = (Self::default(), Self::default());
+    /// What changes when `new` replaces `old`.
+    pub(super) fn diff(old: &Value, new: &Value, shape: Shape<'_>) -> Diff {
+        let mut diff = Diff::default();
         if old == new {
-            return (changed, removed);
+            return diff;
         }
-        let (Some(mut before), Some(after)) = (parts(old, shape), parts(new, shape)) else {
-            return (
-                Self::everything(new, shape),
-                Self {
-                    member: false,
-                    ..Self::everything(old, shape)
-                },
-            );
+        let Some((mut before, after)) = parts(old, shape).zip(parts(new, shape)) else {
+            // The value is replaced as a whole: its own path stays, and all below it goes.
+            diff.changed = Self::everything(new, shape);
+            diff.removed = Self::everything(old, shape);
+            diff.removed.member = false;
+            return diff;
         };
-        for (id, (new, shape)) in after {
+        for (id, new) in after {
             match before.remove(&id) {
-                Some((old, _)) => {
-                    let (inner_changed, inner_removed) = Self::diff(old, new, shape);
-                    changed.insert(id.clone(), inner_changed);
-                    removed.insert(id, inner_removed);
+                Some(old) => {
+                    let inner = Self::diff(old.value, new.value, new.shape);
+                    diff.changed.insert(id.clone(), inner.changed);
+                    diff.removed.insert(id, inner.removed);
                 }
-                None => changed.insert(id, Self::everything(new, shape)),
+                None => diff
+                    .changed
+                    .insert(id, Self::everything(new.value, new.shape)),
             }
         }
-        removed.children.extend(
-            before
-                .into_iter()
-                .map(|(id, (old, shape))| (id, Self::everything(old, shape))),
-        );
-        (changed, removed)
+        for (id, old) in before {
+            diff.removed
+                .insert(id, Self::everything(old.value, old.shape));
+        }
+        diff
     }
 
     fn insert(&mut self, id: String, child: Self) {
@@ -153,14 +172,16 @@ impl Fields {
 
     /// The paths in both sets, spelled as in conflict messages.
     pub(super) fn shared_paths(&self, other: &Self) -> Vec<String> {
-        let mut paths = Vec::from_iter((self.member && other.member).then(String::new));
+        let mut paths = Vec::new();
+        if self.member && other.member {
+            paths.push(String::new());
+        }
         for (id, theirs) in &other.children {
-            if let Some(ours) = self.children.get(id) {
-                paths.extend(
-                    ours.shared_paths(theirs)
-                        .into_iter()
-                        .map(|rest| spell(id) + &rest),
-                );
+            let Some(ours) = self.children.get(id) else {
+                continue;
+            };
+            for rest in ours.shared_paths(theirs) {
+                paths.push(spell(id) + &rest);
             }
         }
         paths
@@ -168,7 +189,8 @@ impl Fields {
 
     /// Removes from `value` what this set covers, unless `kept` has a claim on it.
     ///
-    /// As on a real server, an object that this empties becomes null, which a schema may then refuse.
+    /// As on a real server, an object that this empties becomes null, which a schema may then
+    /// refuse.
     pub(super) fn remove_from(&self, value: &mut Value, shape: Shape<'_>, kept: &Self) {
         if value.members().next().is_some() && !shape.is_atomic() {
             for (id, ours) in &self.children {
@@ -177,7 +199,9 @@ impl Fields {
                 };
                 match (kept.children.get(id), value.get_mut(key)) {
                     (Some(kept), Some(member)) => ours.remove_from(member, shape.member(key), kept),
-                    _ => drop(value.unset(key)),
+                    _ => {
+                        value.unset(key);
+                    }
                 }
             }
             if value.members().next().is_none() {
@@ -192,19 +216,20 @@ impl Fields {
                 let Some(ours) = self.children.get(&id) else {
                     return true;
                 };
-                let Some(kept) = kept
-                    .children
-                    .get(&id)
-                    .filter(|kept| kept.member || !ours.member)
-                else {
+                let Some(kept) = kept.children.get(&id) else {
                     return false;
                 };
+                // A claim on a field inside an item does not keep the item itself.
+                if ours.member && !kept.member {
+                    return false;
+                }
                 ours.remove_from(item, shape.item(), kept);
                 true
             });
         }
     }
 
+    /// Reads `fieldsV1`.
     pub(super) fn parse(value: &Value) -> Self {
         let members = value.members().filter(|(id, _)| *id != ".");
         let children: BTreeMap<_, _> = members
@@ -217,6 +242,7 @@ impl Fields {
     }
 }
 
+/// One step of a path as messages show it, such as `.spec` or `[name="main"]`.
 pub(super) fn spell(id: &str) -> String {
     match id.split_once(':') {
         Some(("k", key)) => {

@@ -3,10 +3,11 @@
 use json_patch::{AddOperation, PatchOperation};
 use serde_json::Value;
 
-use crate::fake::{failure::Failure, json::Json};
+use crate::fake::base::{Failure, Json};
 
 const MAX_OPERATIONS: usize = 10_000;
-/// Without these two, a short patch could double an object again and again, or nest it until the stack overflows.
+/// Without these two, a short patch could double an object again and again, or nest it until the
+/// stack overflows.
 const MAX_COPIED_BYTES: usize = 3 << 20;
 const MAX_DEPTH: usize = 120;
 
@@ -28,20 +29,23 @@ pub(crate) fn apply(target: &mut Value, patch: Value) -> Result<(), Failure> {
     let mut copied = 0;
     for operation in operations {
         let path = operation.path();
-        let in_object = |target: &Value| {
-            path.parent()
-                .and_then(|p| target.pointer(p.as_str()))
-                .is_some_and(Value::is_object)
-        };
-        let absent = target.pointer(path.as_str()).is_none() && in_object(target);
+        let parent = || target.pointer(path.parent()?.as_str());
+        // The path names a member that its object does not have.
+        let absent =
+            target.pointer(path.as_str()).is_none() && parent().is_some_and(Value::is_object);
         let placed = match &operation {
+            // To the server's library, a missing member equals null.
             PatchOperation::Test(test) if test.value.is_null() && absent => continue,
             PatchOperation::Add(add) => Some(&add.value),
             PatchOperation::Replace(replace) => Some(&replace.value),
             PatchOperation::Move(moved) => target.pointer(moved.from.as_str()),
-            PatchOperation::Copy(copy) => target
-                .pointer(copy.from.as_str())
-                .inspect(|source| copied += source.to_string().len()),
+            PatchOperation::Copy(copy) => {
+                let source = target.pointer(copy.from.as_str());
+                if let Some(source) = source {
+                    copied += source.to_string().len();
+                }
+                source
+            }
             PatchOperation::Test(_) | PatchOperation::Remove(_) => None,
         };
         if copied > MAX_COPIED_BYTES || path.count() + placed.map_or(0, depth) > MAX_DEPTH {
@@ -49,9 +53,9 @@ pub(crate) fn apply(target: &mut Value, patch: Value) -> Result<(), Failure> {
         }
         let operation = match operation {
             // The server's library lets a replace add a missing member.
-            PatchOperation::Replace(r) if absent => PatchOperation::Add(AddOperation {
-                path: r.path,
-                value: r.value,
+            PatchOperation::Replace(replace) if absent => PatchOperation::Add(AddOperation {
+                path: replace.path,
+                value: replace.value,
             }),
             other => other,
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Shape, fields::spell};
-use crate::fake::{failure::Failure, json::Json};
+use crate::fake::base::{Failure, FieldPath, Json};
 
 /// The refusal has a line for each key that is missing or repeated.
 pub(super) fn check(config: &Value, shape: Shape<'_>) -> Result<(), Failure> {
@@ -21,12 +21,7 @@ pub(super) fn check(config: &Value, shape: Shape<'_>) -> Result<(), Failure> {
     )))
 }
 
-fn find_problems(
-    value: &Value,
-    shape: Shape<'_>,
-    path: &dyn Fn() -> String,
-    problems: &mut Vec<String>,
-) {
+fn find_problems(value: &Value, shape: Shape<'_>, path: FieldPath<'_>, problems: &mut Vec<String>) {
     for (key, member) in value.members() {
         find_problems(
             member,
@@ -40,6 +35,7 @@ fn find_problems(
     let mut seen = BTreeSet::new();
     for (index, item) in items.iter().enumerate() {
         let Some(id) = shape.item_id(&list_type, item) else {
+            // An atomic list is not merged, so nothing in it needs a key.
             return;
         };
         if id == "k:{}" {

@@ -1,5 +1,8 @@
-//! The algorithms behind patches: server-side apply with field ownership, strategic merge and JSON patch.
+//! The algorithms behind patches: server-side apply with field ownership, strategic merge and JSON
+//! patch.
 
+mod apply;
+mod editor;
 mod fields;
 pub(crate) mod json_patch;
 mod list_keys;
@@ -8,6 +11,7 @@ mod shape;
 pub(crate) mod strategic;
 
 pub(crate) use self::{
-    managers::{Editor, Manager, take_managers},
-    shape::{ListType, Shape},
+    editor::{Applied, Conflicts, Editor},
+    managers::{Manager, take_managers},
+    shape::Shape,
 };

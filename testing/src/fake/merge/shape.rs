@@ -1,22 +1,15 @@
 //! How each part of an object merges: as a whole, member by member, or item by item under a key.
 //!
-//! A custom resource says so in its schema. For built-ins the names of a field and of its parent are enough.
+//! A custom resource says so in its schema. For built-ins the names of a field and of its parent
+//! are enough.
 
 use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::fake::rules::Schema;
+use crate::fake::schema::{ListType, Schema};
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum ListType {
-    #[default]
-    Atomic,
-    Set,
-    /// Items are told apart by these members.
-    Map(Cow<'static, [Cow<'static, str>]>),
-}
-
+/// A position in an object, which knows how the value there merges.
 #[derive(Clone, Copy)]
 pub(crate) enum Shape<'a> {
     /// A field of a built-in, or an item of it. At the top, `name` is the Kind.
@@ -63,11 +56,14 @@ impl<'a> Shape<'a> {
     }
 
     pub(crate) fn list_type(self) -> ListType {
-        let (parent, name) = match self {
-            Self::Named { parent, name } => (parent, name),
-            Self::Schema(schema) => return schema.list_type.clone(),
-            Self::Root(_) | Self::Free => return ListType::Atomic,
-        };
+        match self {
+            Self::Named { parent, name } => Self::builtin_list_type(parent, name),
+            Self::Schema(schema) => schema.list_type.clone(),
+            Self::Root(_) | Self::Free => ListType::Atomic,
+        }
+    }
+
+    fn builtin_list_type(parent: &str, name: &str) -> ListType {
         match (parent, name) {
             ("metadata", "finalizers") | (_, "podCIDRs") => ListType::Set,
             (_, "ownerReferences") => keyed!("uid"),
@@ -113,30 +109,10 @@ impl<'a> Shape<'a> {
 
     /// Names an item of this list as `managedFields` does. `None` in an atomic list.
     pub(crate) fn item_id(self, list_type: &ListType, item: &Value) -> Option<String> {
-        match list_type {
-            ListType::Atomic => None,
-            ListType::Set => Some(format!("v:{item}")),
-            ListType::Map(keys) => {
-                let mut members: Vec<_> = keys
-                    .iter()
-                    .filter_map(|key| {
-                        Some(format!(
-                            "{}:{}",
-                            Value::from(&**key),
-                            self.key_value(item, key)?
-                        ))
-                    })
-                    .collect();
-                members.sort();
-                Some(format!("k:{{{}}}", members.join(",")))
-            }
-        }
-    }
-
-    fn key_value(self, item: &Value, key: &str) -> Option<Value> {
-        item.get(key).cloned().or_else(|| match self.item() {
-            Self::Schema(schema) => schema.member(key)?.default.clone(),
-            _ => (key == "protocol").then(|| "TCP".into()),
-        })
+        let item_schema = match self.item() {
+            Self::Schema(schema) => Some(schema),
+            _ => None,
+        };
+        list_type.item_id(item, item_schema)
     }
 }

@@ -1,13 +1,18 @@
-//! Strategic merge patch: a merge patch in which some lists merge by key, with `$` directives to steer it.
+//! Strategic merge patch: a merge patch in which some lists merge by key, with `$` directives to
+//! steer it.
 
 use serde_json::{Value, json};
 
-use super::{ListType, Shape};
-use crate::fake::{failure::Failure, json::Json};
+use super::Shape;
+use crate::fake::{
+    base::{Failure, Json},
+    schema::ListType,
+};
 
 pub(crate) fn merge(target: &mut Value, patch: &Value, shape: Shape<'_>) -> Result<(), Failure> {
     match patch["$patch"].as_str() {
         None | Some("merge") if target.is_object() => {}
+        // Merging into what is not an object starts from nothing, as replacing does.
         None | Some("merge" | "replace") => *target = json!({}),
         Some("delete") => {
             *target = json!({});
@@ -15,15 +20,17 @@ pub(crate) fn merge(target: &mut Value, patch: &Value, shape: Shape<'_>) -> Resu
         }
         Some(other) => return Err(Failure::new(400, format!("unknown patch type: {other}"))),
     }
-    if let (Some(retained), Some(members)) =
-        (patch["$retainKeys"].as_array(), target.as_object_mut())
+    if let Some(retained) = patch["$retainKeys"].as_array()
+        && let Some(members) = target.as_object_mut()
     {
         members.retain(|key, _| retained.iter().any(|retained| retained == key));
     }
     for (key, value) in patch.members().filter(|(key, _)| !key.starts_with('$')) {
         let shape = shape.member(key);
         match value {
-            Value::Null => drop(target.unset(key)),
+            Value::Null => {
+                target.unset(key);
+            }
             Value::Object(_) => merge(target.at(key), value, shape)?,
             Value::Array(items) if shape.list_type() != ListType::Atomic => {
                 let merged = merge_list(target[key].items().to_vec(), items, shape)?;
@@ -62,32 +69,29 @@ fn merge_list(
     shape: Shape<'_>,
 ) -> Result<Vec<Value>, Failure> {
     let list = shape.list_type();
-    let (directives, entries): (Vec<_>, Vec<_>) = patch
-        .iter()
-        .partition(|entry| entry.get("$patch").is_some());
-    for directive in directives {
+    let is_directive = |entry: &&Value| entry.get("$patch").is_some();
+    for directive in patch.iter().filter(is_directive) {
         match directive["$patch"].text() {
             "replace" => items.clear(),
             "delete" => items.retain(|item| identity(item, &list) != identity(directive, &list)),
             other => return Err(Failure::new(400, format!("unknown patch type: {other}"))),
         }
     }
-    // A new item goes right after the one that precedes it in the patch, and so first if there is none.
+    // A new item goes right after the one that precedes it in the patch, and so first if there is
+    // none.
     let mut next = 0;
-    for entry in entries {
+    for entry in patch.iter().filter(|entry| !is_directive(entry)) {
         let id = identity(entry, &list);
         if id.is_null() {
             return Err(Failure::unclassified(format!(
                 "map: {entry} does not contain declared merge key"
             )));
         }
-        let index = items
-            .iter()
-            .position(|item| identity(item, &list) == id)
-            .unwrap_or_else(|| {
-                items.insert(next, id.clone());
-                next
-            });
+        let existing = items.iter().position(|item| identity(item, &list) == id);
+        if existing.is_none() {
+            items.insert(next, id.clone());
+        }
+        let index = existing.unwrap_or(next);
         if entry.is_object() {
             merge(&mut items[index], entry, shape.item())?;
         }

@@ -1,122 +1,137 @@
-//! The four kinds of patch. Each computes the new object, which then goes the way of an update.
-
-use std::sync::Arc;
+//! The first step of a write for the four types of patch, each of which computes the new object
+//! from the stored one.
 
 use serde_json::{Value, json};
 
 use super::{
-    Form, Object, Part, Server, Write,
-    decode::{check_type, prune},
-    write::check_version,
+    Part, Patch, Server, Write,
+    decode::{TypeMeta, check_type},
+    prepared::{PreparedWrite, check_resource_version},
 };
 use crate::fake::{
-    failure::{Causes, Failure, Reason},
-    json::Json,
-    merge::{json_patch, strategic, take_managers},
-    rules,
+    base::{Causes, Failure, Json, Reason},
+    kinds::Form,
+    merge::{Applied, Conflicts, json_patch, strategic, take_managers},
+    schema::Nulls,
 };
 
-pub(crate) enum Patch {
-    Merge(Value),
-    Json(Value),
-    Strategic(Value),
-    Apply { config: Value, force: bool },
+/// Whether a patch sees `managedFields`, which few need and which is costly to show.
+#[derive(Clone, Copy, PartialEq)]
+enum ManagedFields {
+    Shown,
+    Hidden,
 }
 
-impl Server {
-    pub(crate) fn patch(
-        &mut self,
-        write: &mut Write,
-        patch: Patch,
-    ) -> Result<Arc<Object>, Failure> {
-        let kind = write.kind.clone();
-        match patch {
-            Patch::Apply { config, force } => self.apply(write, config, force),
-            Patch::Merge(patch) | Patch::Strategic(patch) if !patch.is_object() => {
-                Err(Failure::new(400, "a merge patch must be a JSON object"))
-            }
-            Patch::Merge(patch) => self.edit(write, false, |value| {
-                ::json_patch::merge(value, &patch);
-                Ok(())
-            }),
-            Patch::Strategic(patch) => self.edit(write, false, |value| {
+pub(super) fn prepare(
+    server: &Server,
+    write: Write,
+    patch: Patch,
+) -> Result<PreparedWrite, Failure> {
+    match patch {
+        Patch::Apply { config, conflicts } => apply(server, write, config, conflicts),
+        Patch::Merge(patch) | Patch::Strategic(patch) if !patch.is_object() => {
+            Err(Failure::new(400, "a merge patch must be a JSON object"))
+        }
+        Patch::Merge(patch) => edit(server, write, ManagedFields::Hidden, |value| {
+            ::json_patch::merge(value, &patch);
+            Ok(())
+        }),
+        Patch::Strategic(patch) => {
+            let kind = write.kind.clone();
+            edit(server, write, ManagedFields::Hidden, |value| {
                 strategic::merge(value, &patch, kind.shape())
-            }),
-            Patch::Json(patch) => {
-                let mentions =
-                    |op: &Value| op["path"].text().starts_with("/metadata/managedFields");
-                self.edit(write, patch.items().iter().any(mentions), |value| {
-                    json_patch::apply(value, patch)
-                })
-            }
+            })
         }
-    }
-
-    /// `with_managers` shows `managedFields` to the edit, which few need and which is costly.
-    fn edit(
-        &mut self,
-        write: &mut Write,
-        with_managers: bool,
-        edit: impl FnOnce(&mut Value) -> Result<(), Failure>,
-    ) -> Result<Arc<Object>, Failure> {
-        let old = self.get(&write.kind, &write.namespace, &write.name)?;
-        let mut value = served(write, old.value.clone());
-        if with_managers && !old.managers.is_empty() {
-            value
-                .at("metadata")
-                .set("managedFields", json!(old.managers));
-        }
-        edit(&mut value)?;
-        let given = take_managers(&mut value);
-        write.check_identity(value.at("metadata"))?;
-        let value = write.decode(value).map_err(|failure| {
-            let mut causes = Causes::default();
-            causes.add(Reason::Invalid, "patch", failure.message);
-            causes.into_failure("", "", "")
-        })?;
-        self.overwrite(write, &old, value, given)
-    }
-
-    fn apply(
-        &mut self,
-        write: &mut Write,
-        config: Value,
-        force: bool,
-    ) -> Result<Arc<Object>, Failure> {
-        let kind = write.kind.clone();
-        let old = match self.get(&kind, &write.namespace, &write.name) {
-            Err(missing) if write.part == Part::Status => return Err(missing),
-            found => found.ok(),
-        };
-        let config = checked_config(write, config)?;
-        let uid = config["metadata"]["uid"].text();
-        if old.is_none() && !uid.is_empty() {
-            let why = format!(
-                "uid mismatch: the provided object specified UID {uid}, and no existing object was found"
-            );
-            return Err(Failure::conflict(&kind, &write.name, why));
-        }
-
-        let nothing = json!({"metadata": {}});
-        let (live, managers) = old
-            .as_ref()
-            .map_or((&nothing, &[][..]), |old| (&old.value, &old.managers));
-        let (merged, managers) = self.editor(write).apply(managers, live, &config, force)?;
-        let (mut value, _) =
-            prune(&kind, served(write, merged), false).map_err(Failure::unclassified)?;
-        rules::set_defaults(&kind, &mut value).map_err(Failure::unclassified)?;
-        write.check_identity(value.at("metadata"))?;
-        match &old {
-            Some(old) => {
-                check_version(write, old, &value)?;
-                write.confine(live, &mut value);
-                self.replace(write, old, value, managers)
-            }
-            None => self.add(write, value, managers),
+        Patch::Json(patch) => {
+            let mentions = |operation: &Value| {
+                operation["path"]
+                    .text()
+                    .starts_with("/metadata/managedFields")
+            };
+            let managed_fields = if patch.items().iter().any(mentions) {
+                ManagedFields::Shown
+            } else {
+                ManagedFields::Hidden
+            };
+            edit(server, write, managed_fields, |value| {
+                json_patch::apply(value, patch)
+            })
         }
     }
 }
 
+/// Any patch but an apply: its outcome goes the way of an update.
+fn edit(
+    server: &Server,
+    mut write: Write,
+    managed_fields: ManagedFields,
+    change: impl FnOnce(&mut Value) -> Result<(), Failure>,
+) -> Result<PreparedWrite, Failure> {
+    let old = server.get(&write.kind, &write.namespace, &write.name)?;
+    let mut value = served(&write, old.value.clone());
+    if managed_fields == ManagedFields::Shown && !old.managers.is_empty() {
+        value
+            .at("metadata")
+            .set("managedFields", json!(old.managers));
+    }
+    change(&mut value)?;
+    let given = take_managers(&mut value);
+    // Decoding checks this too, but its failures become a 422, and this one must stay a 400.
+    write.check_identity(value.at("metadata"))?;
+    let value = write.decode(value).map_err(|failure| {
+        let mut causes = Causes::default();
+        causes.add(Reason::Invalid, "patch", failure.message);
+        causes.into_failure("", "", "")
+    })?;
+    PreparedWrite::replacing(write, old, value, given, &server.clock)
+}
+
+fn apply(
+    server: &Server,
+    write: Write,
+    config: Value,
+    conflicts: Conflicts,
+) -> Result<PreparedWrite, Failure> {
+    let kind = &*write.kind;
+    let old = match server.get(kind, &write.namespace, &write.name) {
+        // An apply creates a missing object, but not through a subresource.
+        Err(missing) if write.part == Part::Status => return Err(missing),
+        found => found.ok(),
+    };
+    let config = checked_config(&write, config)?;
+    let uid = config["metadata"]["uid"].text();
+    if old.is_none() && !uid.is_empty() {
+        let why = format!(
+            "uid mismatch: the provided object specified UID {uid}, \
+             and no existing object was found"
+        );
+        return Err(Failure::conflict(kind.resource(), &write.name, why));
+    }
+
+    let editor = write.editor(&server.clock);
+    let Applied { value, managers } = match &old {
+        Some(old) => editor.apply(&old.managers, &old.value, &config, conflicts)?,
+        None => editor.apply(&[], &json!({"metadata": {}}), &config, conflicts)?,
+    };
+    let pruned = kind.prune(served(&write, value), Nulls::Keep);
+    let mut value = pruned.map_err(Failure::unclassified)?.value;
+    kind.strategy
+        .set_defaults(&mut value)
+        .map_err(Failure::unclassified)?;
+    write.check_identity(value.at("metadata"))?;
+    if let Some(old) = &old {
+        check_resource_version(&write, old, &value)?;
+        write.confine(&old.value, &mut value);
+    }
+    Ok(PreparedWrite {
+        write,
+        old,
+        value,
+        managers,
+    })
+}
+
+/// A stored value as the client sees it, which is what its patch is written against.
 fn served(write: &Write, stored: Value) -> Value {
     let mut value = write.kind.to_served(stored);
     value.set("apiVersion", write.kind.api_version.as_str());
@@ -124,17 +139,18 @@ fn served(write: &Write, stored: Value) -> Value {
     value
 }
 
-/// Checks an applied configuration against its kind, and cuts it down to the part that the write is about.
+/// Checks an applied configuration against its kind, and cuts it down to the part that the write is
+/// about.
 fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
     let kind = &*write.kind;
-    check_type(kind, &config, true)?;
+    check_type(kind, &config, TypeMeta::Required)?;
     if !config["metadata"]["managedFields"].items().is_empty() {
         return Err(Failure::new(400, "metadata.managedFields must be nil"));
     }
     let untyped =
         |why: String| Failure::unclassified(format!("failed to create typed patch object: {why}"));
-    let (_, unknown) = prune(kind, config.clone(), false).map_err(untyped)?;
-    if let Some(path) = unknown.first() {
+    let pruned = kind.prune(config.clone(), Nulls::Keep).map_err(untyped)?;
+    if let Some(path) = pruned.unknown.first() {
         return Err(untyped(format!(".{path}: field not declared in schema")));
     }
     if let Form::Custom(schema) = &kind.form {
@@ -143,7 +159,10 @@ fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
     config.unset("apiVersion");
     config.unset("kind");
     match write.part {
-        Part::Main if kind.has_status => drop(config.unset("status")),
+        Part::Main if kind.has_status => {
+            config.unset("status");
+        }
+        // Of the metadata, only what identifies the object or is a precondition stays.
         Part::Status if kind.is_custom() => {
             let full = std::mem::take(&mut config);
             config.copy_from(&full, "status");
@@ -151,7 +170,9 @@ fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
                 config.at("metadata").copy_from(&full["metadata"], key);
             }
         }
-        Part::Status => drop(config.unset("spec")),
+        Part::Status => {
+            config.unset("spec");
+        }
         Part::Main | Part::Whole => {}
     }
     Ok(kind.to_storage(config))

@@ -3,19 +3,58 @@
 use std::{fmt::Display, pin::pin, str::FromStr};
 
 use bytes::Buf;
-use http::{HeaderValue, Method, header};
+use http::{Method, header};
 use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::json_as_yaml;
-use crate::fake::{failure::Failure, yaml};
+use crate::fake::{
+    base::{Failure, yaml},
+    kinds::Kind,
+    storage::{Scope, Selector},
+};
 
 const MAX_BODY_BYTES: usize = 3 << 20;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+    Delete,
+    DeleteCollection,
+    #[default]
+    Unknown,
+}
+
+impl Verb {
+    /// As RBAC rules and the request log spell it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Watch => "watch",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+            Self::DeleteCollection => "deletecollection",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// A request that has been read to its end. The parts that its path does not have are empty.
+///
+/// Reading never fails. A body that is too large or broken is refused only when a handler asks for
+/// it.
 #[derive(Default)]
 pub(crate) struct Call {
-    pub(crate) verb: &'static str,
+    pub(crate) verb: Verb,
     pub(crate) uri: String,
     pub(crate) segments: Vec<String>,
     pub(crate) group: String,
@@ -26,7 +65,7 @@ pub(crate) struct Call {
     pub(crate) name: String,
     pub(crate) subresource: String,
     /// Whom it impersonates, if anyone.
-    pub(crate) user: String,
+    pub(super) user: Option<String>,
     pub(super) accept: String,
     pub(super) content_type: String,
     pub(super) user_agent: String,
@@ -42,7 +81,8 @@ impl Call {
         let (head, body) = request.into_parts();
         let mut call = Self::from_head(&head);
         let mut body = pin!(body);
-        // Too large a body is still read to its end, or the client would see a broken pipe and not the refusal.
+        // Too large a body is still read to its end, or the client would see a broken pipe and not
+        // the refusal.
         while let Some(frame) = body.frame().await {
             match frame.map(http_body::Frame::into_data) {
                 Ok(Ok(data)) if call.body.len() + data.remaining() > MAX_BODY_BYTES => {
@@ -70,72 +110,87 @@ impl Call {
                 .and_then(|value| value.to_str().ok())
                 .unwrap_or_default()
         };
-        let lossy = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let segments = head
             .uri
             .path()
             .split('/')
-            .filter(|segment| !segment.is_empty());
+            .filter(|segment| !segment.is_empty())
+            .map(|segment| percent_decode_str(segment).decode_utf8_lossy().into());
+        let uri = head.uri.path_and_query().map_or("/", |uri| uri.as_str());
+        let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let media_type = header(header::CONTENT_TYPE).split(';').next();
         let mut call = Self {
-            uri: head
-                .uri
-                .path_and_query()
-                .map_or("/", |uri| uri.as_str())
-                .into(),
-            segments: segments
-                .map(|segment| percent_decode_str(segment).decode_utf8_lossy().into())
-                .collect(),
-            user: head
-                .headers
-                .get("impersonate-user")
-                .map(lossy)
-                .unwrap_or_default(),
+            uri: uri.into(),
+            segments: segments.collect(),
             accept: header(header::ACCEPT).into(),
-            content_type: header(header::CONTENT_TYPE)
-                .split(';')
-                .next()
-                .unwrap_or_default()
-                .trim()
-                .into(),
+            content_type: media_type.unwrap_or_default().trim().into(),
             user_agent: header(header::USER_AGENT).into(),
-            query: form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
-                .into_owned()
-                .collect(),
+            query: query.into_owned().collect(),
             ..Self::default()
         };
+        if let Some(user) = head.headers.get("impersonate-user") {
+            call.impersonate(&String::from_utf8_lossy(user.as_bytes()));
+        }
         call.find_resource();
         let collection = call.name.is_empty() && !call.plural.is_empty();
         call.verb = match head.method {
-            Method::GET if collection && call.flag("watch") => "watch",
-            Method::GET if collection => "list",
-            Method::GET => "get",
-            Method::POST => "create",
-            Method::PUT => "update",
-            Method::PATCH => "patch",
-            Method::DELETE if collection => "deletecollection",
-            Method::DELETE => "delete",
-            _ => "unknown",
+            Method::GET if collection && call.flag("watch") => Verb::Watch,
+            Method::GET if collection => Verb::List,
+            Method::GET => Verb::Get,
+            Method::POST => Verb::Create,
+            Method::PUT => Verb::Update,
+            Method::PATCH => Verb::Patch,
+            Method::DELETE if collection => Verb::DeleteCollection,
+            Method::DELETE => Verb::Delete,
+            _ => Verb::Unknown,
         };
         call
     }
 
     fn find_resource(&mut self) {
         let segments: Vec<_> = self.segments.iter().map(String::as_str).collect();
-        let (group, version, rest) = match segments.as_slice() {
-            ["api", version, rest @ ..] => ("", *version, rest),
-            ["apis", group, version, rest @ ..] => (*group, *version, rest),
+        let rest = match segments.as_slice() {
+            ["api", version, rest @ ..] => {
+                self.version = (*version).into();
+                rest
+            }
+            ["apis", group, version, rest @ ..] => {
+                self.group = (*group).into();
+                self.version = (*version).into();
+                rest
+            }
             _ => return,
         };
-        let (namespace, rest) = match rest {
-            ["namespaces", _, "status" | "finalize"] => ("", rest),
-            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
-            _ => ("", rest),
+        let rest = match rest {
+            // These are subresources of the Namespace, not resources in it.
+            ["namespaces", _, "status" | "finalize"] => rest,
+            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => {
+                self.namespace = (*namespace).into();
+                rest
+            }
+            _ => rest,
         };
-        (self.group, self.version, self.namespace) =
-            (group.into(), version.into(), namespace.into());
         self.plural = rest.first().copied().unwrap_or_default().into();
         self.name = rest.get(1).copied().unwrap_or_default().into();
         self.subresource = rest.get(2..).unwrap_or_default().join("/");
+    }
+
+    /// Makes it a request of `user`. As in the header, an empty name impersonates nobody.
+    pub(crate) fn impersonate(&mut self, user: &str) {
+        self.user = (!user.is_empty()).then(|| user.into());
+    }
+
+    pub(super) fn scope(&self) -> Scope<'_> {
+        match self.namespace.as_str() {
+            "" => Scope::All,
+            namespace => Scope::Namespace(namespace),
+        }
+    }
+
+    pub(super) fn selector(&self, kind: &Kind) -> Result<Selector, Failure> {
+        let labels = self.param("labelSelector");
+        let fields = self.param("fieldSelector");
+        Selector::parse(kind, self.scope(), labels, fields)
     }
 
     /// A query parameter, or `""`.
@@ -161,7 +216,7 @@ impl Call {
     }
 
     pub(super) fn is_apply(&self) -> bool {
-        self.verb == "patch" && self.content_type == "application/apply-patch+yaml"
+        self.verb == Verb::Patch && self.content_type == "application/apply-patch+yaml"
     }
 
     pub(super) fn has_body(&self) -> bool {
@@ -169,7 +224,10 @@ impl Call {
     }
 
     fn bytes(&self) -> Result<&[u8], Failure> {
-        self.body_failure.clone().map_or(Ok(&self.body), Err)
+        match &self.body_failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(&self.body),
+        }
     }
 
     pub(super) fn json(&self) -> Result<Value, Failure> {
@@ -187,8 +245,9 @@ impl Call {
             }
             return serde_json::from_str(&reread).map_err(|error| Failure::new(400, error));
         }
-        yaml::parse(text)
-            .map_err(|(line, why)| Failure::new(400, format!("malformed YAML, line {line}: {why}")))
+        yaml::parse(text).map_err(|yaml::SyntaxError { line, message }| {
+            Failure::new(400, format!("malformed YAML, line {line}: {message}"))
+        })
     }
 
     /// The body of anything but a patch.

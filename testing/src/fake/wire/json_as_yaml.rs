@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::fake::failure::Failure;
+use crate::fake::base::Failure;
 
 /// The longest key that needs no `?` before it, in characters as written and with its quotes.
 const LONGEST_KEY: usize = 1024;
@@ -12,6 +12,7 @@ pub(super) fn reread(json: &str) -> Result<Cow<'_, str>, Failure> {
     if json.chars().any(is_forbidden) {
         return Err(refusal("control characters are not allowed"));
     }
+    // So short a text has no long key, and without line breaks it reads the same.
     if json.len() <= LONGEST_KEY && !json.contains(is_line_break) {
         return Ok(json.into());
     }

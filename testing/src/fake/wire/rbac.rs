@@ -2,110 +2,154 @@
 
 use serde_json::Value;
 
-use super::Call;
+use super::{Call, Verb};
 use crate::fake::{
-    failure::Failure,
-    json::Json,
-    rules,
-    server::{Server, qualified},
+    base::{Failure, GroupResource, Json},
+    server::Server,
+    storage::{Object, Scope, Storage},
 };
 
 /// A request that impersonates nobody is the administrator's. Discovery is open to all.
 pub(super) fn authorize(server: &Server, call: &Call) -> Result<(), Failure> {
-    if call.user.is_empty() || call.plural.is_empty() {
+    let Some(user) = &call.user else {
+        return Ok(());
+    };
+    if call.plural.is_empty() {
         return Ok(());
     }
-    check(server, call, call.verb)?;
-    let creates = server
-        .find(&call.group, &call.version, &call.plural)
-        .is_some_and(|kind| {
-            (call.is_apply() || call.verb == "update" && rules::update_creates(kind))
-                && call.subresource.is_empty()
-                && server
-                    .storage
-                    .get(&kind.collection, &call.namespace, &call.name)
-                    .is_none()
-        });
-    if creates {
-        check(server, call, "create")
-    } else {
-        Ok(())
+    Access::new(user, call.verb, call).check(&server.storage)?;
+    if would_create(server, call) {
+        Access::new(user, Verb::Create, call).check(&server.storage)?;
+    }
+    Ok(())
+}
+
+/// Whether an apply or an update would make a new object, and so needs permission to create too.
+fn would_create(server: &Server, call: &Call) -> bool {
+    let Some(kind) = server.find(&call.group, &call.version, &call.plural) else {
+        return false;
+    };
+    let may_create =
+        call.is_apply() || (call.verb == Verb::Update && kind.strategy.update_creates());
+    let stored = server
+        .storage
+        .get(&kind.collection, &call.namespace, &call.name);
+    may_create && call.subresource.is_empty() && stored.is_none()
+}
+
+/// What a user asks to do, in the terms of a rule.
+struct Access<'a> {
+    user: &'a str,
+    verb: &'static str,
+    target: GroupResource<'a>,
+    subresource: &'a str,
+    /// Such as `pods/status`.
+    resource: String,
+    name: &'a str,
+    /// `None` at the cluster scope.
+    namespace: Option<&'a str>,
+}
+
+impl<'a> Access<'a> {
+    fn new(user: &'a str, verb: Verb, call: &'a Call) -> Self {
+        let resource = if call.subresource.is_empty() {
+            call.plural.clone()
+        } else {
+            format!("{}/{}", call.plural, call.subresource)
+        };
+        let name = match verb {
+            Verb::List | Verb::Watch => selected_name(call),
+            _ => &call.name,
+        };
+        // A Namespace counts as being inside itself.
+        let namespace = if call.group.is_empty() && call.plural == "namespaces" {
+            &call.name
+        } else {
+            &call.namespace
+        };
+        Self {
+            user,
+            verb: verb.name(),
+            target: GroupResource {
+                group: &call.group,
+                plural: &call.plural,
+            },
+            subresource: &call.subresource,
+            resource,
+            name,
+            namespace: (!namespace.is_empty()).then_some(namespace),
+        }
+    }
+
+    fn check(&self, storage: &Storage) -> Result<(), Failure> {
+        let everywhere = storage.list("clusterrolebindings", Scope::All);
+        let local = self
+            .namespace
+            .into_iter()
+            .flat_map(|namespace| storage.list("rolebindings", Scope::Namespace(namespace)));
+        let mut rules = everywhere
+            .chain(local)
+            .filter(|binding| self.is_bound_by(binding))
+            .flat_map(|binding| rules_of(storage, binding));
+        if rules.any(|rule| self.is_allowed_by(rule)) {
+            Ok(())
+        } else {
+            Err(self.refusal())
+        }
+    }
+
+    fn is_bound_by(&self, binding: &Object) -> bool {
+        let mut subjects = binding.value["subjects"].items().iter();
+        subjects.any(|subject| is_user(subject, binding.namespace(), self.user))
+    }
+
+    fn is_allowed_by(&self, rule: &Value) -> bool {
+        let has = |field: &str, wanted: &str| rule[field].items().iter().any(|item| item == wanted);
+        let covers = |field, wanted| has(field, wanted) || has(field, "*");
+        let covers_resource = covers("resources", &self.resource)
+            || has("resources", &format!("*/{}", self.subresource));
+        let covers_name =
+            rule["resourceNames"].items().is_empty() || has("resourceNames", self.name);
+        covers("verbs", self.verb)
+            && covers("apiGroups", self.target.group)
+            && covers_resource
+            && covers_name
+    }
+
+    fn refusal(&self) -> Failure {
+        let Self {
+            user,
+            verb,
+            target,
+            resource,
+            name,
+            ..
+        } = self;
+        let group = target.group;
+        let subject = if name.is_empty() {
+            target.to_string()
+        } else {
+            format!("{target} {name:?}")
+        };
+        let place = match self.namespace {
+            None => "at the cluster scope".into(),
+            Some(namespace) => format!("in the namespace {namespace:?}"),
+        };
+        let why =
+            format!("User {user:?} cannot {verb} resource {resource:?} in API group {group:?}");
+        let message = format!("{subject} is forbidden: {why} {place}");
+        Failure::new(403, message).about(group, target.plural, name)
     }
 }
 
-fn check(server: &Server, call: &Call, verb: &str) -> Result<(), Failure> {
-    let Call {
-        user,
-        group,
-        plural,
-        subresource,
-        ..
-    } = call;
-    let resource = if subresource.is_empty() {
-        plural.clone()
-    } else {
-        format!("{plural}/{subresource}")
+/// The rules that a binding grants. There are none if its role does not exist.
+fn rules_of<'a>(storage: &'a Storage, binding: &Object) -> &'a [Value] {
+    let reference = &binding.value["roleRef"];
+    let role = match reference["kind"].text() {
+        "Role" => storage.get("roles", binding.namespace(), reference["name"].text()),
+        _ => storage.get("clusterroles", "", reference["name"].text()),
     };
-    let name = if matches!(verb, "list" | "watch") {
-        selected_name(call)
-    } else {
-        &call.name
-    };
-    // A Namespace counts as being inside itself.
-    let namespace = if group.is_empty() && plural == "namespaces" {
-        &call.name
-    } else {
-        &call.namespace
-    };
-
-    let storage = &server.storage;
-    let local = storage
-        .list("rolebindings", namespace)
-        .filter(|_| !namespace.is_empty());
-    let bindings = storage.list("clusterrolebindings", "").chain(local);
-    let roles = bindings
-        .filter(|binding| {
-            binding.value["subjects"]
-                .items()
-                .iter()
-                .any(|one| is_user(one, binding.namespace(), user))
-        })
-        .filter_map(|binding| {
-            let role = &binding.value["roleRef"];
-            match role["kind"].text() {
-                "Role" => storage.get("roles", binding.namespace(), role["name"].text()),
-                _ => storage.get("clusterroles", "", role["name"].text()),
-            }
-        });
-    let allows = |rule: &Value| {
-        let has = |field: &str, wanted: &str| rule[field].items().iter().any(|item| item == wanted);
-        let covers = |field, wanted| has(field, wanted) || has(field, "*");
-        covers("verbs", verb)
-            && covers("apiGroups", group)
-            && (covers("resources", &resource) || has("resources", &format!("*/{subresource}")))
-            && (rule["resourceNames"].items().is_empty() || has("resourceNames", name))
-    };
-    if roles
-        .flat_map(|role| role.value["rules"].items())
-        .any(allows)
-    {
-        return Ok(());
-    }
-
-    let qualified = qualified(group, plural);
-    let subject = if name.is_empty() {
-        qualified
-    } else {
-        format!("{qualified} {name:?}")
-    };
-    let place = if namespace.is_empty() {
-        "at the cluster scope".into()
-    } else {
-        format!("in the namespace {namespace:?}")
-    };
-    let why =
-        format!("User {user:?} cannot {verb} resource {resource:?} in API group {group:?} {place}");
-    Err(Failure::new(403, format!("{subject} is forbidden: {why}")).about(group, plural, name))
+    role.map_or(&[], |role| role.value["rules"].items())
 }
 
 /// A list that selects one object by name needs permission only for that one.
@@ -117,6 +161,7 @@ fn selected_name(call: &Call) -> &str {
     name.unwrap_or_default().trim_start_matches('=')
 }
 
+/// `home` is the namespace of the binding, which a ServiceAccount subject need not repeat.
 fn is_user(subject: &Value, home: &str, user: &str) -> bool {
     let account = user
         .strip_prefix("system:serviceaccount:")

@@ -16,7 +16,11 @@ use http::{HeaderValue, StatusCode, header};
 use http_body::Frame;
 use serde_json::Value;
 
-use crate::fake::failure::Failure;
+use super::WatchId;
+use crate::fake::base::Failure;
+
+/// How long a real server waits for its cache to reach a `resourceVersion` before it gives up.
+pub(super) const CATCH_UP: Duration = Duration::from_secs(3);
 
 pub(crate) struct Reply {
     pub(crate) code: u16,
@@ -30,19 +34,18 @@ pub(crate) struct Reply {
 
 pub(crate) enum Content {
     Whole(Bytes),
-    /// The id of an open watch.
-    Watch(u64),
+    /// The body is the events of this open watch.
+    Watch(WatchId),
 }
 
 impl Reply {
     pub(super) fn new(code: u16, content: Content) -> Self {
-        let content_type = "application/json";
         Self {
             code,
             content,
             delay: Duration::ZERO,
             warnings: Vec::new(),
-            content_type,
+            content_type: "application/json",
             retry_after: None,
         }
     }
@@ -68,7 +71,7 @@ impl Reply {
 
     /// A watch that is accepted, reports an error and ends.
     pub(crate) fn in_stream(failure: &Failure) -> Self {
-        Self::new(200, Content::Whole(error_event(failure)))
+        Self::new(200, Content::Whole(failure.to_error_event().into()))
     }
 
     pub(super) fn after(self, delay: Duration) -> Self {
@@ -87,12 +90,11 @@ impl Reply {
         if let Some(seconds) = self.retry_after {
             headers.insert(header::RETRY_AFTER, seconds.into());
         }
-        for warning in self
-            .warnings
-            .iter()
-            .filter_map(|text| HeaderValue::try_from(format!("299 - {text:?}")).ok())
-        {
-            headers.append(header::WARNING, warning);
+        for text in &self.warnings {
+            // A warning that a header cannot carry is left out.
+            if let Ok(warning) = HeaderValue::try_from(format!("299 - {text:?}")) {
+                headers.append(header::WARNING, warning);
+            }
         }
         response
     }
@@ -108,14 +110,6 @@ impl From<Failure> for Reply {
     }
 }
 
-pub(super) fn error_event(failure: &Failure) -> Bytes {
-    format!(
-        "{{\"type\":\"ERROR\",\"object\":{}}}\n",
-        failure.to_status()
-    )
-    .into()
-}
-
 /// The body of a response from a [`Link`](crate::Link).
 pub struct ReplyBody(BoxStream<'static, io::Result<Bytes>>);
 
@@ -126,20 +120,41 @@ impl ReplyBody {
 
     /// Goes on with `tail` after `limit` bytes. A shorter body is left alone.
     pub(crate) fn truncate(self, limit: usize, tail: Self) -> Self {
-        Self::new(stream::unfold(
-            (self, Some((limit, tail))),
-            |(mut body, mut cut)| async move {
-                if let Some((_, tail)) = cut.take_if(|(left, _)| *left == 0) {
-                    body = tail;
-                }
-                let mut chunk = body.0.next().await?;
-                if let (Ok(chunk), Some((left, _))) = (&mut chunk, &mut cut) {
-                    chunk.truncate(*left);
-                    *left -= chunk.len();
-                }
-                Some((chunk, (body, cut)))
-            },
-        ))
+        let head = Head {
+            body: self,
+            left: limit,
+            tail: Some(tail),
+        };
+        Self::new(stream::unfold(head, |mut head| async move {
+            let chunk = head.next().await?;
+            Some((chunk, head))
+        }))
+    }
+}
+
+/// A body that gives way to another after some bytes.
+struct Head {
+    body: ReplyBody,
+    left: usize,
+    /// `None` once it has become `body`, which then has no limit.
+    tail: Option<ReplyBody>,
+}
+
+impl Head {
+    async fn next(&mut self) -> Option<io::Result<Bytes>> {
+        if self.left == 0
+            && let Some(tail) = self.tail.take()
+        {
+            self.body = tail;
+        }
+        let mut chunk = self.body.0.next().await?;
+        if self.tail.is_some()
+            && let Ok(bytes) = &mut chunk
+        {
+            bytes.truncate(self.left);
+            self.left -= bytes.len();
+        }
+        Some(chunk)
     }
 }
 

@@ -8,8 +8,9 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::fake::{
-    json::Json,
-    server::{Column, Kind, Object},
+    base::Json,
+    kinds::{Column, Kind},
+    storage::Object,
 };
 
 /// How much of its object a row carries.
@@ -39,7 +40,8 @@ pub(super) fn render(
 ) -> Vec<u8> {
     let define = |name: &str, data_type: &str, format: &str, priority: i64| {
         json!({
-            "name": name, "type": data_type, "format": format, "description": "", "priority": priority,
+            "name": name, "type": data_type, "format": format,
+            "description": "", "priority": priority,
         })
     };
     let mut columns = vec![define("Name", "string", "name", 0)];
@@ -87,7 +89,8 @@ fn cell(column: &Column, object: &Value, now: Timestamp) -> Value {
     }
 }
 
-/// Kubernetes lets a key such as `app\.example\.com/part-of` follow a dot, whereas RFC 9535 wants it in brackets.
+/// Kubernetes lets a key such as `app\.example\.com/part-of` follow a dot, whereas RFC 9535 wants
+/// it in brackets.
 fn standard_path(path: &str) -> String {
     static ODD_KEY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""[^"]*"|'[^']*'|\.(\w*(?:\\\.|[-/])(?:\\\.|[-/\w])*)"#)
@@ -95,6 +98,7 @@ fn standard_path(path: &str) -> String {
     });
     let bracket = |found: &Captures<'_>| match found.get(1) {
         Some(key) => format!("['{}']", key.as_str().replace('\\', "")),
+        // Quoted text is matched only so that it is skipped.
         None => found[0].to_owned(),
     };
     format!("${}", ODD_KEY.replace_all(path, bracket))

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use super::{Call, table};
 use crate::fake::{
-    failure::Failure,
-    json::Json,
-    server::{Clock, Kind, Object},
+    base::{Clock, Failure, Json},
+    kinds::Kind,
+    storage::Object,
 };
+
+const META_V1: &str = "meta.k8s.io/v1";
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -18,6 +20,14 @@ enum Form {
     Table(table::RowObject),
 }
 
+/// Whether a reply is a list. The events of a watch have one object each.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cardinality {
+    One,
+    List,
+}
+
+/// Renders the objects of one kind in the form that one request asked for.
 #[derive(Clone)]
 pub(super) struct View {
     pub(super) kind: Arc<Kind>,
@@ -26,51 +36,23 @@ pub(super) struct View {
 }
 
 impl View {
-    /// Picks the first form in `Accept` that can be served. `many` says whether the reply is a list.
+    /// Goes by the first form in `Accept` that the server knows.
     pub(super) fn negotiate(
         call: &Call,
         kind: &Arc<Kind>,
         clock: Clock,
-        many: bool,
+        cardinality: Cardinality,
     ) -> Result<Self, Failure> {
-        let offer = |offer: &str| {
-            let mut parts = offer.split(';').map(str::trim);
-            let is_json = matches!(
-                parts.next(),
-                Some("" | "*/*" | "application/*" | "application/json")
+        let Some(form) = accepted_form(call, cardinality) else {
+            let why = format!(
+                "the fake API server cannot answer this request as {}",
+                call.accept
             );
-            is_json.then(|| {
-                parts
-                    .find_map(|part| part.strip_prefix("as="))
-                    .unwrap_or_default()
-                    .to_owned()
-            })
-        };
-        let form =
-            call.accept
-                .split(',')
-                .filter_map(offer)
-                .find_map(|target| match target.as_str() {
-                    "" => Some(Some(Form::Whole)),
-                    "Table" => Some(Some(Form::Table(table::RowObject::parse(
-                        call.param("includeObject"),
-                    )))),
-                    "PartialObjectMetadata" => Some((!many).then_some(Form::Metadata)),
-                    "PartialObjectMetadataList" => Some(many.then_some(Form::Metadata)),
-                    _ => None,
-                });
-        let refused = || {
-            Failure::new(
-                406,
-                format!(
-                    "the fake API server cannot answer this request as {}",
-                    call.accept
-                ),
-            )
+            return Err(Failure::new(406, why));
         };
         Ok(Self {
             kind: kind.clone(),
-            form: form.flatten().ok_or_else(refused)?,
+            form,
             clock,
         })
     }
@@ -81,7 +63,7 @@ impl View {
             Form::Metadata => object.write_metadata(out),
             Form::Table(_) => out.extend(self.list(
                 &[object],
-                json!({"resourceVersion": object.version.to_string()}),
+                json!({"resourceVersion": object.revision.to_string()}),
             )),
         }
     }
@@ -99,26 +81,29 @@ impl View {
         out
     }
 
-    pub(super) fn bookmark(&self, version: u64, ends_initial_events: bool) -> Vec<u8> {
-        let mut metadata = json!({"resourceVersion": version.to_string()});
-        if ends_initial_events {
-            metadata.set("annotations", json!({"k8s.io/initial-events-end": "true"}));
-        }
-        let (api_version, kind) = match self.form {
-            Form::Whole => (&*self.kind.api_version, &*self.kind.kind),
-            Form::Metadata => ("meta.k8s.io/v1", "PartialObjectMetadata"),
-            Form::Table(_) => ("meta.k8s.io/v1", "Table"),
+    pub(super) fn bookmark(&self, revision: u64) -> Vec<u8> {
+        self.bookmark_with(&json!({"resourceVersion": revision.to_string()}))
+    }
+
+    /// The bookmark that ends the initial events of a streaming list.
+    pub(super) fn initial_events_end(&self, revision: u64) -> Vec<u8> {
+        self.bookmark_with(&json!({
+            "resourceVersion": revision.to_string(),
+            "annotations": {"k8s.io/initial-events-end": "true"},
+        }))
+    }
+
+    fn bookmark_with(&self, metadata: &Value) -> Vec<u8> {
+        let mut object = match self.form {
+            Form::Whole => opening(&self.kind.kind, &self.kind.api_version, metadata),
+            Form::Metadata => opening("PartialObjectMetadata", META_V1, metadata),
+            Form::Table(_) => opening("Table", META_V1, metadata),
         };
         // The object is the zero value of its Go type, which is not a valid object of the kind.
-        let is_pod = kind == "Pod" && !self.kind.is_custom();
-        let rest = if is_pod {
-            r#","spec":{"containers":null},"status":{}"#
-        } else {
-            ""
-        };
-        let object = format!(
-            r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata}{rest}}}"#
-        );
+        if matches!(self.form, Form::Whole) {
+            object += self.kind.strategy.zero_value_members();
+        }
+        object.push('}');
         format!("{{\"type\":\"BOOKMARK\",\"object\":{object}}}\n").into_bytes()
     }
 
@@ -127,26 +112,21 @@ impl View {
         let Kind {
             api_version, kind, ..
         } = &*self.kind;
-        let head = |kind, api_version| {
-            format!(r#"{{"kind":"{kind}List","apiVersion":"{api_version}","metadata":{metadata}"#)
-        };
-        let (head, tail) = match self.form {
+        let mut tail = String::new();
+        let head = match self.form {
             Form::Table(rows) => {
                 return table::render(&self.kind, objects, metadata, rows, self.clock.now());
             }
-            Form::Metadata => (
-                head("PartialObjectMetadata", "meta.k8s.io/v1"),
-                String::new(),
-            ),
+            Form::Metadata => opening("PartialObjectMetadataList", META_V1, &metadata),
+            // A list of custom resources is a Go map, whose keys come out sorted.
             Form::Whole if self.kind.is_custom() => {
                 metadata.set_default("continue", "");
-                (
-                    format!(r#"{{"apiVersion":"{api_version}""#),
-                    format!(r#","kind":"{kind}List","metadata":{metadata}"#),
-                )
+                tail = format!(r#","kind":"{kind}List","metadata":{metadata}"#);
+                format!(r#"{{"apiVersion":"{api_version}""#)
             }
-            Form::Whole => (head(kind, api_version), String::new()),
+            Form::Whole => opening(&format!("{kind}List"), api_version, &metadata),
         };
+        // Go writes a slice that was never appended to as null.
         if objects.is_empty() && matches!(self.form, Form::Metadata) {
             return format!("{head},\"items\":null}}\n").into_bytes();
         }
@@ -163,4 +143,38 @@ impl View {
         out.extend_from_slice(format!("]{tail}}}\n").as_bytes());
         out
     }
+}
+
+/// The start of a JSON object, up to the end of its metadata.
+fn opening(kind: &str, api_version: &str, metadata: &Value) -> String {
+    format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata}"#)
+}
+
+fn accepted_form(call: &Call, cardinality: Cardinality) -> Option<Form> {
+    for offer in call.accept.split(',') {
+        let mut parts = offer.split(';').map(str::trim);
+        let media_type = parts.next().unwrap_or_default();
+        if !matches!(
+            media_type,
+            "" | "*/*" | "application/*" | "application/json"
+        ) {
+            continue;
+        }
+        match parts.find_map(|part| part.strip_prefix("as=")) {
+            None | Some("") => return Some(Form::Whole),
+            Some("Table") => {
+                let rows = table::RowObject::parse(call.param("includeObject"));
+                return Some(Form::Table(rows));
+            }
+            // The wrong one of these two is refused, whatever else is offered after it.
+            Some("PartialObjectMetadata") => {
+                return (cardinality == Cardinality::One).then_some(Form::Metadata);
+            }
+            Some("PartialObjectMetadataList") => {
+                return (cardinality == Cardinality::List).then_some(Form::Metadata);
+            }
+            Some(_) => {}
+        }
+    }
+    None
 }

@@ -1,0 +1,71 @@
+//! The life of a pod: which step comes next, how long it takes, and who takes it.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Usage, kubelet, scheduler};
+use crate::fake::{
+    base::Failure,
+    kinds::{
+        NODES,
+        pod::{is_finished, node_of},
+    },
+    server::Server,
+    storage::Object,
+};
+
+/// The exit code of a process that SIGTERM has ended.
+const TERMINATED: i32 = 143;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PodStep {
+    Schedule,
+    Start,
+    Kill,
+    Remove,
+}
+
+impl PodStep {
+    pub(crate) fn next_for(pod: &Object, server: &Server) -> Option<Self> {
+        let spec = &pod.value["spec"];
+        let finished = is_finished(&pod.value);
+        let Some(node) = node_of(&pod.value) else {
+            let ours = spec["schedulerName"] == "default-scheduler";
+            let waits = spec["schedulingGates"].is_null() && !finished && !pod.is_terminating();
+            return (ours && waits).then_some(Self::Schedule);
+        };
+        let node_is_gone = server.storage.get(&NODES.collection, "", node).is_none();
+        if node_is_gone || (pod.is_terminating() && finished) {
+            // With its grace period at zero, only finalizers keep a pod.
+            let removable = pod.metadata()["deletionGracePeriodSeconds"] != 0;
+            removable.then_some(Self::Remove)
+        } else if pod.is_terminating() {
+            Some(Self::Kill)
+        } else if pod.value["status"]["phase"] == "Pending" {
+            Some(Self::Start)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn delay(self) -> Duration {
+        match self {
+            Self::Schedule => Duration::from_millis(10),
+            Self::Start | Self::Kill | Self::Remove => Duration::from_millis(100),
+        }
+    }
+
+    /// `pod` must be the stored object.
+    pub(crate) fn take(
+        self,
+        server: &mut Server,
+        pod: &Arc<Object>,
+        usage: &mut Usage,
+    ) -> Result<(), Failure> {
+        match self {
+            Self::Schedule => scheduler::schedule(server, pod, usage),
+            Self::Start => kubelet::start(server, pod),
+            Self::Kill => kubelet::exit(server, pod, TERMINATED),
+            Self::Remove => kubelet::remove(server, pod),
+        }
+    }
+}

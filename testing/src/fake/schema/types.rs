@@ -1,0 +1,71 @@
+//! The JSON types of values, as a schema sees them.
+
+use serde_json::Value;
+
+use super::Schema;
+use crate::fake::base::{FieldPath, Json, join};
+
+impl Schema {
+    /// Whether the value has the schema's type.
+    pub(super) fn admits(&self, value: &Value) -> bool {
+        let actual = type_of(value);
+        match self.data_type.as_str() {
+            "" => true,
+            _ if value.is_null() => self.nullable,
+            "number" => value.is_number(),
+            "integer,string" => matches!(actual, "integer" | "string"),
+            expected => expected == actual,
+        }
+    }
+
+    /// The check that an applied configuration gets, which may be partial and so cannot be
+    /// validated.
+    pub(crate) fn check_types(&self, value: &Value, path: FieldPath<'_>) -> Result<(), String> {
+        // A fraction in an integer field passes here, and is refused by validation.
+        let numeric = value.is_number() && self.data_type == "integer";
+        if !value.is_null() && !numeric && !self.admits(value) {
+            return Err(format!(
+                ".{}: expected {}, got {}",
+                path(),
+                self.data_type,
+                type_of(value)
+            ));
+        }
+        for (key, member) in value.members() {
+            if let Some(schema) = self.member(key) {
+                schema.check_types(member, &|| join(&path(), key))?;
+            }
+        }
+        if let Some(schema) = &self.items {
+            for (index, item) in value.items().iter().enumerate() {
+                schema.check_types(item, &|| format!("{}[{index}]", path()))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_i64() || as_whole(value).is_some() => "integer",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+fn as_whole(value: &Value) -> Option<i64> {
+    const EXACT_UP_TO: f64 = (1u64 << 53) as f64;
+    let number = value.as_f64().filter(|_| value.is_f64())?;
+    (number.fract() == 0.0 && number.abs() <= EXACT_UP_TO).then_some(number as i64)
+}
+
+/// Turns `1.0` into `1`.
+pub(crate) fn make_whole(value: &mut Value) {
+    if let Some(whole) = as_whole(value) {
+        *value = whole.into();
+    }
+}

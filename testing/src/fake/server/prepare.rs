@@ -1,0 +1,89 @@
+//! The first step of a write: works out which object the request asks for, and who owns its fields.
+
+use serde_json::{Value, json};
+
+use super::{Part, Server, Submission, Write, patch, prepared::PreparedWrite};
+use crate::fake::{
+    base::{Failure, Json},
+    merge::{Manager, take_managers},
+};
+
+impl Server {
+    /// Decodes or patches, checks the client's preconditions, and generates a name if need be. It
+    /// stores nothing.
+    pub(crate) fn prepare(
+        &mut self,
+        write: Write,
+        submission: Submission,
+    ) -> Result<PreparedWrite, Failure> {
+        let mut prepared = match submission {
+            Submission::Create(value) => self.prepare_create(write, value)?,
+            Submission::Update(value) => self.prepare_update(write, value)?,
+            Submission::Patch(patch) => patch::prepare(self, write, patch)?,
+        };
+        if prepared.old.is_none() {
+            self.ensure_name(&prepared.write, prepared.value.at("metadata"));
+        }
+        Ok(prepared)
+    }
+
+    fn prepare_create(&self, mut write: Write, mut value: Value) -> Result<PreparedWrite, Failure> {
+        let given = take_managers(&mut value);
+        let value = write.decode(value)?;
+        if !value["metadata"]["resourceVersion"].text().is_empty() {
+            let why = "resourceVersion should not be set on objects to be created";
+            return Err(Failure::unclassified(why));
+        }
+        Ok(self.prepare_new(write, value, given.unwrap_or_default()))
+    }
+
+    fn prepare_update(&self, mut write: Write, mut value: Value) -> Result<PreparedWrite, Failure> {
+        let given = take_managers(&mut value);
+        let value = write.decode(value)?;
+        let may_create = write.part == Part::Main && write.kind.strategy.update_creates();
+        match self.get(&write.kind, &write.namespace, &write.name) {
+            Ok(old) => {
+                check_uid(&write, &value, Some(old.uid()))?;
+                PreparedWrite::replacing(write, old, value, given, &self.clock)
+            }
+            Err(_) if may_create => {
+                check_uid(&write, &value, None)?;
+                Ok(self.prepare_new(write, value, Vec::new()))
+            }
+            Err(missing) => Err(missing),
+        }
+    }
+
+    /// Credits every field of a new object to the write's manager.
+    fn prepare_new(&self, write: Write, mut value: Value, managers: Vec<Manager>) -> PreparedWrite {
+        let nothing = json!({"metadata": {}});
+        write.confine(&nothing, &mut value);
+        let managers = write.editor(&self.clock).update(managers, &nothing, &value);
+        PreparedWrite {
+            write,
+            old: None,
+            value,
+            managers,
+        }
+    }
+
+    fn ensure_name(&mut self, write: &Write, metadata: &mut Value) {
+        let prefix = metadata["generateName"].text();
+        if metadata["name"].text().is_empty() && !prefix.is_empty() {
+            let name = self.generate_name(&write.kind, &write.namespace, prefix);
+            metadata.set("name", name);
+        }
+    }
+}
+
+/// A uid in the body of an update is a precondition.
+fn check_uid(write: &Write, value: &Value, stored: Option<&str>) -> Result<(), Failure> {
+    let uid = value["metadata"]["uid"].text();
+    if uid.is_empty() || Some(uid) == stored {
+        return Ok(());
+    }
+    let stored = stored.unwrap_or_default();
+    let why =
+        format!("Precondition failed: UID in precondition: {uid}, UID in object meta: {stored}");
+    Err(Failure::conflict(write.kind.resource(), &write.name, why))
+}

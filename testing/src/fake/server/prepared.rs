@@ -1,0 +1,79 @@
+//! What the first step of a write hands to the second.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Part, Write};
+use crate::fake::{
+    base::{Causes, Clock, Failure, Json},
+    merge::Manager,
+    storage::Object,
+};
+
+/// The object that a write asks for, before the server has agreed to it.
+///
+/// It borrows nothing from the server and has changed nothing in storage, so it can be kept while
+/// the cluster's lock is released, or dropped. `value` is in the stored form, has its defaults, and
+/// differs from `old` only in the part that the write may change.
+pub(crate) struct PreparedWrite {
+    pub(super) write: Write,
+    /// The stored object that it was computed from. `None` if it creates one.
+    pub(super) old: Option<Arc<Object>>,
+    pub(super) value: Value,
+    pub(super) managers: Vec<Manager>,
+}
+
+impl PreparedWrite {
+    /// Replaces `old` with a decoded value, and credits the difference to the write's manager.
+    ///
+    /// `given` is the `managedFields` that the client sent, if it did.
+    pub(super) fn replacing(
+        write: Write,
+        old: Arc<Object>,
+        mut value: Value,
+        given: Option<Vec<Manager>>,
+        clock: &Clock,
+    ) -> Result<Self, Failure> {
+        check_resource_version(&write, &old, &value)?;
+        write.confine(&old.value, &mut value);
+        let before = match given {
+            // A write of the status cannot set `managedFields`.
+            Some(given) if write.part != Part::Status => given,
+            _ => old.managers.clone(),
+        };
+        let managers = write.editor(clock).update(before, &old.value, &value);
+        Ok(Self {
+            write,
+            old: Some(old),
+            value,
+            managers,
+        })
+    }
+}
+
+/// The optimistic lock: the `resourceVersion` in `value` must be that of `old`.
+pub(super) fn check_resource_version(
+    write: &Write,
+    old: &Object,
+    value: &Value,
+) -> Result<(), Failure> {
+    let kind = &*write.kind;
+    match value["metadata"]["resourceVersion"].text() {
+        "" | "0" if kind.strategy.update_needs_resource_version() => {
+            let mut causes = Causes::default();
+            let why = "must be specified for an update";
+            causes.invalid("metadata.resourceVersion", &json!(0), why);
+            Err(causes.into_failure(&kind.group, &kind.plural, &write.name))
+        }
+        // The update is unconditional.
+        "" | "0" => Ok(()),
+        given => match given.parse::<u64>() {
+            Ok(revision) if revision == old.revision => Ok(()),
+            Ok(_) => Err(Failure::modified(kind.resource(), &write.name)),
+            Err(_) => Err(Failure::unclassified(format!(
+                "resourceVersion {given:?} is not a number"
+            ))),
+        },
+    }
+}
