@@ -1,26 +1,21 @@
-//! Writes the implementation. Each call keeps the span of its attribute, so the compiler's errors point there.
+//! Writes the implementation. Each call keeps the span of its attribute, so the compiler's errors
+//! point there.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{DeriveInput, Type, parse_quote, spanned::Spanned};
 
-use crate::parse::{Cache, Declared, Related, Role};
+use crate::parse::{Cache, Declared, Mention, Related, Role};
 
 pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenStream {
     let Declared { kind, name, parts } = declared;
-    // If one mention of a type gives its source, another must not ask for a watch.
-    let caches = declared.caches();
-    let sourced = |text| {
-        caches
-            .iter()
-            .any(|(_, other, cache)| other == text && cache.source.is_some())
-    };
-    let needed = caches.iter().filter(|(_, text, cache)| {
-        cache.source.is_some() || !cache.calls.is_empty() || !sourced(text)
-    });
-    let caches = needed.map(|(ty, _, options)| cache(ty, options));
-
-    let (relations, calls) = (parts.related.iter().map(relation), &parts.calls);
+    let mentions = declared.mentions();
+    let caches = mentions
+        .iter()
+        .filter(|mention| needs_call(mention, &mentions))
+        .map(|mention| cache(mention.ty, mention.cache));
+    let relations = parts.related.iter().map(relation);
+    let calls = &parts.calls;
     let predicate = parts.cache.predicate.iter();
 
     let mut generics = input.generics.clone();
@@ -47,6 +42,14 @@ pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenS
     }
 }
 
+/// If one mention of a type gives its source, a bare one must not ask for a watch.
+fn needs_call(mention: &Mention<'_>, all: &[Mention<'_>]) -> bool {
+    let has_options = mention.cache.source.is_some() || !mention.cache.calls.is_empty();
+    let gives_source =
+        |other: &Mention<'_>| other.text == mention.text && other.cache.source.is_some();
+    has_options || !all.iter().any(gives_source)
+}
+
 fn cache(ty: &Type, Cache { source, calls, .. }: &Cache) -> TokenStream {
     match source {
         Some(source) => quote_spanned!(ty.span()=> .source::<#ty>(#source)),
@@ -55,10 +58,10 @@ fn cache(ty: &Type, Cache { source, calls, .. }: &Cache) -> TokenStream {
 }
 
 fn option(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or_else(
-        || quote!(::core::option::Option::None),
-        |value| quote!(::core::option::Option::Some(#value)),
-    )
+    match value {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    }
 }
 
 fn relation(related: &Related) -> TokenStream {

@@ -2,16 +2,18 @@
 
 mod expand;
 mod parse;
+mod syntax;
 mod values;
 
 use proc_macro::TokenStream;
 
-/// Implements `trimtab::Reconciler` from a `#[reconciler(..)]` attribute. It only calls `trimtab::Controller`.
+/// Implements `trimtab::Reconciler` from a `#[reconciler(..)]` attribute. It only calls
+/// `trimtab::Controller`.
 ///
 /// | attribute | meaning |
 /// | --- | --- |
 /// | `kind = T` | The reconciled type. Required |
-/// | `name = "websites"` | The controller's name and field manager. By default the type's name in kebab case |
+/// | `name = "websites"` | Its name and field manager. By default the type's name in kebab case |
 /// | `workers = 8` | Reconciles at a time |
 /// | `timeout = "30s"`, `resync = "1h"` | In `ms`, `s`, `m` or `h` |
 /// | `retry = expr` | A `trimtab::queue::Retry` |
@@ -23,8 +25,8 @@ use proc_macro::TokenStream;
 /// | `watches(T, map = expr)` | A kind whose changes `expr` maps to keys |
 /// | `writes(T, .., verbs("patch"), namespaces("a"))` | Permissions for other writes |
 ///
-/// These options go inside `owns`, `reads` and `watches`, for every type listed there, or at the top for the
-/// reconciled kind:
+/// These options go inside `owns`, `reads` and `watches`, for every type listed there, or at the
+/// top for the reconciled kind:
 ///
 /// | option | meaning |
 /// | --- | --- |
@@ -37,9 +39,8 @@ use proc_macro::TokenStream;
 #[proc_macro_derive(Reconciler, attributes(reconciler))]
 pub fn derive_reconciler(input: TokenStream) -> TokenStream {
     let input = syn::parse_macro_input!(input as syn::DeriveInput);
-    parse::Declared::from_input(&input)
-        .map_or_else(syn::Error::into_compile_error, |declared| {
-            expand::implementation(&input, &declared)
-        })
-        .into()
+    match parse::Declared::from_input(&input) {
+        Ok(declared) => expand::implementation(&input, &declared).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
 }

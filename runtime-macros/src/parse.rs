@@ -1,7 +1,7 @@
 //! Reads `#[reconciler(..)]`.
 //!
-//! A list mixes types with options, and a type such as `PartialObjectMeta<Pod>` is no `syn::Meta`. So this parses
-//! the tokens itself.
+//! A list mixes types with options, and a type such as `PartialObjectMeta<Pod>` is no `syn::Meta`.
+//! So this parses the tokens itself.
 
 use std::collections::BTreeSet;
 
@@ -9,13 +9,17 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     DeriveInput, Error, Expr, Ident, LitInt, LitStr, Result, Token, Type, parenthesized,
-    parse::{Parse, ParseStream},
-    punctuated::Punctuated,
+    parse::ParseStream,
 };
 
-use crate::values;
+use crate::{
+    syntax::{call_with_list, call_with_value, each, once, value, values_in_parentheses},
+    values,
+};
 
-const TOP: &str = "kind, name, workers, timeout, resync, retry, finalizer, on_deleted, owns, reads, watches, writes";
+/// The names that an error offers in place of an unknown one.
+const TOP: &str = "kind, name, workers, timeout, resync, retry, finalizer, on_deleted, \
+                   owns, reads, watches, writes";
 const CACHE: &str =
     "predicate, labels, fields, namespaces, transform, packed, keep_managed_fields, source";
 
@@ -47,12 +51,22 @@ pub(crate) struct Related {
     pub(crate) cache: Cache,
 }
 
+/// One place where the attributes name a cached type.
+pub(crate) struct Mention<'a> {
+    pub(crate) ty: &'a Type,
+    /// A macro cannot resolve types, so two are the same if they are spelled the same.
+    pub(crate) text: String,
+    pub(crate) cache: &'a Cache,
+}
+
+/// All that the attributes of one type say, checked and with the defaults filled in.
 pub(crate) struct Declared {
     pub(crate) kind: Type,
     pub(crate) name: LitStr,
     pub(crate) parts: Parts,
 }
 
+/// What the attributes have said so far.
 #[derive(Default)]
 pub(crate) struct Parts {
     kind: Option<Type>,
@@ -67,92 +81,108 @@ pub(crate) struct Parts {
 impl Declared {
     pub(crate) fn from_input(input: &DeriveInput) -> Result<Self> {
         let mut parts = Parts::default();
-        for attribute in input
-            .attrs
-            .iter()
-            .filter(|attribute| attribute.path().is_ident("reconciler"))
-        {
-            attribute.parse_args_with(|stream: ParseStream<'_>| {
-                each(stream, |stream| parts.attribute(stream))
-            })?;
+        for attribute in &input.attrs {
+            if attribute.path().is_ident("reconciler") {
+                attribute.parse_args_with(|stream: ParseStream<'_>| {
+                    each(stream, |stream| parts.attribute(stream))
+                })?;
+            }
         }
         parts.cache.check()?;
-        let missing = || {
-            Error::new(
-                input.ident.span(),
-                "say what it reconciles: `#[reconciler(kind = MyResource)]`",
-            )
+        let span = input.ident.span();
+        let Some(kind) = parts.kind.take() else {
+            let rule = "say what it reconciles: `#[reconciler(kind = MyResource)]`";
+            return Err(Error::new(span, rule));
         };
-        let default_name = || {
-            values::name(LitStr::new(
-                &values::kebab_case(&input.ident.to_string()),
-                input.ident.span(),
-            ))
+        let name = match parts.name.take() {
+            Some(name) => name,
+            None => {
+                let default = values::kebab_case(&input.ident.to_string());
+                values::name(LitStr::new(&default, span))?
+            }
         };
-        let (kind, name) = (
-            parts.kind.take().ok_or_else(missing)?,
-            parts.name.take().map_or_else(default_name, Ok)?,
-        );
         let declared = Self { kind, name, parts };
         declared.check_scopes()?;
-        declared.check_reads().map(|()| declared)
+        declared.check_reads()?;
+        Ok(declared)
     }
 
     /// A second predicate would silently replace the first.
     fn check_reads(&self) -> Result<()> {
+        let rule = "this type is in `reads` already; name it once, \
+                    and join predicates with `Predicate::or`";
+        let related = self.parts.related.iter();
+        let reads = related.filter(|related| matches!(related.role, Role::Reads));
         let mut seen = BTreeSet::new();
-        let reads = self
-            .parts
-            .related
-            .iter()
-            .filter(|related| matches!(related.role, Role::Reads));
-        let again = reads
-            .flat_map(|related| &related.types)
-            .find(|ty| !seen.insert(ty.to_token_stream().to_string()));
-        let rule = "this type is in `reads` already; name it once, and join predicates with `Predicate::or`";
-        again.map_or(Ok(()), |ty| Err(Error::new_spanned(ty, rule)))
+        for ty in reads.flat_map(|related| &related.types) {
+            if !seen.insert(ty.to_token_stream().to_string()) {
+                return Err(Error::new_spanned(ty, rule));
+            }
+        }
+        Ok(())
     }
 
-    /// Each mention of a cached type, with its text. A type can have several, and they describe one cache.
-    pub(crate) fn caches(&self) -> Vec<(&Type, String, &Cache)> {
-        let cached = self
-            .parts
-            .related
-            .iter()
-            .filter(|related| !matches!(related.role, Role::Writes { .. }));
-        let related =
-            cached.flat_map(|related| related.types.iter().map(|ty| (ty, &related.cache)));
-        let all = std::iter::once((&self.kind, &self.parts.cache)).chain(related);
-        all.map(|(ty, cache)| (ty, ty.to_token_stream().to_string(), cache))
-            .collect()
+    /// Each mention of a cached type, the reconciled one first. A type can have several, and they
+    /// describe one cache.
+    pub(crate) fn mentions(&self) -> Vec<Mention<'_>> {
+        let mut mentions = vec![Mention::new(&self.kind, &self.parts.cache)];
+        for related in &self.parts.related {
+            // `writes` only asks for permissions.
+            if matches!(related.role, Role::Writes { .. }) {
+                continue;
+            }
+            for ty in &related.types {
+                mentions.push(Mention::new(ty, &related.cache));
+            }
+        }
+        mentions
     }
 
-    /// Otherwise a selector meant for the children would silently hide objects from the reads of that type.
+    /// Otherwise a selector meant for the children would silently hide objects from the reads of
+    /// that type.
     fn check_scopes(&self) -> Result<()> {
-        let caches = self.caches();
-        let differs = |at: &usize| {
-            caches[..*at]
-                .iter()
-                .any(|first| first.1 == caches[*at].1 && first.2.scope != caches[*at].2.scope)
-        };
-        let rule = "a type has one cache, so give it the same `labels`, `fields` and `namespaces` each time; \
-                    for a second cache, use another type, such as `PartialObjectMeta<T>`";
-        (0..caches.len())
-            .find(differs)
-            .map_or(Ok(()), |at| Err(Error::new_spanned(caches[at].0, rule)))
+        let rule = "a type has one cache, so give it the same `labels`, `fields` and `namespaces` \
+                    each time; for a second cache, use another type, such as \
+                    `PartialObjectMeta<T>`";
+        let mentions = self.mentions();
+        for (at, later) in mentions.iter().enumerate() {
+            for earlier in &mentions[..at] {
+                if earlier.text == later.text && earlier.cache.scope != later.cache.scope {
+                    return Err(Error::new_spanned(later.ty, rule));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Mention<'a> {
+    fn new(ty: &'a Type, cache: &'a Cache) -> Self {
+        Self {
+            ty,
+            text: ty.to_token_stream().to_string(),
+            cache,
+        }
     }
 }
 
 impl Parts {
     fn attribute(&mut self, stream: ParseStream<'_>) -> Result<()> {
         let name: Ident = stream.parse()?;
-        let (text, span) = (name.to_string(), name.span());
-        if matches!(&*text, "owns" | "reads" | "watches" | "writes") {
-            self.related.push(Related::parse(&name, stream)?);
-            return Ok(());
+        match &*name.to_string() {
+            "owns" | "reads" | "watches" | "writes" => {
+                self.related.push(Related::parse(&name, stream)?)
+            }
+            _ => self.single_attribute(name, stream)?,
         }
+        Ok(())
+    }
+
+    /// An attribute that may be given only once.
+    fn single_attribute(&mut self, name: Ident, stream: ParseStream<'_>) -> Result<()> {
+        let span = name.span();
         once(&mut self.seen, &name)?;
-        match &*text {
+        match &*name.to_string() {
             "kind" => self.kind = Some(value(stream)?),
             "name" => self.name = Some(values::name(value(stream)?)?),
             "workers" => {
@@ -189,8 +219,9 @@ impl Cache {
         match &*name.to_string() {
             "predicate" => self.predicate = Some(value(stream)?),
             "source" => self.source = Some(value(stream)?),
-            "labels" | "fields" | "transform" => self.calls.push(call_with_value(name, stream)?),
-            "namespaces" => self.calls.push(call_with_list(name, stream)?),
+            "labels" | "fields" => self.narrow(call_with_value(name, stream)?),
+            "namespaces" => self.narrow(call_with_list(name, stream)?),
+            "transform" => self.calls.push(call_with_value(name, stream)?),
             "packed" | "keep_managed_fields" => {
                 self.calls.push(quote_spanned!(name.span()=> .#name()))
             }
@@ -201,11 +232,13 @@ impl Cache {
                 ));
             }
         }
-        if name == "labels" || name == "fields" || name == "namespaces" {
-            self.scope
-                .extend(self.calls.last().map(ToString::to_string));
-        }
         Ok(())
+    }
+
+    /// Adds a call that changes which objects are cached.
+    fn narrow(&mut self, call: TokenStream) {
+        self.scope.insert(call.to_string());
+        self.calls.push(call);
     }
 
     fn check(&self) -> Result<()> {
@@ -223,36 +256,17 @@ impl Related {
     fn parse(role: &Ident, stream: ParseStream<'_>) -> Result<Self> {
         let list;
         parenthesized!(list in stream);
-        let (mut types, mut cache, mut seen) = (Vec::new(), Cache::default(), Vec::new());
-        let (mut mapper, mut verbs, mut namespaces) = (None, Vec::new(), None);
+        let mut types = Vec::new();
+        let mut options = RelatedOptions::default();
         each(&list, |item| {
-            // A type starts with a capital, or is a path.
-            let lowercase = item
-                .fork()
-                .parse::<Ident>()
-                .is_ok_and(|word| word.to_string().starts_with(char::is_lowercase));
-            if !lowercase || item.peek2(Token![::]) {
+            if is_type_next(item) {
                 types.push(item.parse()?);
-                return Ok(());
+                Ok(())
+            } else {
+                options.option(role, item)
             }
-            let name: Ident = item.parse()?;
-            once(&mut seen, &name)?;
-            match (&*role.to_string(), &*name.to_string()) {
-                ("watches", "map") => mapper = Some(value(item)?),
-                ("watches", _) => cache.option(&name, item, "a type, map")?,
-                ("writes", "verbs") => verbs = values_in_parentheses(item)?,
-                ("writes", "namespaces") => namespaces = Some(values_in_parentheses(item)?),
-                ("writes", _) => {
-                    return Err(Error::new(
-                        name.span(),
-                        "`writes` takes types, `verbs(..)` and `namespaces(..)`",
-                    ));
-                }
-                _ => cache.option(&name, item, "a type")?,
-            }
-            Ok(())
         })?;
-        cache.check()?;
+        options.cache.check()?;
         if types.is_empty() {
             return Err(Error::new(
                 role.span(),
@@ -268,59 +282,52 @@ impl Related {
         let role = match &*role.to_string() {
             "owns" => Role::Owns,
             "reads" => Role::Reads,
-            "watches" => Role::Watches(mapper.ok_or_else(no_mapper)?),
-            _ => Role::Writes { verbs, namespaces },
+            "watches" => Role::Watches(options.mapper.ok_or_else(no_mapper)?),
+            _ => Role::Writes {
+                verbs: options.verbs,
+                namespaces: options.namespaces,
+            },
         };
-        Ok(Self { role, types, cache })
+        Ok(Self {
+            role,
+            types,
+            cache: options.cache,
+        })
     }
 }
 
-/// Calls `item` for each element of a comma-separated list.
-fn each(
-    stream: ParseStream<'_>,
-    mut item: impl FnMut(ParseStream<'_>) -> Result<()>,
-) -> Result<()> {
-    while !stream.is_empty() {
-        item(stream)?;
-        if !stream.is_empty() {
-            stream.parse::<Token![,]>()?;
+/// The options that one list has given so far.
+#[derive(Default)]
+struct RelatedOptions {
+    seen: Vec<Ident>,
+    cache: Cache,
+    mapper: Option<Box<Expr>>,
+    verbs: Vec<Expr>,
+    namespaces: Option<Vec<Expr>>,
+}
+
+impl RelatedOptions {
+    fn option(&mut self, role: &Ident, stream: ParseStream<'_>) -> Result<()> {
+        let name: Ident = stream.parse()?;
+        once(&mut self.seen, &name)?;
+        match (&*role.to_string(), &*name.to_string()) {
+            ("watches", "map") => self.mapper = Some(value(stream)?),
+            ("watches", _) => self.cache.option(&name, stream, "a type, map")?,
+            ("writes", "verbs") => self.verbs = values_in_parentheses(stream)?,
+            ("writes", "namespaces") => self.namespaces = Some(values_in_parentheses(stream)?),
+            ("writes", _) => {
+                let rule = "`writes` takes types, `verbs(..)` and `namespaces(..)`";
+                return Err(Error::new(name.span(), rule));
+            }
+            _ => self.cache.option(&name, stream, "a type")?,
         }
+        Ok(())
     }
-    Ok(())
 }
 
-fn once(seen: &mut Vec<Ident>, name: &Ident) -> Result<()> {
-    if seen.contains(name) {
-        return Err(Error::new(name.span(), format!("`{name}` is given twice")));
-    }
-    seen.push(name.clone());
-    Ok(())
-}
-
-fn value<T: Parse>(stream: ParseStream<'_>) -> Result<T> {
-    stream.parse::<Token![=]>()?;
-    stream.parse()
-}
-
-fn values_in_parentheses(stream: ParseStream<'_>) -> Result<Vec<Expr>> {
-    let list;
-    parenthesized!(list in stream);
-    let values = Punctuated::<Expr, Token![,]>::parse_terminated(&list)?;
-    Ok(values.into_iter().collect())
-}
-
-fn call_with_value(name: &Ident, stream: ParseStream<'_>) -> Result<TokenStream> {
-    let value: Expr = value(stream)?;
-    Ok(quote_spanned!(name.span()=> .#name(#value)))
-}
-
-fn call_with_list(name: &Ident, stream: ParseStream<'_>) -> Result<TokenStream> {
-    let values = values_in_parentheses(stream)?;
-    // The type of an empty list cannot be inferred.
-    let list = if values.is_empty() {
-        quote!([""; 0])
-    } else {
-        quote!([#(#values),*])
-    };
-    Ok(quote_spanned!(name.span()=> .#name(#list)))
+/// Whether a type comes next, and not an option. A type starts with a capital, or is a path.
+fn is_type_next(stream: ParseStream<'_>) -> bool {
+    let word = stream.fork().parse::<Ident>();
+    let is_lowercase = word.is_ok_and(|word| word.to_string().starts_with(char::is_lowercase));
+    !is_lowercase || stream.peek2(Token![::])
 }

@@ -2,6 +2,10 @@
 
 use syn::{Error, LitStr, Result};
 
+const MILLISECONDS_PER_UNIT: [(&str, u64); 4] =
+    [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
+
+/// Whether `text` is 1 to 63 `edge` characters, with those of `also_inside` allowed between them.
 fn is_word(text: &str, edge: fn(char) -> bool, also_inside: &str) -> bool {
     let inside = text.chars().all(|c| edge(c) || also_inside.contains(c));
     text.len() <= 63 && text.starts_with(edge) && text.ends_with(edge) && inside
@@ -13,46 +17,47 @@ fn is_name(text: &str) -> bool {
 
 pub(crate) fn name(literal: LitStr) -> Result<LitStr> {
     if !is_name(&literal.value()) {
-        let rule = "a controller's name is 1 to 63 letters, digits, `-`, `_` or `.`, with a letter or digit at each end";
+        let rule = "a controller's name is 1 to 63 letters, digits, `-`, `_` or `.`, \
+                    with a letter or digit at each end";
         return Err(Error::new(literal.span(), rule));
     }
     Ok(literal)
 }
 
+fn is_domain(text: &str) -> bool {
+    let is_label = |label| is_word(label, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
 pub(crate) fn finalizer(literal: LitStr) -> Result<LitStr> {
-    let label = |label| is_word(label, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
-    match literal.value().split_once('/') {
-        Some((domain, name))
-            if domain.len() <= 253 && domain.split('.').all(label) && is_name(name) =>
-        {
-            Ok(literal)
-        }
-        _ => Err(Error::new(
-            literal.span(),
-            "a finalizer is a domain, a slash and a name, such as \"example.com/cleanup\"",
-        )),
+    if let Some((domain, name)) = literal.value().split_once('/')
+        && is_domain(domain)
+        && is_name(name)
+    {
+        return Ok(literal);
     }
+    let rule = "a finalizer is a domain, a slash and a name, such as \"example.com/cleanup\"";
+    Err(Error::new(literal.span(), rule))
 }
 
 pub(crate) fn milliseconds(literal: &LitStr) -> Result<u64> {
     let text = literal.value();
-    let parse = |(unit, size): (&str, u64)| {
-        text.strip_suffix(unit)?
-            .parse::<u64>()
-            .ok()?
-            .checked_mul(size)
-    };
-    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
+    for (unit, size) in MILLISECONDS_PER_UNIT {
+        if let Some(count) = text.strip_suffix(unit)
+            && let Ok(count) = count.parse::<u64>()
+            && let Some(length) = count.checked_mul(size)
+            && length > 0
+        {
+            return Ok(length);
+        }
+    }
     let rule =
         "a duration is a whole number above zero and one of `ms`, `s`, `m` or `h`, such as \"30s\"";
-    units
-        .into_iter()
-        .find_map(parse)
-        .filter(|&length| length > 0)
-        .ok_or_else(|| Error::new(literal.span(), rule))
+    Err(Error::new(literal.span(), rule))
 }
 
-/// `GpuJobs` and `GPUJobs` both become `gpu-jobs`. Clusters store the result, so it must never change.
+/// `GpuJobs` and `GPUJobs` both become `gpu-jobs`. Clusters store the result, so it must never
+/// change.
 pub(crate) fn kebab_case(name: &str) -> String {
     let letters: Vec<_> = name
         .trim_start_matches("r#")
