@@ -24,7 +24,8 @@ impl Link {
     /// Outside a tokio runtime, as every [`kube::Client`] does.
     pub fn manager(&self) -> Manager {
         // Replicas, and one replica before and after a restart, need different random identities.
-        let (now, mut seed) = (self.cluster.now(), DefaultHasher::new());
+        let now = self.cluster.now();
+        let mut seed = DefaultHasher::new();
         (self.index, now).hash(&mut seed);
         Manager::new(self.client()).clock(Clock::simulated(now, seed.finish()))
     }
@@ -41,7 +42,9 @@ impl Link {
 /// #[reconciler(kind = Namespace)]
 /// struct Idle;
 /// # impl Reconcile<Namespace> for Idle {
-/// #     async fn reconcile(&self, _: Arc<Namespace>, _: &Context<Namespace>) -> Outcome { Ok(Action::done()) }
+/// #     async fn reconcile(&self, _: Arc<Namespace>, _: &Context<Namespace>) -> Outcome {
+/// #         Ok(Action::done())
+/// #     }
 /// # }
 ///
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
@@ -50,7 +53,8 @@ impl Link {
 /// let manager = TestManager::start(cluster.manager().controller(Idle));
 /// cluster.settle().await?;
 ///
-/// assert_eq!(manager.metric("controller_runtime_reconcile_total", &[("result", "success")]), 4.0);
+/// let successes = manager.metric("controller_runtime_reconcile_total", &[("result", "success")]);
+/// assert_eq!(successes, 4.0);
 /// manager.stop().await?;
 /// # Ok(()) }
 /// ```
@@ -64,8 +68,8 @@ pub struct TestManager {
 }
 
 impl TestManager {
-    /// Spawns the manager. Its own error is printed, and so are the errors of its failing keys if the test panics.
-    /// For that, [`Manager::explain`] is turned on.
+    /// Spawns the manager. Its own error is printed, and so are the errors of its failing keys if
+    /// the test panics. For that, [`Manager::explain`] is turned on.
     pub fn start(manager: Manager) -> Self {
         Self::spawn(manager, |error| eprintln!("the manager stopped: {error}"))
     }
@@ -73,8 +77,10 @@ impl TestManager {
     pub(crate) fn spawn(manager: Manager, on_error: fn(&trimtab::Error)) -> Self {
         let manager = manager.explain();
         let endpoints = manager.endpoints();
-        let (registry, (stop, stopped)) = (manager.registry().clone(), oneshot::channel());
+        let registry = manager.registry().clone();
+        let (stop, stopped) = oneshot::channel();
         let stopped = async move {
+            // A dropped handle is a crash, and must not begin a graceful shutdown.
             if stopped.await.is_err() {
                 std::future::pending().await
             }
@@ -96,17 +102,17 @@ impl TestManager {
             return String::new();
         };
         let reply: serde_json::Value = serde_json::from_str(reply.body()).unwrap_or_default();
-        let lines = reply["failing"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|line| line.as_str());
+        let Some(failing) = reply["failing"].as_array() else {
+            return String::new();
+        };
+        let lines = failing.iter().filter_map(|line| line.as_str());
         lines
             .map(|line| format!("\nstill failing: {line}"))
             .collect()
     }
 
-    /// The sum of the series of a metric that have these labels. For a histogram it is the number of observations.
+    /// The sum of the series of a metric that have these labels. For a histogram it is the number
+    /// of observations.
     ///
     /// # Panics
     ///
@@ -125,33 +131,29 @@ impl TestManager {
         let encoded = trimtab::prometheus::TextEncoder::new()
             .encode_to_string(std::slice::from_ref(family))
             .ok()?;
-        let counted = |line: &&str| {
-            [" ", "{", "_count"]
-                .iter()
-                .any(|next| line.starts_with(&format!("{name}{next}")))
-        };
-        let labelled = |line: &&str| {
-            labels.iter().all(|(label, value)| {
-                ["{", ","]
-                    .iter()
-                    .any(|before| line.contains(&format!("{before}{label}={value:?}")))
-            })
-        };
-        let values = encoded
+        encoded
             .lines()
-            .filter(counted)
-            .filter(labelled)
-            .filter_map(|line| line.rsplit(' ').next()?.parse().ok());
-        values.reduce(|sum: f64, value| sum + value)
+            .filter(|line| is_sample_of(line, name))
+            .filter(|line| {
+                labels
+                    .iter()
+                    .all(|(label, value)| has_label(line, label, value))
+            })
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+            .reduce(|sum, value| sum + value)
     }
 
-    /// Shuts the manager down gracefully, and returns what it did. If it has failed already, that is its error.
+    /// Shuts the manager down gracefully, and returns what it did. If it has failed already, that
+    /// is its error.
     pub async fn stop(mut self) -> Result<(), trimtab::Error> {
-        // The manager may have ended already.
-        let _ = self.stop.take().map(|stop| stop.send(()));
-        (&mut self.task)
-            .await
-            .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        if let Some(stop) = self.stop.take() {
+            // The manager may have ended already.
+            let _ = stop.send(());
+        }
+        match (&mut self.task).await {
+            Ok(result) => result,
+            Err(error) => std::panic::resume_unwind(error.into_panic()),
+        }
     }
 }
 
@@ -162,4 +164,16 @@ impl Drop for TestManager {
         }
         self.task.abort();
     }
+}
+
+/// Whether a line of Prometheus' text format has a value of `metric`, or a histogram's count.
+fn is_sample_of(line: &str, metric: &str) -> bool {
+    line.strip_prefix(metric)
+        .is_some_and(|rest| rest.starts_with([' ', '{']) || rest.starts_with("_count"))
+}
+
+fn has_label(line: &str, label: &str, value: &str) -> bool {
+    let pair = format!("{label}={value:?}");
+    // What comes before it tells the label from a longer one that ends the same.
+    line.contains(&format!("{{{pair}")) || line.contains(&format!(",{pair}"))
 }

@@ -15,7 +15,8 @@ pub(super) struct Access {
 }
 
 impl Access {
-    /// Writes a kubeconfig with one `cluster` and one `user`, and reads it back so that all three forms agree.
+    /// Writes a kubeconfig with one `cluster` and one `user`, and reads it back so that all three
+    /// forms agree.
     pub(super) async fn create(
         kubeconfig: PathBuf,
         cluster: Value,
@@ -26,7 +27,10 @@ impl Access {
             "kind": "Config",
             "clusters": [{ "name": "test", "cluster": cluster }],
             "users": [{ "name": "test", "user": user }],
-            "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "test", "namespace": "default" } }],
+            "contexts": [{
+                "name": "test",
+                "context": { "cluster": "test", "user": "test", "namespace": "default" },
+            }],
             "current-context": "test",
         });
         fs::write(&kubeconfig, format!("{document:#}\n"))?;
@@ -45,7 +49,8 @@ impl Access {
     }
 }
 
-/// 128 bits from the operating system, in hex. Other users of the machine can reach a loopback port.
+/// 128 bits from the operating system, in hex. Other users of the machine can reach a loopback
+/// port.
 pub(super) fn secret() -> io::Result<String> {
     let mut bytes = [0; 16];
     File::open("/dev/urandom")?.read_exact(&mut bytes)?;

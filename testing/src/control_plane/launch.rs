@@ -17,10 +17,17 @@ pub(super) const API_SERVER: &str = "kube-apiserver";
 /// A port is free when we pick it, but anyone may take it before the program binds it.
 const PORT_ATTEMPTS: u32 = 5;
 
-/// kube-apiserver makes this pair before it reads its other keys, and keeps it across restarts. So the key can also
-/// sign service account tokens, and we need no means of making one.
+/// kube-apiserver makes this pair before it reads its other keys, and keeps it across restarts. So
+/// the key can also sign service account tokens, and we need no means of making one.
 const CERTIFICATE: &str = "certs/apiserver.crt";
 const KEY: &str = "certs/apiserver.key";
+
+/// The loopback ports of one control plane.
+pub(super) struct Ports {
+    pub(super) etcd: u16,
+    etcd_peer: u16,
+    api_server: u16,
+}
 
 /// The processes of one control plane, and what it takes to start its API server again.
 pub(super) struct Servers {
@@ -38,17 +45,15 @@ impl Servers {
     pub(super) async fn start_on(
         etcd: &Path,
         api_server: &Path,
-        ports: [u16; 3],
+        ports: Ports,
     ) -> io::Result<(Self, Access)> {
-        let [etcd_port, peer_port, api_port] = ports;
-        let etcd_url = format!("http://127.0.0.1:{etcd_port}");
         let servers = Self {
             processes: Processes::new()?,
             api_server: api_server.to_owned(),
-            api_port,
-            etcd_url,
+            api_port: ports.api_server,
+            etcd_url: format!("http://127.0.0.1:{}", ports.etcd),
         };
-        servers.start_etcd(etcd, peer_port).await?;
+        servers.start_etcd(etcd, ports.etcd_peer).await?;
 
         let folder = servers.processes.folder();
         let token = access::secret()?;
@@ -65,7 +70,7 @@ impl Servers {
             .wait_until(API_SERVER, "write its certificate", has_key)
             .await?;
         let cluster = json!({
-            "server": format!("https://127.0.0.1:{api_port}"),
+            "server": format!("https://127.0.0.1:{}", ports.api_server),
             "certificate-authority": folder.join(CERTIFICATE).to_string_lossy(),
         });
         let access = Access::create(
@@ -141,7 +146,8 @@ impl Servers {
             "--service-cluster-ip-range=10.96.0.0/16",
             // A loopback address is not valid in the endpoints of the `kubernetes` Service.
             "--endpoint-reconciler-type=none",
-            // Nothing here creates the default service account that this plugin wants for every Pod.
+            // Nothing here creates the default service account that this plugin wants for every
+            // Pod.
             "--disable-admission-plugins=ServiceAccount",
         ]);
         command.args([
@@ -159,7 +165,8 @@ impl Servers {
         config.default_retry = false;
         let client = Client::try_from(config).map_err(io::Error::other)?;
         let ready = || async {
-            // The default namespace is created in the background, and readiness does not wait for it.
+            // The default namespace is created in the background, and readiness does not wait for
+            // it.
             for path in ["/readyz", "/api/v1/namespaces/default"] {
                 let request = http::Request::get(path)
                     .body(Vec::new())
@@ -177,6 +184,7 @@ impl Servers {
     }
 }
 
+/// Repeats `attempt` while it fails because a port is in use, up to [`PORT_ATTEMPTS`] times.
 async fn retry_taken_ports<T, F: Future<Output = io::Result<T>>>(
     attempt: impl Fn() -> F,
 ) -> io::Result<T> {
@@ -192,12 +200,14 @@ async fn retry_taken_ports<T, F: Future<Output = io::Result<T>>>(
 }
 
 /// All three are bound at once, so that they differ.
-pub(super) fn free_ports() -> io::Result<[u16; 3]> {
+pub(super) fn free_ports() -> io::Result<Ports> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let [a, b, c] = [bind()?, bind()?, bind()?];
-    Ok([
-        a.local_addr()?.port(),
-        b.local_addr()?.port(),
-        c.local_addr()?.port(),
-    ])
+    let etcd = bind()?;
+    let etcd_peer = bind()?;
+    let api_server = bind()?;
+    Ok(Ports {
+        etcd: etcd.local_addr()?.port(),
+        etcd_peer: etcd_peer.local_addr()?.port(),
+        api_server: api_server.local_addr()?.port(),
+    })
 }

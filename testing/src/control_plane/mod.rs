@@ -1,7 +1,8 @@
 //! A real etcd and kube-apiserver on loopback, for the tests that a fake cannot settle.
 //!
-//! Every control plane has its own ports, folder and credentials, so tests can run side by side. Its processes and
-//! its folder go away when it is dropped, when its start fails, and when the test process is killed.
+//! Every control plane has its own ports, folder and credentials, so tests can run side by side.
+//! Its processes and its folder go away when it is dropped, when its start fails, and when the test
+//! process is killed.
 
 mod access;
 mod launch;
@@ -16,7 +17,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, Config, CustomResourceExt};
 
 use self::access::Access;
@@ -25,8 +26,9 @@ pub use self::proxy::{ProxiedWrite, Proxy};
 
 /// A running etcd and kube-apiserver, with RBAC on and an administrator's credentials.
 ///
-/// There are no nodes and, unless [asked for](Self::builder), no controllers. Pods need no service account. It
-/// needs a Unix system and tokio's real clock, and finds its programs as [`program`](Self::program) describes.
+/// There are no nodes and, unless [asked for](Self::builder), no controllers. Pods need no service
+/// account. It needs a Unix system and tokio's real clock, and finds its programs as
+/// [`program`](Self::program) describes.
 ///
 /// ```no_run
 /// # async fn test() -> Result<(), Box<dyn std::error::Error>> {
@@ -48,9 +50,11 @@ pub struct ControlPlaneBuilder {
 }
 
 impl ControlPlaneBuilder {
-    /// Runs kube-controller-manager's garbage collector, and the controller that empties deleted namespaces.
+    /// Runs kube-controller-manager's garbage collector, and the controller that empties deleted
+    /// namespaces.
     ///
-    /// The collector looks for new kinds every 30 seconds, so it can take that long to act on a new CRD.
+    /// The collector looks for new kinds every 30 seconds, so it can take that long to act on a new
+    /// CRD.
     pub fn garbage_collector(mut self, run: bool) -> Self {
         self.garbage_collector = run;
         self
@@ -65,16 +69,19 @@ impl ControlPlaneBuilder {
     /// Starts the programs and waits until the API server is ready.
     pub async fn start(self) -> io::Result<ControlPlane> {
         // A missing program should not cost the seconds that the others take to start.
-        let collector = self
-            .garbage_collector
-            .then(|| programs::find("kube-controller-manager"))
-            .transpose()?;
-        let scheduler = self
-            .scheduler
-            .then(|| programs::find("kube-scheduler"))
-            .transpose()?;
-        let (servers, access) =
-            Servers::start(&programs::find("etcd")?, &programs::find(API_SERVER)?).await?;
+        let find_if = |wanted: bool, name| {
+            if wanted {
+                programs::find(name).map(Some)
+            } else {
+                Ok(None)
+            }
+        };
+        let collector = find_if(self.garbage_collector, "kube-controller-manager")?;
+        let scheduler = find_if(self.scheduler, "kube-scheduler")?;
+        let etcd = programs::find("etcd")?;
+        let api_server = programs::find(API_SERVER)?;
+
+        let (servers, access) = Servers::start(&etcd, &api_server).await?;
         if let Some(program) = collector {
             let flags = ["--controllers=garbagecollector,namespace"];
             servers
@@ -103,8 +110,9 @@ impl ControlPlane {
 
     /// Finds a program such as `kubectl` or `kube-scheduler`.
     ///
-    /// It takes the file named by the program's own variable (`TEST_ASSET_ETCD`, `TEST_ASSET_KUBE_APISERVER` and
-    /// so on, as in envtest), or else looks in the folder `KUBEBUILDER_ASSETS` and then along `PATH`.
+    /// It takes the file named by the program's own variable (`TEST_ASSET_ETCD`,
+    /// `TEST_ASSET_KUBE_APISERVER` and so on, as in envtest), or else looks in the folder
+    /// `KUBEBUILDER_ASSETS` and then along `PATH`.
     pub fn program(name: &str) -> io::Result<PathBuf> {
         programs::find(name)
     }
@@ -114,7 +122,8 @@ impl ControlPlane {
         self.access.client.clone()
     }
 
-    /// The administrator's configuration. Set `auth_info.impersonate` or `auth_info.token` to act as someone else.
+    /// The administrator's configuration. Set `auth_info.impersonate` or `auth_info.token` to act
+    /// as someone else.
     pub fn config(&self) -> Config {
         self.access.config.clone()
     }
@@ -126,7 +135,7 @@ impl ControlPlane {
 
     /// Applies the CRD of `K` and waits until the kind is in discovery and can be listed.
     pub async fn install<K: CustomResourceExt>(&self) -> io::Result<()> {
-        let (name, kind) = (K::crd_name(), K::api_resource());
+        let name = K::crd_name();
         Api::<CustomResourceDefinition>::all(self.client())
             .patch(
                 name,
@@ -136,27 +145,8 @@ impl ControlPlane {
             .await
             .map_err(|error| io::Error::other(format!("cannot install the CRD {name}: {error}")))?;
 
-        let (client, kind) = (&self.access.client, &kind);
-        let served = move || async move {
-            let group = client
-                .list_api_group_resources(&kind.api_version)
-                .await
-                .map_err(io::Error::other)?;
-            if !group
-                .resources
-                .iter()
-                .any(|resource| resource.name == kind.plural)
-            {
-                return Err(io::Error::other("discovery does not list it"));
-            }
-            // Without a limit, the list is refused until the kind's watch cache is up, as a watch would be.
-            let objects = Api::<DynamicObject>::all_with(client.clone(), kind);
-            objects
-                .list(&ListParams::default())
-                .await
-                .map(drop)
-                .map_err(io::Error::other)
-        };
+        let kind = K::api_resource();
+        let served = || check_served(&self.access.client, &kind);
         self.servers
             .processes
             .wait_until(API_SERVER, &format!("serve {name}"), served)
@@ -168,7 +158,8 @@ impl ControlPlane {
         self.servers.processes.kill(API_SERVER);
     }
 
-    /// Starts kube-apiserver again after [`kill_api_server`](Self::kill_api_server), and waits until it is ready.
+    /// Starts kube-apiserver again after [`kill_api_server`](Self::kill_api_server), and waits
+    /// until it is ready.
     ///
     /// The port, the certificate and the tokens are the same, so existing clients carry on.
     pub async fn start_api_server(&self) -> io::Result<()> {
@@ -179,6 +170,25 @@ impl ControlPlane {
     pub async fn proxy(&self, lag: Duration) -> io::Result<Proxy> {
         Proxy::start(self.config(), lag, self.servers.processes.folder()).await
     }
+}
+
+/// Fails unless `kind` is in discovery and can be listed.
+async fn check_served(client: &Client, kind: &ApiResource) -> io::Result<()> {
+    let group = client.list_api_group_resources(&kind.api_version).await;
+    let resources = group.map_err(io::Error::other)?.resources;
+    if !resources
+        .iter()
+        .any(|resource| resource.name == kind.plural)
+    {
+        return Err(io::Error::other("discovery does not list it"));
+    }
+    // Without a limit, the list is refused until the kind's watch cache is up, as a watch would be.
+    let objects = Api::<DynamicObject>::all_with(client.clone(), kind);
+    objects
+        .list(&ListParams::default())
+        .await
+        .map_err(io::Error::other)?;
+    Ok(())
 }
 
 impl fmt::Debug for ControlPlane {

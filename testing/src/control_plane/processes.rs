@@ -1,7 +1,7 @@
 //! Child processes and their private folder, none of which outlive their owner.
 //!
-//! Dropping kills the children and removes the folder. A killed process runs no destructors, so a shell waits at
-//! the end of a pipe that only we hold, and does the same when that closes.
+//! Dropping kills the children and removes the folder. A killed process runs no destructors, so a
+//! shell waits at the end of a pipe that only we hold, and does the same when that closes.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,14 +14,15 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
-/// Far above the usual few seconds, because a whole test suite may be starting servers on a busy machine.
+/// Far above the usual few seconds, because a whole test suite may be starting servers on a busy
+/// machine.
 const DEADLINE: Duration = Duration::from_secs(300);
 const PROBE_DEADLINE: Duration = Duration::from_secs(20);
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
 const LOG_LINES_SHOWN: usize = 15;
 
-/// Each line replaces the list of ids, so a reaped process, whose id may be reused, is never signalled. The pause
-/// lets the killed ones stop writing to the folder.
+/// Each line replaces the list of ids, so a reaped process, whose id may be reused, is never
+/// signalled. The pause lets the killed ones stop writing to the folder.
 const WATCHDOG: &str = r#"
 trap '' HUP INT TERM
 while read -r line; do ids=$line; done
@@ -29,6 +30,12 @@ if [ -n "$ids" ]; then kill -s KILL $ids; sleep 1; fi
 rm -rf -- "$1"
 "#;
 
+/// The programs of one control plane, each known by a name that also names its log.
+///
+/// Invariants: the watchdog is told the ids of `children` after each change to them. `running` is
+/// declared before `folder`, so the programs have ended before their folder is removed.
+///
+/// Locks: only `running`, and never across an `await`.
 pub(super) struct Processes {
     running: Mutex<Running>,
     folder: TempDir,
@@ -55,17 +62,13 @@ impl Processes {
         watchdog
             .args(["-c", WATCHDOG, "trimtab-watchdog"])
             .arg(folder.path())
-            .env("ids", "");
-        let watchdog = (watchdog
+            .env("ids", "")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn())
-        .map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("a control plane needs /bin/sh: {error}"),
-            )
+            .stderr(Stdio::null());
+        let watchdog = watchdog.spawn().map_err(|error| {
+            let message = format!("a control plane needs /bin/sh: {error}");
+            io::Error::new(error.kind(), message)
         })?;
         Ok(Self {
             running: Mutex::new(Running {
@@ -110,7 +113,8 @@ impl Processes {
         self.running.lock().kill(name);
     }
 
-    /// Repeats `probe` until it succeeds. Fails early if `name` exits, with `AddrInUse` if its port was taken.
+    /// Repeats `probe` until it succeeds. Fails early if `name` exits, with `AddrInUse` if its port
+    /// was taken.
     pub(super) async fn wait_until<T, F>(
         &self,
         name: &str,
@@ -183,6 +187,7 @@ impl Processes {
             .ok_or_else(|| io::Error::other(format!("{name} is not running")))?;
         let status = child.try_wait()?;
         if status.is_some() {
+            // It has been reaped, so the watchdog must forget its id.
             running.kill(name);
         }
         Ok(status)
@@ -197,7 +202,8 @@ impl Processes {
     }
 
     fn log(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.log_path(name)).unwrap_or_default()).into_owned()
+        let bytes = fs::read(self.log_path(name)).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     fn log_path(&self, name: &str) -> PathBuf {

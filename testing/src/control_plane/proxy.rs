@@ -30,12 +30,13 @@ use super::access::{self, Access};
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
 
-/// A loopback proxy, made by [`ControlPlane::proxy`](super::ControlPlane::proxy), that holds back every chunk of a
-/// watch for a fixed time. All other replies pass at once, so a cache behind it trails the writes that it made.
+/// A loopback proxy, made by [`ControlPlane::proxy`](super::ControlPlane::proxy), that holds back
+/// every chunk of a watch for a fixed time. All other replies pass at once, so a cache behind it
+/// trails the writes that it made.
 ///
-/// It speaks plain HTTP and acts with the administrator's rights. `kubectl` and client-go send no bearer token
-/// without TLS, so its secret is the path in its server URL instead, and it refuses requests outside that path.
-/// Dropping it closes its port and its connections.
+/// It speaks plain HTTP and acts with the administrator's rights. `kubectl` and client-go send no
+/// bearer token without TLS, so its secret is the path in its server URL instead, and it refuses
+/// requests outside that path. Dropping it closes its port and its connections.
 pub struct Proxy {
     access: Access,
     relay: Arc<Relay>,
@@ -127,12 +128,15 @@ async fn serve(listener: TcpListener, relay: Arc<Relay>) {
         let relay = relay.clone();
         let service = service_fn(move |request| relay.clone().forward(request));
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        // Forget the connections that have ended.
         while connections.try_join_next().is_some() {}
     }
 }
 
+/// What the connections of one proxy share. Its only lock is `writes`, held for a push or a copy.
 struct Relay {
     upstream: Client,
+    /// The secret that every path must start with.
     prefix: String,
     lag: Duration,
     writes: Mutex<Vec<ProxiedWrite>>,
@@ -157,16 +161,17 @@ impl Relay {
         };
         head.uri = target.parse()?;
         if head.method != Method::GET {
-            let (method, path) = (head.method.clone(), head.uri.path().to_owned());
             self.writes.lock().push(ProxiedWrite {
-                method,
-                path,
+                method: head.method.clone(),
+                path: head.uri.path().to_owned(),
                 at: Instant::now(),
             });
         }
-        let watch = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+        let query = head.uri.query().unwrap_or_default();
+        let is_watch = form_urlencoded::parse(query.as_bytes())
             .any(|(name, value)| name == "watch" && (value == "true" || value == "1"));
 
+        // These belong to the connection to the proxy. The upstream client sets its own.
         for name in [
             header::HOST,
             header::AUTHORIZATION,
@@ -180,15 +185,16 @@ impl Relay {
             .upstream
             .send(Request::from_parts(head, body.into()))
             .await?;
-        Ok(if watch && reply.status().is_success() {
-            reply.map(|body| StreamBody::new(delay(body, self.lag)).boxed_unsync())
+        if is_watch && reply.status().is_success() {
+            Ok(reply.map(|body| StreamBody::new(delay(body, self.lag)).boxed_unsync()))
         } else {
-            reply.map(|body| body.map_err(BoxError::from).boxed_unsync())
-        })
+            Ok(reply.map(|body| body.map_err(BoxError::from).boxed_unsync()))
+        }
     }
 }
 
-/// A task reads ahead and stamps each chunk as it arrives. Sleeping between reads instead would add the lags up.
+/// A task reads ahead and stamps each chunk as it arrives. Sleeping between reads instead would add
+/// the lags up.
 fn delay(
     mut body: kube::client::Body,
     lag: Duration,
@@ -201,12 +207,15 @@ fn delay(
                 .frame()
                 .await
                 .map(|frame| frame.map_err(BoxError::from));
-            let last = !matches!(frame, Some(Ok(_)));
-            if sender.send((Instant::now() + lag, frame)).is_err() || last {
+            // The end of the body and an error are delayed too.
+            let is_last = !matches!(frame, Some(Ok(_)));
+            let sent = sender.send((Instant::now() + lag, frame));
+            if is_last || sent.is_err() {
                 break;
             }
         }
     });
+    // The stream owns the task, so dropping it ends the upstream watch.
     stream::unfold((receiver, reader), |(mut receiver, reader)| async move {
         let (due, frame) = receiver.recv().await?;
         sleep_until(due).await;

@@ -118,7 +118,7 @@ async fn a_taken_port_is_told_apart_from_other_failures() {
     );
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut ports = launch::free_ports().unwrap();
-    ports[0] = taken.local_addr().unwrap().port();
+    ports.etcd = taken.local_addr().unwrap().port();
     let error = Servers::start_on(&etcd, &api_server, ports)
         .await
         .err()

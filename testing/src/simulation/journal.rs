@@ -5,30 +5,61 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::FakeCluster;
+use crate::{FakeCluster, Request};
 
+/// The notes of one run, which a timeline merges with the cluster's request log. Clones are handles
+/// to the same journal.
+///
+/// Invariant: only the first failure is kept, and the timeline ends there.
+///
+/// Locks: `notes` and `failure`. Each is taken alone, and the cluster is not called under either.
 #[derive(Clone)]
 pub(super) struct Journal(Arc<Shared>);
 
 struct Shared {
     cluster: FakeCluster,
     started: Instant,
-    /// Each with the length of the request log when it was made.
-    notes: Mutex<Vec<(usize, Duration, String)>>,
-    /// With the lengths of the request log and of the notes, where the timeline ends.
-    failure: Mutex<Option<(String, usize, usize)>>,
+    notes: Mutex<Vec<Note>>,
+    failure: Mutex<Option<FirstFailure>>,
     failed: Notify,
+}
+
+struct Note {
+    requests_before: usize,
+    at: Duration,
+    text: String,
+}
+
+struct FirstFailure {
+    problem: String,
+    requests_before: usize,
+    notes_before: usize,
+}
+
+/// How much a timeline shows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    Everything,
+    /// Only the last lines, without Leases and the reads that went well.
+    Summary,
+}
+
+/// How many lines a summary has at most.
+const SUMMARY_LINES: usize = 40;
+
+struct Line {
+    requests_before: usize,
+    text: String,
 }
 
 impl Journal {
     pub(super) fn new(cluster: FakeCluster) -> Self {
-        let (notes, failure, failed) = Default::default();
         Self(Arc::new(Shared {
             cluster,
             started: Instant::now(),
-            notes,
-            failure,
-            failed,
+            notes: Mutex::default(),
+            failure: Mutex::default(),
+            failed: Notify::new(),
         }))
     }
 
@@ -37,71 +68,77 @@ impl Journal {
     }
 
     pub(super) fn note(&self, text: String) {
-        let entry = (self.0.cluster.request_count(), self.elapsed(), text);
-        self.0.notes.lock().push(entry);
+        let note = Note {
+            requests_before: self.0.cluster.request_count(),
+            at: self.elapsed(),
+            text,
+        };
+        self.0.notes.lock().push(note);
     }
 
     pub(super) fn fail(&self, problem: String) {
-        let end = (
+        let failure = FirstFailure {
             problem,
-            self.0.cluster.request_count(),
-            self.0.notes.lock().len(),
-        );
-        self.0.failure.lock().get_or_insert(end);
+            requests_before: self.0.cluster.request_count(),
+            notes_before: self.0.notes.lock().len(),
+        };
+        self.0.failure.lock().get_or_insert(failure);
         self.0.failed.notify_one();
     }
 
     pub(super) fn problem(&self) -> Option<String> {
-        self.0
-            .failure
-            .lock()
-            .as_ref()
-            .map(|(problem, ..)| problem.clone())
+        let failure = self.0.failure.lock();
+        failure.as_ref().map(|failure| failure.problem.clone())
     }
 
     pub(super) async fn failed(&self) {
         self.0.failed.notified().await;
     }
 
-    /// The last `most` lines. Without `everything`, Leases and the reads that went well are left out.
-    pub(super) fn timeline(&self, most: usize, everything: bool) -> String {
-        let (requests, notes) = self
-            .0
-            .failure
-            .lock()
-            .as_ref()
-            .map_or((usize::MAX, usize::MAX), |end| (end.1, end.2));
-        let notes = self
-            .0
-            .notes
-            .lock()
-            .iter()
-            .take(notes)
-            .cloned()
-            .collect::<Vec<_>>();
-        let notes = notes
-            .into_iter()
-            .map(|(place, at, text)| (place, format!("{:.3}s {text}", at.as_secs_f64())));
-        let requests = self
-            .0
-            .cluster
-            .requests()
-            .into_iter()
-            .take(requests)
-            .enumerate();
-        let shown = requests.filter(|(_, request)| {
-            everything
-                || request.resource != "leases" && (request.is_write() || request.fault.is_some())
-        });
-        let mut lines: Vec<_> = notes
-            .chain(shown.map(|(place, request)| (place, request.to_string())))
-            .collect();
-        lines.sort_by_key(|(place, _)| *place);
-        let skipped = lines.len().saturating_sub(most);
-        let head = (skipped > 0).then(|| format!("  ({skipped} earlier lines)"));
-        head.into_iter()
-            .chain(lines[skipped..].iter().map(|(_, line)| format!("  {line}")))
-            .collect::<Vec<_>>()
-            .join("\n")
+    pub(super) fn timeline(&self, detail: Detail) -> String {
+        let lines = self.lines(detail);
+        let skipped = match detail {
+            Detail::Everything => 0,
+            Detail::Summary => lines.len().saturating_sub(SUMMARY_LINES),
+        };
+        let mut shown = Vec::new();
+        if skipped > 0 {
+            shown.push(format!("  ({skipped} earlier lines)"));
+        }
+        for line in &lines[skipped..] {
+            shown.push(format!("  {}", line.text));
+        }
+        shown.join("\n")
     }
+
+    /// The notes and the requests up to the failure, in the order in which they happened.
+    fn lines(&self, detail: Detail) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for note in self.0.notes.lock().iter() {
+            lines.push(Line {
+                requests_before: note.requests_before,
+                text: format!("{:.3}s {}", note.at.as_secs_f64(), note.text),
+            });
+        }
+        let mut requests = self.0.cluster.requests();
+        if let Some(failure) = &*self.0.failure.lock() {
+            lines.truncate(failure.notes_before);
+            requests.truncate(failure.requests_before);
+        }
+        for (requests_before, request) in requests.iter().enumerate() {
+            if detail == Detail::Everything || is_notable(request) {
+                lines.push(Line {
+                    requests_before,
+                    text: request.to_string(),
+                });
+            }
+        }
+        // The sort is stable, so a note stays ahead of the request that followed it.
+        lines.sort_by_key(|line| line.requests_before);
+        lines
+    }
+}
+
+fn is_notable(request: &Request) -> bool {
+    request.resource != "leases" && (request.is_write() || request.fault.is_some())
 }

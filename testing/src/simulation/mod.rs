@@ -10,19 +10,19 @@ use std::{collections::BTreeMap, fmt, ops::RangeInclusive, thread};
 use parking_lot::Mutex;
 
 pub use self::scenario::Scenario;
+use self::{journal::Detail, scenario::Describe};
 use crate::{Error, Result};
-
-/// How much of a failed run's timeline is shown. A replay prints all of it.
-const LINES_SHOWN: usize = 40;
 
 /// Runs a [`Scenario`] once for each seed, with faults that the seed decides.
 ///
-/// While the script runs, the manager meets lagging, held, dropped, silent and expired watches, partitions with
-/// compaction, server restarts, requests that fail, are late or lose their reply, and crashes just before or after a
-/// write. The invariants are checked after every change. Then the faults stop, the end conditions must come true, and a
-/// restart of the manager must change nothing but Leases and Events. A panic in a reconcile fails the run too.
+/// While the script runs, the manager meets lagging, held, dropped, silent and expired watches,
+/// partitions with compaction, server restarts, requests that fail, are late or lose their reply,
+/// and crashes just before or after a write. The invariants are checked after every change. Then
+/// the faults stop, the end conditions must come true, and a restart of the manager must change
+/// nothing but Leases and Events. A panic in a reconcile fails the run too.
 ///
-/// `TRIMTAB_SEEDS=N` sets how many seeds run. `TRIMTAB_SEED=N` replays one, and prints its whole timeline.
+/// `TRIMTAB_SEEDS=N` sets how many seeds run. `TRIMTAB_SEED=N` replays one, and prints its whole
+/// timeline.
 ///
 /// ```
 /// # use std::sync::Arc;
@@ -64,11 +64,9 @@ pub struct Simulation {
     seeds: u64,
 }
 
-type Describe = dyn Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync;
-
 impl Simulation {
-    /// `describe` is called for each seed, with a new cluster. Seeds run side by side, one on each core, so make
-    /// any state inside it.
+    /// `describe` is called for each seed, with a new cluster. Seeds run side by side, one on each
+    /// core, so make any state inside it.
     pub fn new(
         describe: impl Fn(&mut Scenario) -> Result<(), trimtab::Failure> + Sync + 'static,
     ) -> Self {
@@ -98,14 +96,15 @@ impl Simulation {
     /// Like [`run`](Self::run), but returns the failure as an [`Error::Simulation`].
     pub fn check(self) -> Result<()> {
         let replay = variable("TRIMTAB_SEED")?;
-        let (seeds, failures) = (
-            Mutex::new(self.chosen_seeds(replay)?),
-            Mutex::new(BTreeMap::new()),
-        );
-        // Seeds are handed out in order and each is finished, so the lowest that fails is always among those run.
+        let seeds = Mutex::new(self.chosen_seeds(replay)?);
+        let failures = Mutex::new(BTreeMap::new());
+        // Seeds are handed out in order and each is finished, so the lowest that fails is always
+        // among those run.
         let next = || {
-            let go_on = failures.lock().is_empty();
-            go_on.then(|| seeds.lock().next())?
+            if !failures.lock().is_empty() {
+                return None;
+            }
+            seeds.lock().next()
         };
         let work = || {
             while let Some(seed) = next() {
@@ -119,11 +118,10 @@ impl Simulation {
                 scope.spawn(work);
             }
         });
-        failures
-            .into_inner()
-            .into_values()
-            .next()
-            .map_or(Ok(()), Err)
+        match failures.into_inner().pop_first() {
+            Some((_, error)) => Err(error),
+            None => Ok(()),
+        }
     }
 
     fn check_one(&self, seed: u64, is_replay: bool) -> Result<()> {
@@ -135,27 +133,29 @@ impl Simulation {
             action: "start a runtime".into(),
             source,
         })?;
-        let (result, journal) = runtime.block_on(run::one(seed, &self.describe));
+        let journal = runtime.block_on(run::one(seed, &self.describe));
         if is_replay {
-            eprintln!("{}", journal.timeline(usize::MAX, true));
+            eprintln!("{}", journal.timeline(Detail::Everything));
         }
-        result.map_err(|problem| {
-            let timeline = journal.timeline(LINES_SHOWN, false);
-            let report = format!(
-                "seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}"
-            );
-            Error::Simulation {
-                seed: Some(seed),
-                report,
-            }
+        let Some(problem) = journal.problem() else {
+            return Ok(());
+        };
+        let timeline = journal.timeline(Detail::Summary);
+        let report = format!(
+            "seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}"
+        );
+        Err(Error::Simulation {
+            seed: Some(seed),
+            report,
         })
     }
 
     fn chosen_seeds(&self, replay: Option<u64>) -> Result<RangeInclusive<u64>> {
-        match (replay, variable("TRIMTAB_SEEDS")?.unwrap_or(self.seeds)) {
-            (Some(seed), _) => Ok(seed..=seed),
-            (None, 0) => Err(unusable("a simulation of no seeds checks nothing")),
-            (None, count) => Ok(1..=count),
+        let count = variable("TRIMTAB_SEEDS")?.unwrap_or(self.seeds);
+        match replay {
+            Some(seed) => Ok(seed..=seed),
+            None if count == 0 => Err(unusable("a simulation of no seeds checks nothing")),
+            None => Ok(1..=count),
         }
     }
 }
@@ -167,6 +167,7 @@ fn unusable(report: impl Into<String>) -> Error {
     }
 }
 
+/// The number in an environment variable, unless that is unset or empty.
 fn variable(name: &str) -> Result<Option<u64>> {
     let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else {
         return Ok(None);

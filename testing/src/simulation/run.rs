@@ -12,10 +12,9 @@ use tokio::time::{sleep, timeout};
 use trimtab::{ErrorKind, Manager};
 
 use super::{
-    Describe, Scenario,
     chaos::Chaos,
     journal::Journal,
-    scenario::{Goal, Invariant},
+    scenario::{Describe, Goal, Invariant, Scenario},
 };
 use crate::{FakeCluster, Link, TestManager};
 
@@ -23,14 +22,18 @@ const LONGEST_SCRIPT: Duration = Duration::from_secs(6 * 3600);
 /// The faults go on this long after the scripts, so that the last action meets them too.
 const AFTERMATH: Duration = Duration::from_secs(5);
 const CONVERGENCE: Duration = Duration::from_secs(1800);
-/// At least long enough for a silent watch to be noticed, and at most a little over the longest default backoff.
-const REST: (Duration, Duration) = (Duration::from_secs(150), Duration::from_secs(1100));
+/// Long enough for a silent watch to be noticed.
+const SHORTEST_REST: Duration = Duration::from_secs(150);
+/// A little over the longest default backoff.
+const LONGEST_REST: Duration = Duration::from_secs(1100);
 /// How long a restarted manager is watched, from when its controllers start.
 const RESTART: Duration = Duration::from_secs(30);
 
-pub(super) async fn one(seed: u64, describe: &Describe) -> (Result<(), String>, Journal) {
+/// Runs one seed. The journal has its problem, if it failed.
+pub(super) async fn one(seed: u64, describe: &Describe) -> Journal {
     let cluster = FakeCluster::builder().seed(seed).build();
-    let (journal, link) = (Journal::new(cluster.clone()), cluster.link("controller"));
+    let journal = Journal::new(cluster.clone());
+    let link = cluster.link("controller");
     let mut scenario = Scenario::new(seed, cluster.clone());
     let play = async {
         describe(&mut scenario)
@@ -45,7 +48,7 @@ pub(super) async fn one(seed: u64, describe: &Describe) -> (Result<(), String>, 
     // The hooks hold the cluster that holds them.
     cluster.clear_hooks();
     link.clear_faults();
-    (journal.problem().map_or(Ok(()), Err), journal)
+    journal
 }
 
 async fn play(
@@ -91,6 +94,7 @@ async fn play(
     let mut manager = None;
     let result = tokio::select! {
         biased;
+        // The journal has the problem already.
         () = journal.failed() => Ok(()),
         problem = keep_running(build, link, &chaos, journal, &mut manager) => Err(problem),
         result = phases => result,
@@ -98,11 +102,13 @@ async fn play(
     let Some(manager) = manager else {
         return result;
     };
+    // A panic explains whatever else went wrong, so it is reported first.
     no_panics(&manager)
         .and(result)
         .map_err(|problem| problem + &manager.failing_keys())
 }
 
+/// Checks the invariants after every write to the cluster.
 fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) {
     let invariants = Mutex::new(invariants);
     cluster.on_write(move |cluster| {
@@ -112,10 +118,12 @@ fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) 
         if let Some(change) = cluster.latest_direct_change() {
             journal.note(format!("script or node: {change}"));
         }
+        // The lock is held only further up this call stack, by a check that has written.
         let Some(mut invariants) = invariants.try_lock() else {
-            return journal.fail("an invariant wrote to the cluster".to_owned());
+            journal.fail("an invariant wrote to the cluster".to_owned());
+            return;
         };
-        for (name, check) in invariants.iter_mut() {
+        for Invariant { name, check } in invariants.iter_mut() {
             let problem = match catch_unwind(AssertUnwindSafe(|| check(cluster))) {
                 Ok(Ok(())) => continue,
                 Ok(Err(failure)) => failure.to_string(),
@@ -126,7 +134,8 @@ fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) 
     });
 }
 
-/// Restarts the manager whenever it crashes or gives up, as a Deployment would.
+/// Restarts the manager whenever it crashes or gives up, as a Deployment would. It returns only
+/// with a problem. `slot` has the manager that is running.
 async fn keep_running(
     build: &dyn Fn(Manager) -> Manager,
     link: &Link,
@@ -145,13 +154,17 @@ async fn keep_running(
             biased;
             () = chaos.crashed() => journal.note("fault: the manager crashes".to_owned()),
             ended = &mut manager.task => match ended {
-                Ok(Err(error)) if error.kind() != ErrorKind::Config => journal.note(format!("the manager exits: {error}")),
+                // A restart can fix a lost lease, for example, but not a wrong configuration.
+                Ok(Err(error)) if error.kind() != ErrorKind::Config => {
+                    journal.note(format!("the manager exits: {error}"));
+                }
                 ended => return format!("the manager cannot run: {ended:?}"),
             },
         }
         if let Err(problem) = no_panics(manager) {
             return problem;
         }
+        // Dropping it is the crash.
         *slot = None;
         sleep(chaos.downtime()).await;
         journal.note("the manager starts again".to_owned());
@@ -167,10 +180,8 @@ fn no_panics(manager: &TestManager) -> Result<(), String> {
 
 async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> Result<(), String> {
     let unmet = || {
-        goals
-            .iter()
-            .find(|(_, holds)| !holds(cluster))
-            .map(|(name, _)| name)
+        let goal = goals.iter().find(|goal| !(goal.holds)(cluster))?;
+        Some(&goal.name)
     };
     let calm_since = journal.elapsed();
     while let Some(name) = unmet() {
@@ -180,11 +191,12 @@ async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> R
         sleep(Duration::from_secs(5)).await;
     }
     // A key may still be backing off, for no longer than the faults lasted.
-    sleep(calm_since.clamp(REST.0, REST.1)).await;
+    sleep(calm_since.clamp(SHORTEST_REST, LONGEST_REST)).await;
     cluster.settle().await.map_err(|error| error.to_string())?;
-    unmet().map_or(Ok(()), |name| {
-        Err(format!("{name:?} came true and did not stay so"))
-    })
+    match unmet() {
+        Some(name) => Err(format!("{name:?} came true and did not stay so")),
+        None => Ok(()),
+    }
 }
 
 async fn restart_changes_nothing(
@@ -198,19 +210,17 @@ async fn restart_changes_nothing(
         .await
         .map_err(|_| "the manager did not start again")?;
     sleep(RESTART).await;
-    let mut requests = cluster.requests().into_iter().skip(before);
-    match requests
-        .find(|request| request.changed && !matches!(&*request.resource, "leases" | "events"))
-    {
-        Some(request) => Err(format!("one more reconcile changed something: {request}")),
-        None => Ok(()),
+    for request in cluster.requests().into_iter().skip(before) {
+        if request.changed && !matches!(&*request.resource, "leases" | "events") {
+            return Err(format!("one more reconcile changed something: {request}"));
+        }
     }
+    Ok(())
 }
 
 fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied())
-        .unwrap_or("a panic")
+    if let Some(text) = panic.downcast_ref::<String>() {
+        return text;
+    }
+    panic.downcast_ref::<&str>().copied().unwrap_or("a panic")
 }

@@ -7,16 +7,28 @@ use trimtab::{Failure, Manager};
 
 use crate::FakeCluster;
 
-pub(super) type Invariant = (
-    String,
-    Box<dyn FnMut(&FakeCluster) -> Result<(), Failure> + Send>,
-);
-pub(super) type Goal = (String, Box<dyn Fn(&FakeCluster) -> bool>);
+/// Fills in the scenario of one seed.
+pub(super) type Describe = dyn Fn(&mut Scenario) -> Result<(), Failure> + Sync;
+
+type Check = dyn FnMut(&FakeCluster) -> Result<(), Failure> + Send;
+
+/// What must hold after every change.
+pub(super) struct Invariant {
+    pub(super) name: String,
+    pub(super) check: Box<Check>,
+}
+
+/// What must come true after the faults stop.
+pub(super) struct Goal {
+    pub(super) name: String,
+    pub(super) holds: Box<dyn Fn(&FakeCluster) -> bool>,
+}
 
 /// One run of a [`Simulation`](super::Simulation).
 ///
-/// For a run to replay, everything in it must take its time from tokio or `Context::now`, and its random numbers
-/// from the [`seed`](Self::seed). Nothing may depend on a `HashMap`'s order, real I/O or another thread.
+/// For a run to replay, everything in it must take its time from tokio or `Context::now`, and its
+/// random numbers from the [`seed`](Self::seed). Nothing may depend on a `HashMap`'s order, real
+/// I/O or another thread.
 pub struct Scenario {
     seed: u64,
     pub(super) cluster: FakeCluster,
@@ -48,12 +60,14 @@ impl Scenario {
         &self.cluster
     }
 
-    /// Adds the controllers to a manager that is connected already. It is called again after each crash.
+    /// Adds the controllers to a manager that is connected already. It is called again after each
+    /// crash.
     pub fn manager(&mut self, build: impl Fn(Manager) -> Manager + 'static) {
         self.build = Some(Box::new(build));
     }
 
-    /// Adds what a user does. Scripts run side by side and meet no faults. Pace them with `tokio::time::sleep`.
+    /// Adds what a user does. Scripts run side by side and meet no faults. Pace them with
+    /// `tokio::time::sleep`.
     pub fn script(
         &mut self,
         script: impl AsyncFnOnce(FakeCluster) -> Result<(), Failure> + 'static,
@@ -63,18 +77,26 @@ impl Scenario {
             .push(async move { script(cluster).await }.boxed_local());
     }
 
-    /// Adds something that must hold after every change. `check` may also panic, and may remember what it saw.
+    /// Adds something that must hold after every change. `check` may also panic, and may remember
+    /// what it saw.
     pub fn invariant(
         &mut self,
         name: &str,
         check: impl FnMut(&FakeCluster) -> Result<(), Failure> + Send + 'static,
     ) {
-        self.invariants.push((name.to_owned(), Box::new(check)));
+        self.invariants.push(Invariant {
+            name: name.to_owned(),
+            check: Box::new(check),
+        });
     }
 
-    /// Adds something that must come true within 30 virtual minutes after the faults stop, and stay true.
+    /// Adds something that must come true within 30 virtual minutes after the faults stop, and stay
+    /// true.
     pub fn eventually(&mut self, name: &str, holds: impl Fn(&FakeCluster) -> bool + 'static) {
-        self.goals.push((name.to_owned(), Box::new(holds)));
+        self.goals.push(Goal {
+            name: name.to_owned(),
+            holds: Box::new(holds),
+        });
     }
 }
 
