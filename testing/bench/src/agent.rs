@@ -1,9 +1,9 @@
 //! The subject's side of a measurement. `peers/controller-runtime` does the same in Go.
 //!
-//! A subject caches all Pods of the cluster in `KUBECONFIG` and prints `objects`, `seconds`, `cpu_seconds` and
-//! `peak_rss_mib`. The seconds run from before its client is built until the cache has synced. Then, unless its role
-//! is `sync`, it answers each line of standard input with one line of `name=number` pairs, and exits at the end of
-//! that input.
+//! A subject caches all Pods of the cluster in `KUBECONFIG` and prints `objects`, `seconds`,
+//! `cpu_seconds` and `peak_rss_mib`. The seconds run from before its client is built until the
+//! cache has synced. Then, unless its role is `sync`, it answers each line of standard input with
+//! one line of `name=number` pairs, and exits at the end of that input.
 //!
 //! | command | effect | answer |
 //! | --- | --- | --- |
@@ -21,7 +21,6 @@ use std::time::Duration;
 use std::{env, io, process, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 use kube::Config;
 use kube::config::KubeConfigOptions;
 use tokio::sync::mpsc;
@@ -29,30 +28,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::figures::percentile;
 use crate::probe::Probe;
+use crate::role::Role;
 use crate::subjects::{Cache, Program, Subject, download, go};
 use crate::usage::Usage;
 
 const READ_FOR: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Role {
-    /// Fill a cache and exit.
-    Sync,
-    /// Fill a cache and take commands.
-    Cache,
-    /// Also run a controller over it.
-    Controller,
-}
-
-impl Role {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Sync => "sync",
-            Self::Cache => "cache",
-            Self::Controller => "controller",
-        }
-    }
-}
 
 pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
     // Falling back to ~/.kube/config could put this load on a cluster that matters.
@@ -79,7 +59,10 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
         }
     };
 
-    let commands = (role != Role::Sync).then(read_commands);
+    let commands = match role {
+        Role::Sync => None,
+        Role::Cache | Role::Controller => Some(read_commands()),
+    };
     let probe = Arc::new(Probe::default());
     let cache = start(
         config.await?,
@@ -109,7 +92,8 @@ fn print_synced(objects: usize, took: Duration) -> Result<()> {
     Ok(())
 }
 
-/// The thread ends the process with the input, so a subject never outlives its harness, even in mid-sync.
+/// The thread ends the process with the input, so a subject never outlives its harness, even in
+/// mid-sync.
 fn read_commands() -> mpsc::UnboundedReceiver<String> {
     let (sender, receiver) = mpsc::unbounded_channel();
     thread::spawn(move || {
@@ -148,7 +132,8 @@ async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> 
                 .split(' ')
                 .map(reader)
                 .collect::<Result<Vec<_>>>()?;
-            let (start, mut reads) = (Instant::now(), 0);
+            let start = Instant::now();
+            let mut reads = 0;
             while start.elapsed() < READ_FOR {
                 ensure!(
                     readers.iter().all(|read| read().is_some()),

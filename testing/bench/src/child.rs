@@ -1,4 +1,5 @@
-//! The harness's side of a measurement: one subject in a process of its own, which ends with its handle.
+//! The harness's side of a measurement: one subject in a process of its own, which ends with its
+//! handle.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -10,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::agent::Role;
 use crate::figures::Figures;
+use crate::role::Role;
 use crate::subjects::{Program, Subject, go};
 use crate::usage::Usage;
 
@@ -24,7 +25,8 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// Starts the subject, waits until it has cached exactly `pods` pods, and returns what it says that took.
+    /// Starts the subject, waits until it has cached exactly `pods` pods, and returns what it says
+    /// that took.
     pub(crate) async fn start(
         subject: &Subject,
         role: Role,
@@ -92,7 +94,8 @@ impl Child {
         Ok(())
     }
 
-    /// Waits until the process uses no CPU, which is the one sign of having finished that all subjects share.
+    /// Waits until the process uses no CPU, which is the one sign of having finished that all
+    /// subjects share.
     pub(crate) async fn settle(&self) -> Result<Usage> {
         let deadline = Instant::now() + DEADLINE;
         loop {

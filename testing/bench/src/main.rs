@@ -1,18 +1,22 @@
 //! Measures Trimtab beside kube-runtime and controller-runtime.
 //!
-//! The harness serves pods, from a real control plane or from a generated [`source`], and runs each of the
-//! [`subjects`] in a process of its own, which it steers through the line protocol of [`agent`]. So each of the
-//! [`workloads`] is written once, for Rust and Go alike. Memory and CPU come from `/proc`, so it needs Linux.
+//! The harness serves pods, from a real control plane or from a generated [`source`], and runs each
+//! of the [`subjects`] in a process of its own, which it steers through the line protocol of
+//! [`agent`]. So each of the [`workloads`] is written once, for Rust and Go alike. Memory and CPU
+//! come from `/proc`, so it needs Linux.
 
 mod agent;
 mod child;
 mod figures;
 mod options;
+mod plan;
 mod pods;
 mod probe;
 mod report;
+mod role;
 mod source;
 mod subjects;
+mod targets;
 mod usage;
 mod workloads;
 
@@ -24,11 +28,12 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::agent::Role;
 use crate::options::Options;
 use crate::pods::Shape;
+use crate::role::Role;
 use crate::source::Source;
 use crate::subjects::Subject;
+use crate::targets::WithTargets;
 
 /// Measures Trimtab beside kube-runtime and controller-runtime. Build it with --release.
 #[derive(Parser)]
@@ -54,7 +59,8 @@ enum Command {
         /// How many pods it holds
         #[arg(long, default_value_t = 20_000)]
         pods: u64,
-        /// A new file for its kubeconfig, which appears once the pods are loaded and is removed at the end
+        /// A new file for its kubeconfig, which appears once the pods are loaded and is removed at
+        /// the end
         #[arg(long, value_name = "FILE")]
         kubeconfig: PathBuf,
         /// Serve from the generated source, which needs no loading, instead of a real control plane
@@ -74,7 +80,7 @@ enum Command {
 async fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command.unwrap_or(Command::All(cli.options)) {
-        Command::All(options) => workloads::run_all(options.plan()).await,
+        Command::All(options) => measure(options).await,
         Command::Sync { subject } => agent::run(subject, Role::Sync).await,
         Command::Serve {
             pods,
@@ -88,6 +94,13 @@ async fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
+}
+
+async fn measure(options: Options) -> Result<()> {
+    let report = workloads::run_all(options.plan()).await?;
+    print!("{}", WithTargets(&report));
+    anyhow::ensure!(!report.has_failures(), "some runs failed");
+    Ok(())
 }
 
 async fn serve(pods: u64, kubeconfig: &Path, generated: bool) -> Result<()> {
@@ -113,10 +126,8 @@ async fn serve(pods: u64, kubeconfig: &Path, generated: bool) -> Result<()> {
 
 /// Keeps a copy of `kubeconfig` at `copy` until a signal arrives.
 async fn publish(kubeconfig: &Path, copy: &Path) -> Result<()> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let file = fs::File::options()
         .write(true)
         .create_new(true)

@@ -1,11 +1,11 @@
-//! What to run, and at which sizes.
+//! The flags that choose the workloads, the subjects and the sizes.
 
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 
+use crate::plan::{Plan, Workload};
 use crate::subjects::{SUBJECTS, Subject};
-use crate::workloads::Workload;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -18,7 +18,8 @@ pub(crate) struct Options {
     /// The subjects to run, separated by commas [default: all]
     #[arg(long, value_delimiter = ',', value_parser = Subject::parser())]
     subjects: Vec<&'static Subject>,
-    /// Runs of each subject in each workload [default: 3, but 1 for `million` and for peers in `relist` and `scale`]
+    /// Runs of each subject in each workload [default: 3, but 1 for `million` and for peers in
+    /// `relist` and `scale`]
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// Pods in `sync` and `relist` [default: 20000]
@@ -39,22 +40,6 @@ pub(crate) struct Options {
     /// Seconds of `churn` [default: 600]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     churn_seconds: Option<u64>,
-}
-
-/// The options, with every default filled in.
-pub(crate) struct Plan {
-    pub(crate) workloads: Vec<Workload>,
-    pub(crate) subjects: Vec<&'static Subject>,
-    pub(crate) runs: u32,
-    /// For the runs that are slow and either decide no target or barely vary.
-    pub(crate) slow_runs: u32,
-    pub(crate) pods: u64,
-    pub(crate) dispatch_keys: u64,
-    pub(crate) dispatch_rounds: u64,
-    pub(crate) latency: Duration,
-    pub(crate) base_pods: u64,
-    pub(crate) million_pods: u64,
-    pub(crate) churn: Duration,
 }
 
 impl Options {

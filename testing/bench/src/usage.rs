@@ -21,7 +21,8 @@ impl Usage {
             fs::read_to_string(&path)
                 .with_context(|| format!("cannot read {path}; the benchmark needs Linux"))
         };
-        let (status, stat) = (read("status")?, read("stat")?);
+        let status = read("status")?;
+        let stat = read("stat")?;
         let mib = |label| {
             let kib = status
                 .lines()

@@ -1,5 +1,5 @@
-//! Puts reference pods into a real API server the way a cluster does: one manager creates each and another gives it
-//! a status. So the server writes the `managedFields` itself.
+//! Puts reference pods into a real API server the way a cluster does: one manager creates each and
+//! another gives it a status. So the server writes the `managedFields` itself.
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,13 +8,15 @@ use kube::Client;
 use serde_json::{Value, json};
 use trimtab_testing::ControlPlane;
 
+use super::generator::{Pods, Shape};
+use super::placement::{NAMESPACES, REPLICAS, namespace};
 use super::reference::{CREATOR, KUBELET};
-use super::{NAMESPACES, Pods, REPLICAS, Shape, namespace};
 
 /// Enough to keep the server busy while etcd commits.
 const IN_FLIGHT: usize = 16;
 
-/// What the server and its admission plugins fill in. Sending these would be refused, or make them ours.
+/// What the server and its admission plugins fill in. Sending these would be refused, or make them
+/// ours.
 const SERVER_FIELDS: [(&str, &[&str]); 2] = [
     (
         "metadata",

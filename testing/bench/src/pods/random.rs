@@ -32,7 +32,8 @@ impl Random {
     }
 
     pub(super) fn distinct_words(&mut self, count: RangeInclusive<u64>) -> Vec<&'static str> {
-        let (count, mut words) = (self.number(count) as usize, Vec::new());
+        let count = self.number(count) as usize;
+        let mut words = Vec::new();
         while words.len() < count {
             let word = self.word();
             if !words.contains(&word) {

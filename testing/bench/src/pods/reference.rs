@@ -1,11 +1,12 @@
-//! A reference pod exactly as kube-apiserver returns it, with the defaults and `managedFields` that it adds.
-//! A test in `load` holds this against a real server.
+//! A reference pod exactly as kube-apiserver returns it, with the defaults and `managedFields` that
+//! it adds. A test in `load` holds this against a real server.
 
 use jiff::Timestamp;
 
+use super::placement::{REPLICAS, namespace};
+use super::put;
 use super::random::{Random, name_letter};
 use super::template::{MOUNT_PATH, Template};
-use super::{REPLICAS, namespace, put};
 
 /// The field managers of the spec and of the status.
 pub(super) const CREATOR: &str = "kube-controller-manager";

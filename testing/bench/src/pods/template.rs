@@ -33,7 +33,8 @@ impl Template {
     pub(super) fn new(number: u64) -> Self {
         let mut random = Random::new(&[1, number]);
         let app = format!("{}-{number}", random.distinct_words(2..=2).join("-"));
-        let (hash, owner_uid) = (random.name_ending(10), random.uid());
+        let hash = random.name_ending(10);
+        let owner_uid = random.uid();
         let owner = format!("{app}-{hash}");
 
         let mut metadata = String::new();
@@ -106,10 +107,8 @@ impl Container {
             spec,
             r#""ports":[{{"name":"{name}","containerPort":{port},"protocol":"TCP"}}],"env":[{env}],"#
         );
-        let (limit, request) = (
-            memory(random.number(16..=64) * 64),
-            memory(random.number(1..=16) * 64),
-        );
+        let limit = memory(random.number(16..=64) * 64);
+        let request = memory(random.number(1..=16) * 64);
         let cpu = cpu(random.number(1..=20) * 50);
         put!(spec, r#""resources":{{"limits":{{"memory":"{limit}"}},"#);
         put!(

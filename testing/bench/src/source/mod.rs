@@ -1,8 +1,10 @@
-//! A loopback server that lists and watches generated pods, far more of them and far faster than etcd could.
+//! A loopback server that lists and watches generated pods, far more of them and far faster than
+//! etcd could.
 //!
-//! It keeps one version number for each pod and writes the JSON on demand. It differs from kube-apiserver in ways
-//! that matter to a comparison: it has no TLS, it lists in order of creation, and it speaks only JSON, so the Go
-//! peer pays for decoding here what protobuf saves it on a real server.
+//! It keeps one `resourceVersion` for each pod and writes the JSON on demand. It differs from
+//! kube-apiserver in ways that matter to a comparison: it has no TLS, it lists in order of
+//! creation, and it speaks only JSON, so the Go peer pays for decoding here what protobuf saves it
+//! on a real server.
 
 mod replies;
 mod routes;
@@ -30,7 +32,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::state::State;
+use self::state::{Shared, State};
 use crate::pods::{Pods, Shape};
 
 /// Stops serving when dropped.
@@ -38,12 +40,6 @@ pub(crate) struct Source {
     shared: Arc<Shared>,
     kubeconfig: NamedTempFile,
     _server: JoinSet<()>,
-}
-
-struct Shared {
-    shape: Shape,
-    state: Mutex<State>,
-    changed: Notify,
 }
 
 impl Source {
@@ -78,7 +74,8 @@ impl Source {
         self.kubeconfig.path()
     }
 
-    /// Adds a pod and returns its key. A subject that has cached it has seen every earlier change too.
+    /// Adds a pod and returns its key. A subject that has cached it has seen every earlier change
+    /// too.
     pub(crate) fn create(&self) -> String {
         Pods::new(self.shared.shape).key(self.change(State::create))
     }
@@ -92,7 +89,8 @@ impl Source {
         self.change(State::delete_oldest);
     }
 
-    /// Ends every watch with a 410, and waits until someone has listed again and is watching from there.
+    /// Ends every watch with a 410, and waits until someone has listed again and is watching from
+    /// there.
     pub(crate) async fn force_relist(&self) -> Result<()> {
         self.await_watcher().await?;
         self.change(State::compact);

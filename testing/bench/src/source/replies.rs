@@ -10,8 +10,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::Shared;
-use super::state::{Change, Snapshot};
+use super::state::{Change, Shared, Snapshot};
 use crate::pods::{Pods, Shape, put};
 
 const PODS_PER_CHUNK: usize = 8;
@@ -29,7 +28,8 @@ pub(super) fn page(
         metadata["remainingItemCount"] = (snapshot.versions.len() - places.end).into();
     }
     let head = format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{metadata},"items":["#);
-    let (mut pods, start) = (Pods::new(shape), places.start);
+    let mut pods = Pods::new(shape);
+    let start = places.start;
     let items = in_chunks(places, move |out, place| {
         if place > start {
             out.push(',');
@@ -51,10 +51,8 @@ pub(super) fn initial_events(
     snapshot: Arc<Snapshot>,
     mark_end: bool,
 ) -> impl Iterator<Item = String> {
-    let (mut pods, end) = (
-        Pods::new(shape),
-        mark_end.then(|| bookmark(snapshot.version, true)),
-    );
+    let mut pods = Pods::new(shape);
+    let end = mark_end.then(|| bookmark(snapshot.version, true));
     let events = in_chunks(0..snapshot.versions.len(), move |out, place| {
         let added = Change {
             kind: "ADDED",
@@ -73,7 +71,8 @@ pub(super) fn changes(
     bookmarks: bool,
     lasts: Duration,
 ) -> impl Stream<Item = String> {
-    let (pods, now) = (Pods::new(shared.shape), Instant::now());
+    let pods = Pods::new(shared.shape);
+    let now = Instant::now();
     let next_bookmark = bookmarks.then_some(now + BOOKMARK_INTERVAL);
     let watch = Watch {
         shared,
@@ -116,9 +115,9 @@ impl Watch {
             if let Some(last) = changes.last() {
                 self.version = last.version;
                 let mut out = String::new();
-                changes
-                    .into_iter()
-                    .for_each(|change| write_event(&mut out, &mut self.pods, change));
+                for change in changes {
+                    write_event(&mut out, &mut self.pods, change);
+                }
                 return Some(out);
             }
             let _ = timeout_at(
@@ -173,7 +172,9 @@ fn in_chunks(
 ) -> impl Iterator<Item = String> {
     places.clone().step_by(PODS_PER_CHUNK).map(move |start| {
         let mut out = String::with_capacity(PODS_PER_CHUNK * 10_000);
-        (start..places.end.min(start + PODS_PER_CHUNK)).for_each(|place| write(&mut out, place));
+        for place in start..places.end.min(start + PODS_PER_CHUNK) {
+            write(&mut out, place);
+        }
         out
     })
 }

@@ -1,4 +1,5 @@
-//! The requests that the source understands: list and watch of all pods, and enough discovery to find them.
+//! The requests that the source understands: list and watch of all pods, and enough discovery to
+//! find them.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -13,7 +14,8 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::{Value, json};
 
-use super::{Shared, replies};
+use super::replies;
+use super::state::Shared;
 
 type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
@@ -112,10 +114,8 @@ fn list(shared: &Shared, query: &Query) -> Reply {
 }
 
 fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
-    let (streaming_list, bookmarks) = (
-        query.flag("sendInitialEvents"),
-        query.flag("allowWatchBookmarks"),
-    );
+    let streaming_list = query.flag("sendInitialEvents");
+    let bookmarks = query.flag("allowWatchBookmarks");
     let lasts = Duration::from_secs(
         query
             .positive("timeoutSeconds")

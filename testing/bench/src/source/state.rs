@@ -1,12 +1,24 @@
-//! Which pods exist, at which versions, and the recent changes to them.
+//! Which pods exist, at which `resourceVersion`s, and the recent changes to them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::pods::Shape;
 
 /// How far a watch may fall behind before it gets a 410.
 const HISTORY: usize = 1 << 20;
 /// How many paged lists of different versions can be under way.
 const SNAPSHOTS: usize = 8;
+
+/// What a source shares with its connections. `state` is the only lock.
+pub(super) struct Shared {
+    pub(super) shape: Shape,
+    pub(super) state: Mutex<State>,
+    pub(super) changed: Notify,
+}
 
 pub(super) struct State {
     /// Pods are deleted oldest first, so the present ones are numbered from here without a gap.

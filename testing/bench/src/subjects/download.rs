@@ -32,7 +32,8 @@ pub(crate) async fn run(config: Config) -> Result<(usize, Instant)> {
     while body.frame().await.transpose()?.is_some() {}
     let finished = Instant::now();
 
-    // Counting the items would mean parsing them, so the server is asked once the clock has stopped.
+    // Counting the items would mean parsing them, so the server is asked once the clock has
+    // stopped.
     let page = Api::<Pod>::all(client)
         .list(&ListParams::default().limit(1))
         .await?;
@@ -52,7 +53,9 @@ async fn stream(client: &Client) -> Result<Option<usize>> {
     if !reply.status().is_success() {
         return Ok(None);
     }
-    let (mut body, mut head, mut pods) = (reply.into_body(), Vec::with_capacity(HEAD), 0);
+    let mut body = reply.into_body();
+    let mut head = Vec::with_capacity(HEAD);
+    let mut pods = 0;
     let keep = |head: &mut Vec<u8>, part: &[u8]| {
         head.extend_from_slice(&part[..part.len().min(HEAD - head.len())])
     };

@@ -6,7 +6,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::agent::Role;
+use crate::role::Role;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/controller-runtime");
 

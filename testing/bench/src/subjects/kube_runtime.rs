@@ -14,7 +14,7 @@ use kube_runtime::controller::{self, Action, Controller};
 use kube_runtime::reflector::{self, ObjectRef, Store};
 use kube_runtime::{WatchStreamExt, watcher};
 
-use super::{Cache, Reader, WORKERS};
+use super::cache::{Cache, Reader, WORKERS};
 use crate::probe::Probe;
 
 /// The default watcher, which lists in pages of 500 and keeps whole objects.
@@ -26,7 +26,8 @@ pub(super) async fn plain(config: Config, probe: Option<Arc<Probe>>) -> Result<B
     .await
 }
 
-/// Drops `managedFields`, and streams the list where the server can, which peaks lower than pages do.
+/// Drops `managedFields`, and streams the list where the server can, which peaks lower than pages
+/// do.
 pub(super) async fn tuned(config: Config, probe: Option<Arc<Probe>>) -> Result<Box<dyn Cache>> {
     let pods = Api::<Pod>::all(config.try_into()?);
     let slim = |config| {

@@ -9,7 +9,7 @@ use trimtab::{
     Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Store, Watch,
 };
 
-use super::{Cache, Reader, WORKERS};
+use super::cache::{Cache, Reader, WORKERS};
 use crate::probe::Probe;
 
 #[derive(Reconciler)]

@@ -1,24 +1,25 @@
 //! Whether memory stays flat while pods come and go.
 //!
-//! Controllers follow a constant number of reference pods. A hundred times a second one pod is created under a new
-//! name, one at random is updated, and the oldest is deleted. Resident memory is sampled throughout, and reported as
-//! the median of each fifth of the time. The first fifth is the warm-up, so growth is the last fifth over the second.
+//! Controllers follow a constant number of reference pods. A hundred times a second one pod is
+//! created under a new name, one at random is updated, and the oldest is deleted. Resident memory
+//! is sampled throughout, and reported as the median of each fifth of the time. The first fifth is
+//! the warm-up, so growth is the last fifth over the second.
 //!
-//! No time is measured, so all subjects run at once, and only once. At the end each must have kept up, and hold
-//! exactly the pods that exist.
+//! No time is measured, so all subjects run at once, and only once. At the end each must have kept
+//! up, and hold exactly the pods that exist.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::interval;
 
-use super::{Runner, Sample};
-use crate::agent::Role;
+use super::runner::{Runner, Sample};
 use crate::child::Child;
 use crate::figures::median;
-use crate::options::Plan;
+use crate::plan::Plan;
 use crate::pods::Shape;
 use crate::report::Metric;
+use crate::role::Role;
 use crate::source::Source;
 
 const FIFTHS: [Metric; 5] = [
@@ -60,10 +61,12 @@ pub(super) async fn run(plan: &Plan, runner: &mut Runner<'_>) -> Result<()> {
         source.update(random.u64(..));
         source.delete_oldest();
         if step.is_multiple_of(STEPS_PER_SAMPLE) {
-            // A subject that died gives no sample, and is reported below.
-            running
-                .iter_mut()
-                .for_each(|(_, child, mib)| mib.extend(child.usage().map(|usage| usage.rss_mib)));
+            for (_, child, mib) in &mut running {
+                // A subject that died gives no sample, and is reported below.
+                if let Ok(usage) = child.usage() {
+                    mib.push(usage.rss_mib);
+                }
+            }
         }
     }
 

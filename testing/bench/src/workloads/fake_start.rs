@@ -1,8 +1,8 @@
 //! What it costs a test to start the fake API server.
 //!
-//! A start is a new `FakeCluster`, a client for it, and the reply to a first list, timed in the harness's own
-//! process. The first start also pays for loading code and filling caches, so it is reported apart from the median of
-//! those that follow.
+//! A start is a new `FakeCluster`, a client for it, and the reply to a first list, timed in the
+//! harness's own process. The first start also pays for loading code and filling caches, so it is
+//! reported apart from the median of those that follow.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;

@@ -1,21 +1,22 @@
 //! The time from an event to the start of its reconcile, at 1,000 events a second.
 //!
-//! A controller syncs small pods and goes idle. The source then updates one pod each millisecond, in turn, and
-//! stamps it with the wall clock as it writes the event. The reconcile subtracts that stamp from the same clock. So
-//! the figure covers the loopback socket, decoding, the cache, the queue and the read of the object. The pods are
-//! small so that the Go peer, which gets no protobuf from this source, is not measured by its JSON decoder.
+//! A controller syncs small pods and goes idle. The source then updates one pod each millisecond,
+//! in turn, and stamps it with the wall clock as it writes the event. The reconcile subtracts that
+//! stamp from the same clock. So the figure covers the loopback socket, decoding, the cache, the
+//! queue and the read of the object. The pods are small so that the Go peer, which gets no protobuf
+//! from this source, is not measured by its JSON decoder.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio::time::interval;
 
-use super::Sample;
-use crate::agent::Role;
+use super::runner::Sample;
 use crate::child::Child;
-use crate::options::Plan;
+use crate::plan::Plan;
 use crate::pods::Shape;
 use crate::report::Metric;
+use crate::role::Role;
 use crate::source::Source;
 use crate::subjects::Subject;
 
@@ -24,7 +25,8 @@ pub(crate) const P99: Metric = Metric::new("Event to reconcile: p99", "ms", 3);
 
 pub(super) const EVENTS_PER_SECOND: u32 = 1_000;
 
-/// A pod's events are then so far apart that a queue never merges two, which would hide the slower one.
+/// A pod's events are then so far apart that a queue never merges two, which would hide the slower
+/// one.
 const MAX_PODS: u64 = 5_000;
 
 pub(super) async fn run(subject: &Subject, plan: &Plan) -> Result<Sample> {

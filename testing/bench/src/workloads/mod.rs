@@ -1,6 +1,7 @@
 //! The workloads, and the order in which they run. Each module states its method.
 //!
-//! Subjects take turns within each run, so that a slow minute of the machine does not fall on one of them alone.
+//! Subjects take turns within each run, so that a slow minute of the machine does not fall on one
+//! of them alone.
 
 pub(crate) mod churn;
 pub(crate) mod dispatch;
@@ -8,42 +9,18 @@ pub(crate) mod fake_start;
 pub(crate) mod latency;
 pub(crate) mod read;
 pub(crate) mod relist;
+mod runner;
 pub(crate) mod scale;
 pub(crate) mod sync;
 
-use anyhow::{Result, ensure};
-use clap::ValueEnum;
+use anyhow::Result;
 
-use crate::options::Plan;
-use crate::report::{Metric, Report};
-use crate::subjects::{PEERS, Program, Subject, TRIMTAB_PACKED, go};
+use self::runner::Runner;
+use crate::plan::{Plan, Workload};
+use crate::report::Report;
+use crate::subjects::{Program, Subject, go};
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Workload {
-    /// Start the fake API server
-    FakeStart,
-    /// Fill a cache from a real kube-apiserver
-    Sync,
-    /// Peak memory while listing again with nothing changed
-    Relist,
-    /// Empty reconciles a second
-    Dispatch,
-    /// Time from an event to its reconcile
-    Latency,
-    /// The cost of a read by key
-    Read,
-    /// Ten times the pods
-    Scale,
-    /// A million pods in the packed store
-    Million,
-    /// Memory over minutes of create, update and delete
-    Churn,
-}
-
-/// What one run of one subject found.
-type Sample = Vec<(Metric, f64)>;
-
-pub(crate) async fn run_all(mut plan: Plan) -> Result<()> {
+pub(crate) async fn run_all(mut plan: Plan) -> Result<Report> {
     let mut report = Report::default();
     if cfg!(debug_assertions) {
         report.note("This is a debug build, so its figures mean nothing.");
@@ -58,9 +35,7 @@ pub(crate) async fn run_all(mut plan: Plan) -> Result<()> {
             report.fail(workload.name(), &error);
         }
     }
-    print!("{report}");
-    ensure!(!report.has_failures(), "some runs failed");
-    Ok(())
+    Ok(report)
 }
 
 async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()> {
@@ -118,93 +93,32 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
         }
         Workload::Churn => churn::run(plan, &mut runner).await?,
     }
-    report.note(format!("{}: {}.", workload.name(), workload.size(plan)));
+    report.note(format!("{}: {}.", workload.name(), size(workload, plan)));
     Ok(())
 }
 
-impl Workload {
-    fn name(self) -> String {
-        self.to_possible_value()
-            .expect("no variant is skipped")
-            .get_name()
-            .to_owned()
-    }
-
-    fn turns(self, plan: &Plan) -> Vec<&'static Subject> {
-        let runs = |subject: &Subject| match self {
-            Self::FakeStart => 0,
-            Self::Sync => plan.runs,
-            _ if matches!(subject.program, Program::Download) => 0,
-            Self::Million if subject.name == TRIMTAB_PACKED => plan.slow_runs,
-            Self::Million => 0,
-            Self::Churn => 1,
-            Self::Relist | Self::Scale if PEERS.contains(&subject.name) => plan.slow_runs,
-            _ => plan.runs,
-        };
-        (0..plan.runs)
-            .flat_map(|run| {
-                plan.subjects
-                    .iter()
-                    .copied()
-                    .filter(move |each| run < runs(each))
-            })
-            .collect()
-    }
-
-    fn size(self, plan: &Plan) -> String {
-        match self {
-            Self::FakeStart => format!("{} starts", fake_start::STARTS),
-            Self::Sync => format!("{} pods on a real server", plan.pods),
-            Self::Relist => format!("{} generated pods", plan.pods),
-            Self::Dispatch => format!(
-                "{} keys a round, {} timed",
-                plan.dispatch_keys, plan.dispatch_rounds
-            ),
-            Self::Latency => format!(
-                "{} events a second for {:?}",
-                latency::EVENTS_PER_SECOND,
-                plan.latency
-            ),
-            Self::Read => format!("{} generated pods", plan.base_pods),
-            Self::Scale => format!(
-                "{} and {} generated pods",
-                plan.base_pods,
-                10 * plan.base_pods
-            ),
-            Self::Million => format!("{} generated pods", plan.million_pods),
-            Self::Churn => format!("{} generated pods for {:?}", plan.base_pods, plan.churn),
-        }
-    }
-}
-
-/// Takes the subjects through one workload. A run that fails is reported, and the others go on.
-struct Runner<'a> {
-    workload: Workload,
-    turns: Vec<&'static Subject>,
-    report: &'a mut Report,
-}
-
-impl Runner<'_> {
-    async fn each(&mut self, run: impl AsyncFn(&Subject) -> Result<Sample>) {
-        for subject in self.turns.clone() {
-            self.record(subject, run(subject).await);
-        }
-    }
-
-    fn record(&mut self, subject: &Subject, outcome: Result<Sample>) {
-        let run = format!("{}, {}", self.workload.name(), subject.name);
-        match outcome {
-            Ok(sample) => {
-                let figures: Vec<_> = sample
-                    .iter()
-                    .map(|(metric, value)| metric.format(*value))
-                    .collect();
-                eprintln!("{run}: {}", figures.join(", "));
-                sample
-                    .into_iter()
-                    .for_each(|(metric, value)| self.report.record(metric, subject.name, value));
-            }
-            Err(error) => self.report.fail(run, &error),
-        }
+/// How much work it is, for the report.
+fn size(workload: Workload, plan: &Plan) -> String {
+    match workload {
+        Workload::FakeStart => format!("{} starts", fake_start::STARTS),
+        Workload::Sync => format!("{} pods on a real server", plan.pods),
+        Workload::Relist => format!("{} generated pods", plan.pods),
+        Workload::Dispatch => format!(
+            "{} keys a round, {} timed",
+            plan.dispatch_keys, plan.dispatch_rounds
+        ),
+        Workload::Latency => format!(
+            "{} events a second for {:?}",
+            latency::EVENTS_PER_SECOND,
+            plan.latency
+        ),
+        Workload::Read => format!("{} generated pods", plan.base_pods),
+        Workload::Scale => format!(
+            "{} and {} generated pods",
+            plan.base_pods,
+            10 * plan.base_pods
+        ),
+        Workload::Million => format!("{} generated pods", plan.million_pods),
+        Workload::Churn => format!("{} generated pods for {:?}", plan.base_pods, plan.churn),
     }
 }

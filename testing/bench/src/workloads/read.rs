@@ -1,17 +1,18 @@
 //! The cost of reading one pod from the store by key.
 //!
-//! An idle cache of reference pods is read on one thread, every key in a fixed shuffled order, over and over for a
-//! quarter of a second. A read includes letting go of the result. The keys are built beforehand. controller-runtime
-//! is read through its cache's `Get`, which copies the pod unless it is tuned.
+//! An idle cache of reference pods is read on one thread, every key in a fixed shuffled order, over
+//! and over for a quarter of a second. A read includes letting go of the result. The keys are built
+//! beforehand. controller-runtime is read through its cache's `Get`, which copies the pod unless it
+//! is tuned.
 
 use anyhow::Result;
 
-use super::Sample;
-use crate::agent::Role;
+use super::runner::Sample;
 use crate::child::Child;
-use crate::options::Plan;
+use crate::plan::Plan;
 use crate::pods::{Pods, Shape};
 use crate::report::Metric;
+use crate::role::Role;
 use crate::source::Source;
 use crate::subjects::Subject;
 

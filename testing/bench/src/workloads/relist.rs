@@ -1,17 +1,18 @@
 //! Peak memory during a relist in which nothing has changed.
 //!
-//! A cache syncs from the generated source and goes idle; its resident size then is the steady state. The kernel's
-//! record of its peak is reset, and its watch is ended with a 410. Once it has listed again, a new pod is created.
-//! When that is in the cache, so is the whole list, and the peak is read.
+//! A cache syncs from the generated source and goes idle; its resident size then is the steady
+//! state. The kernel's record of its peak is reset, and its watch is ended with a 410. Once it has
+//! listed again, a new pod is created. When that is in the cache, so is the whole list, and the
+//! peak is read.
 
 use anyhow::Result;
 
-use super::Sample;
-use crate::agent::Role;
+use super::runner::Sample;
 use crate::child::Child;
-use crate::options::Plan;
+use crate::plan::Plan;
 use crate::pods::Shape;
 use crate::report::Metric;
+use crate::role::Role;
 use crate::source::Source;
 use crate::subjects::Subject;
 

@@ -1,16 +1,17 @@
 //! How the cost of a sync grows with the number of pods.
 //!
-//! Each size is a new process that caches reference pods from the generated source, measured as in `sync`. The
-//! figures include the fixed cost of a process, which lowers the ratios when the smaller size is very small.
+//! Each size is a new process that caches reference pods from the generated source, measured as in
+//! `sync`. The figures include the fixed cost of a process, which lowers the ratios when the
+//! smaller size is very small.
 
 use anyhow::Result;
 
-use super::Sample;
-use crate::agent::Role;
+use super::runner::Sample;
 use crate::child::Child;
-use crate::options::Plan;
+use crate::plan::Plan;
 use crate::pods::Shape;
 use crate::report::Metric;
+use crate::role::Role;
 use crate::source::Source;
 use crate::subjects::Subject;
 

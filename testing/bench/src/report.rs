@@ -1,9 +1,7 @@
-//! Collects the figures of all runs, and prints their medians and the targets as Markdown.
-
-mod targets;
+//! Collects the figures of all runs, and prints their medians as Markdown.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 use std::{fs, thread};
 
 use crate::figures::median;
@@ -12,7 +10,7 @@ use crate::subjects::{FAKE, SUBJECTS};
 /// One row of the table.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Metric {
-    label: &'static str,
+    pub(crate) label: &'static str,
     unit: &'static str,
     decimals: usize,
 }
@@ -31,25 +29,29 @@ impl Metric {
     }
 }
 
+struct Row {
+    metric: Metric,
+    /// The figure of each run, by subject.
+    runs: BTreeMap<&'static str, Vec<f64>>,
+}
+
 #[derive(Default)]
 pub(crate) struct Report {
-    /// In the order first recorded, with each subject's runs.
-    rows: Vec<(Metric, BTreeMap<&'static str, Vec<f64>>)>,
+    /// In the order first recorded.
+    rows: Vec<Row>,
     notes: Vec<String>,
     failures: Vec<String>,
 }
 
 impl Report {
     pub(crate) fn record(&mut self, metric: Metric, subject: &'static str, value: f64) {
-        let row = self
-            .rows
-            .iter()
-            .position(|row| row.0 == metric)
-            .unwrap_or_else(|| {
-                self.rows.push((metric, BTreeMap::new()));
-                self.rows.len() - 1
-            });
-        self.rows[row].1.entry(subject).or_default().push(value);
+        match self.rows.iter_mut().find(|row| row.metric == metric) {
+            Some(row) => row.runs.entry(subject).or_default().push(value),
+            None => self.rows.push(Row {
+                metric,
+                runs: BTreeMap::from([(subject, vec![value])]),
+            }),
+        }
     }
 
     pub(crate) fn note(&mut self, note: impl Into<String>) {
@@ -66,26 +68,25 @@ impl Report {
         !self.failures.is_empty()
     }
 
-    fn median(&self, metric: Metric, subject: &str) -> Option<f64> {
-        median(
-            self.rows
-                .iter()
-                .find(|row| row.0 == metric)?
-                .1
-                .get(subject)?,
-        )
+    pub(crate) fn median(&self, metric: Metric, subject: &str) -> Option<f64> {
+        let row = self.rows.iter().find(|row| row.metric == metric)?;
+        median(row.runs.get(subject)?)
     }
 
-    fn write_medians(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    pub(crate) fn write_medians(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
         let names = SUBJECTS.iter().map(|subject| subject.name).chain([FAKE]);
         let names: Vec<_> = names
-            .filter(|name| self.rows.iter().any(|row| row.1.contains_key(name)))
+            .filter(|name| self.rows.iter().any(|row| row.runs.contains_key(name)))
             .collect();
         writeln!(f, "| median | runs | {} |", names.join(" | "))?;
         writeln!(f, "| --- | ---: |{}", " ---: |".repeat(names.len()))?;
-        for (metric, runs) in &self.rows {
+        for Row { metric, runs } in &self.rows {
             let counts = || runs.values().map(Vec::len);
-            let (fewest, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
+            let fewest = counts().min().unwrap_or(0);
+            let most = counts().max().unwrap_or(0);
             let runs = if fewest == most {
                 most.to_string()
             } else {
@@ -102,19 +103,13 @@ impl Report {
         }
         writeln!(f)
     }
-}
 
-impl Display for Report {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if !self.rows.is_empty() {
-            self.write_medians(f)?;
-        }
-        targets::write(self, f)?;
+    pub(crate) fn write_notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "- Machine: {}.", machine())?;
-        self.notes
-            .iter()
-            .chain(&self.failures)
-            .try_for_each(|line| writeln!(f, "- {line}"))
+        for line in self.notes.iter().chain(&self.failures) {
+            writeln!(f, "- {line}")?;
+        }
+        Ok(())
     }
 }
 

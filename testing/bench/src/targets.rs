@@ -1,9 +1,10 @@
-//! What Trimtab aims for. Nearly all are ratios within one run, so that they mean the same on any machine.
+//! What Trimtab aims for. Nearly all are ratios within one run, so that they mean the same on any
+//! machine.
 
 use std::fmt::{self, Display, Formatter};
 
 use self::Bound::{Above, AtLeast, AtMost, Below};
-use super::{Metric, Report};
+use crate::report::{Metric, Report};
 use crate::subjects::{
     CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, KUBE_RUNTIME, KUBE_RUNTIME_TUNED,
     PEERS, TRIMTAB, TRIMTAB_PACKED,
@@ -44,7 +45,8 @@ struct Target {
     metric: Metric,
     subjects: Names,
     bound: Bound,
-    /// The bound is on the ratio to the best of these that ran. With none, it is on the figure itself.
+    /// The bound is on the ratio to the best of these that ran. With none, it is on the figure
+    /// itself.
     rivals: Names,
 }
 
@@ -118,7 +120,18 @@ impl Display for Bound {
     }
 }
 
-pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
+/// A report as Markdown, with the targets between its medians and its notes.
+pub(crate) struct WithTargets<'a>(pub(crate) &'a Report);
+
+impl Display for WithTargets<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.write_medians(f)?;
+        write_targets(self.0, f)?;
+        self.0.write_notes(f)
+    }
+}
+
+fn write_targets(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     let rows = TARGETS.iter().flat_map(|target| {
         target
             .subjects
@@ -132,9 +145,9 @@ pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
             f,
             "| work | subject | reached | target | met |\n| --- | --- | --- | --- | --- |"
         )?;
-        rows.iter()
-            .flatten()
-            .try_for_each(|row| writeln!(f, "{row}"))?;
+        for row in rows.iter().flatten() {
+            writeln!(f, "{row}")?;
+        }
         writeln!(f)?;
     }
     if unmeasured > 0 {
@@ -157,9 +170,9 @@ mod tests {
         for (subject, mib) in [(KUBE_RUNTIME, 1000.0), (CONTROLLER_RUNTIME_TUNED, 400.0)] {
             report.record(sync::PEAK, subject, mib);
         }
-        [90.0, 40.0, 39.0]
-            .into_iter()
-            .for_each(|mib| report.record(sync::PEAK, TRIMTAB_PACKED, mib));
+        for mib in [90.0, 40.0, 39.0] {
+            report.record(sync::PEAK, TRIMTAB_PACKED, mib);
+        }
         for (subject, rate) in [
             (TRIMTAB, 500.0),
             (KUBE_RUNTIME, 100.0),
@@ -167,7 +180,7 @@ mod tests {
         ] {
             report.record(dispatch::RATE, subject, rate);
         }
-        let text = report.to_string();
+        let text = WithTargets(&report).to_string();
         assert!(
             text.contains(
                 "| trimtab-packed | 0.100 x controller-runtime-tuned | at most 0.125 | yes |"

@@ -1,0 +1,77 @@
+//! What to run, and at which sizes.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use crate::subjects::{PEERS, Program, Subject, TRIMTAB_PACKED};
+
+/// The options, with every default filled in.
+pub(crate) struct Plan {
+    pub(crate) workloads: Vec<Workload>,
+    pub(crate) subjects: Vec<&'static Subject>,
+    pub(crate) runs: u32,
+    /// For the runs that are slow and either decide no target or barely vary.
+    pub(crate) slow_runs: u32,
+    pub(crate) pods: u64,
+    pub(crate) dispatch_keys: u64,
+    pub(crate) dispatch_rounds: u64,
+    pub(crate) latency: Duration,
+    pub(crate) base_pods: u64,
+    pub(crate) million_pods: u64,
+    pub(crate) churn: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Workload {
+    /// Start the fake API server
+    FakeStart,
+    /// Fill a cache from a real kube-apiserver
+    Sync,
+    /// Peak memory while listing again with nothing changed
+    Relist,
+    /// Empty reconciles a second
+    Dispatch,
+    /// Time from an event to its reconcile
+    Latency,
+    /// The cost of a read by key
+    Read,
+    /// Ten times the pods
+    Scale,
+    /// A million pods in the packed store
+    Million,
+    /// Memory over minutes of create, update and delete
+    Churn,
+}
+
+impl Workload {
+    pub(crate) fn name(self) -> String {
+        self.to_possible_value()
+            .expect("no variant is skipped")
+            .get_name()
+            .to_owned()
+    }
+
+    /// The subject of each run, in order.
+    pub(crate) fn turns(self, plan: &Plan) -> Vec<&'static Subject> {
+        let runs = |subject: &Subject| match self {
+            Self::FakeStart => 0,
+            Self::Sync => plan.runs,
+            _ if matches!(subject.program, Program::Download) => 0,
+            Self::Million if subject.name == TRIMTAB_PACKED => plan.slow_runs,
+            Self::Million => 0,
+            Self::Churn => 1,
+            Self::Relist | Self::Scale if PEERS.contains(&subject.name) => plan.slow_runs,
+            _ => plan.runs,
+        };
+        let mut turns = Vec::new();
+        for run in 0..plan.runs {
+            for &subject in &plan.subjects {
+                if run < runs(subject) {
+                    turns.push(subject);
+                }
+            }
+        }
+        turns
+    }
+}

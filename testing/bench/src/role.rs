@@ -1,0 +1,23 @@
+//! What a subject's process is asked to do.
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Role {
+    /// Fill a cache and exit.
+    Sync,
+    /// Fill a cache and take commands.
+    Cache,
+    /// Also run a controller over it.
+    Controller,
+}
+
+impl Role {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Sync => "sync",
+            Self::Cache => "cache",
+            Self::Controller => "controller",
+        }
+    }
+}
