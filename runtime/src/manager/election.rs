@@ -1,7 +1,8 @@
 //! Leader election on a Lease.
 //!
-//! A leader may write until the renew deadline after the *start* of its last renewal that worked. Nobody else takes
-//! over before the longer lease duration after *seeing* that renewal, so the two never overlap.
+//! A leader may write until the renew deadline after the *start* of its last renewal that worked.
+//! Nobody else takes over before the longer lease duration after *seeing* that renewal, so the two
+//! never overlap.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,14 +27,16 @@ use crate::{
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
-/// The options of leader election. See [`Manager::leader_election`](super::Manager::leader_election).
+/// The options of leader election. See
+/// [`Manager::leader_election`](super::Manager::leader_election).
 ///
 /// ```
 /// use std::time::Duration;
 /// use trimtab::LeaderElection;
 ///
 /// let [lease, renew, retry] = [60, 40, 10].map(Duration::from_secs);
-/// assert!(LeaderElection::new("websites").namespace("operators").timings(lease, renew, retry).is_ok());
+/// let election = LeaderElection::new("websites").namespace("operators");
+/// assert!(election.timings(lease, renew, retry).is_ok());
 /// assert!(LeaderElection::new("websites").timings(renew, lease, retry).is_err());
 /// ```
 #[derive(Clone, Debug)]
@@ -48,16 +51,16 @@ pub struct LeaderElection {
 }
 
 impl LeaderElection {
-    /// Contends for the Lease `name` in the client's default namespace, with client-go's timings: 15 s, 10 s and 2 s.
+    /// Contends for the Lease `name` in the client's default namespace, with client-go's timings:
+    /// 15 s, 10 s and 2 s.
     pub fn new(name: &str) -> Self {
-        let [lease, renew, retry] = [15, 10, 2].map(Duration::from_secs);
         Self {
             name: name.to_owned(),
             namespace: None,
             identity: None,
-            lease,
-            renew,
-            retry,
+            lease: Duration::from_secs(15),
+            renew: Duration::from_secs(10),
+            retry: Duration::from_secs(2),
         }
     }
 
@@ -69,7 +72,8 @@ impl LeaderElection {
         }
     }
 
-    /// This replica's name in the Lease. No other may have it. By default it is `HOSTNAME` and a random number.
+    /// This replica's name in the Lease. No other may have it. By default it is `HOSTNAME` and a
+    /// random number.
     pub fn identity(self, identity: &str) -> Self {
         Self {
             identity: Some(identity.to_owned()),
@@ -77,16 +81,19 @@ impl LeaderElection {
         }
     }
 
-    /// Others wait `lease` before they take over, a leader stops if it cannot renew for `renew`, and everyone tries
-    /// every `retry`. Fails unless `lease` is longer than `renew`, and that is more than 1.25 times `retry`.
+    /// Others wait `lease` before they take over, a leader stops if it cannot renew for `renew`,
+    /// and everyone tries every `retry`. Fails unless `lease` is longer than `renew`, and that is
+    /// more than 1.25 times `retry`.
     pub fn timings(self, lease: Duration, renew: Duration, retry: Duration) -> Result<Self, Error> {
-        if retry.is_zero()
-            || renew <= retry.saturating_add(retry / 4)
-            || lease <= renew
-            || lease.as_secs() >= i32::MAX as u64
-        {
+        // Jitter adds up to a quarter to `retry`.
+        let longest_retry = retry.saturating_add(retry / 4);
+        let is_ordered = lease > renew && renew > longest_retry && !retry.is_zero();
+        // `leaseDurationSeconds` has 32 bits.
+        let fits = lease.as_secs() < i32::MAX as u64;
+        if !is_ordered || !fits {
             return Err(Error::config(format!(
-                "the election's timings need lease ({lease:?}) > renew ({renew:?}) > 1.25 x retry ({retry:?}) > 0"
+                "the election's timings need lease ({lease:?}) > renew ({renew:?}) \
+                 > 1.25 x retry ({retry:?}) > 0"
             )));
         }
         Ok(Self {
@@ -105,6 +112,20 @@ impl LeaderElection {
     }
 }
 
+/// How an attempt ended that the API server answered.
+enum Attempt {
+    /// This replica holds the Lease, and may work until then.
+    LeadsUntil(Instant),
+    HeldByAnother,
+}
+
+/// Takes, renews and releases the Lease for one replica. [`Contender`] has the rules.
+///
+/// Invariant: the write fence is open only until the renew deadline of an attempt that worked. So
+/// a leader that is paused or cut off stops writing without having to notice.
+///
+/// Locks: `contender`, `held` and the health's `election_problem`. Each is taken alone, and never
+/// across an `await`.
 pub(super) struct Elector {
     options: LeaderElection,
     key: Key,
@@ -137,18 +158,13 @@ impl Elector {
                 "leader election needs a name, a namespace and an identity that are not empty",
             ));
         }
+        // A name that makes no valid path fails here, and not at every attempt.
         object_path(&ApiResource::erase::<Lease>(&()), &key)?;
-        let random = || {
-            format!(
-                "{}_{:016x}",
-                std::env::var("HOSTNAME").as_deref().unwrap_or("trimtab"),
-                clock.random()
-            )
+        let identity = match &options.identity {
+            Some(identity) => identity.clone(),
+            None => random_identity(clock),
         };
-        let contender = Mutex::new(Contender::new(
-            options.identity.clone().unwrap_or_else(random),
-            options.lease,
-        ));
+        let contender = Mutex::new(Contender::new(identity, options.lease));
         let mut group = Group::new(&[("name", &options.name)]);
         let leading = group.gauge(
             "leader_election_master_status",
@@ -159,7 +175,7 @@ impl Elector {
             options,
             key,
             contender,
-            held: None.into(),
+            held: Mutex::new(None),
             cluster,
             clock: clock.clone(),
             health: health.clone(),
@@ -171,7 +187,7 @@ impl Elector {
     pub(super) async fn acquire(&self) -> Instant {
         tracing::info!(lease = %self.key, "waiting to become the leader");
         loop {
-            if let Ok(Some(end)) = self.attempt().await {
+            if let Ok(Attempt::LeadsUntil(end)) = self.attempt().await {
                 tracing::info!(lease = %self.key, "this replica is the leader");
                 self.leading.set(1);
                 return end;
@@ -185,14 +201,16 @@ impl Elector {
         let mut last_try = Instant::now();
         let cause = loop {
             let renewal = async {
-                // Counted from the start of the last try, so that a slow server does not use up the deadline twice.
+                // Counted from the start of the last try, so that a slow server does not use up the
+                // deadline twice.
                 sleep_until(after(last_try, self.options.retry)).await;
                 last_try = Instant::now();
                 self.attempt().await
             };
             match timeout_at(end, renewal).await {
-                Ok(Ok(Some(later))) => end = later,
-                Ok(Ok(None)) => break "another replica holds it".to_owned(),
+                Ok(Ok(Attempt::LeadsUntil(later))) => end = later,
+                Ok(Ok(Attempt::HeldByAnother)) => break "another replica holds it".to_owned(),
+                // It has been logged, and there is time for another try.
                 Ok(Err(_)) => {}
                 Err(_) => break format!("it could not be renewed for {:?}", self.options.renew),
             }
@@ -204,72 +222,76 @@ impl Elector {
         )
     }
 
-    /// Takes or renews the lease, and returns until when this replica may work. `None` if another holds it.
-    async fn attempt(&self) -> Result<Option<Instant>> {
+    /// Tries once to take or renew the lease, and tells the fence and the readiness probe.
+    async fn attempt(&self) -> Result<Attempt> {
         let end = after(Instant::now(), self.options.renew);
-        let exchange = async {
-            let held = self.held.lock().take();
-            let found = if held.is_some() {
-                held
-            } else {
-                self.read().await?
-            };
-            let record = found
-                .as_ref()
-                .map(|lease| lease.spec.clone().unwrap_or_default());
-            let claim =
-                self.contender
-                    .lock()
-                    .claim(record.as_ref(), Instant::now(), self.clock.now());
-            let Some(claim) = claim else { return Ok(None) };
-            let method = if found.is_some() {
-                Method::PUT
-            } else {
-                Method::POST
-            };
-            let mut lease = found.unwrap_or_default();
-            (lease.metadata.name, lease.spec) = (Some(self.key.name().to_owned()), Some(claim));
-            let stored = self.call(method, Some(&lease)).await?;
-            *self.held.lock() = Some(stored);
-            Ok(Some(end))
-        };
         // Half the deadline, so that one request that hangs leaves time for another.
-        let late = |_| {
-            Err(Error::new(
+        let result = match timeout(self.options.renew / 2, self.claim(end)).await {
+            Ok(result) => result,
+            Err(_) => Err(Error::new(
                 ErrorKind::Api,
                 format!("the server did not answer about the lease {}", self.key),
-            ))
+            )),
         };
-        let result = timeout(self.options.renew / 2, exchange)
-            .await
-            .unwrap_or_else(late);
         match &result {
-            Ok(Some(end)) => self.cluster.fence.open_until(*end),
-            Ok(None) => {}
+            Ok(Attempt::LeadsUntil(end)) => self.cluster.fence.open_until(*end),
+            Ok(Attempt::HeldByAnother) => {}
             Err(error) if code(error) == Some(409) => {
                 tracing::debug!(%error, "another replica wrote the lease first")
             }
             Err(error) => tracing::warn!(%error, "cannot take or renew the lease"),
         }
-        let refusal = result
-            .as_ref()
-            .err()
-            .filter(|error| matches!(code(error), Some(400..=404 | 422)));
-        *self.health.election_problem.lock() = refusal.map(Error::to_string);
+        // Only a refusal that somebody has to fix, such as a missing permission, fails readiness.
+        *self.health.election_problem.lock() = match &result {
+            Err(error) if matches!(code(error), Some(400..=404 | 422)) => Some(error.to_string()),
+            _ => None,
+        };
         result
     }
 
-    /// Stops leading. With `release`, a standby can take over at once; without, it waits for the lease to expire.
+    /// Writes this replica into the Lease, unless another may still hold it.
+    async fn claim(&self, end: Instant) -> Result<Attempt> {
+        // It is taken out, so that the attempt after a failed one reads the Lease again.
+        let held = self.held.lock().take();
+        let found = match held {
+            Some(lease) => Some(lease),
+            None => self.read().await?,
+        };
+        let record = found
+            .as_ref()
+            .map(|lease| lease.spec.clone().unwrap_or_default());
+        let claim = self
+            .contender
+            .lock()
+            .claim(record.as_ref(), Instant::now(), self.clock.now());
+        let Some(claim) = claim else {
+            return Ok(Attempt::HeldByAnother);
+        };
+        // An update carries the `resourceVersion` that was read, so only one of two rivals wins.
+        let method = if found.is_some() {
+            Method::PUT
+        } else {
+            Method::POST
+        };
+        let mut lease = found.unwrap_or_default();
+        lease.metadata.name = Some(self.key.name().to_owned());
+        lease.spec = Some(claim);
+        let stored = self.call(method, Some(&lease)).await?;
+        *self.held.lock() = Some(stored);
+        Ok(Attempt::LeadsUntil(end))
+    }
+
+    /// Stops leading. With `release`, a standby can take over at once; without, it waits for the
+    /// lease to expire.
     pub(super) async fn resign(&self, release: bool) {
         self.leading.set(0);
-        if release {
-            match timeout(RELEASE_DEADLINE, self.release()).await {
-                Ok(Ok(())) => {}
-                Ok(Err(error)) => {
-                    tracing::warn!(%error, "the lease was not released, and will expire")
-                }
-                Err(_) => tracing::warn!("the lease was not released in time, and will expire"),
-            }
+        if !release {
+            return;
+        }
+        match timeout(RELEASE_DEADLINE, self.release()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::warn!(%error, "the lease was not released, and will expire"),
+            Err(_) => tracing::warn!("the lease was not released in time, and will expire"),
         }
     }
 
@@ -278,20 +300,18 @@ impl Elector {
             let Some(mut lease) = self.read().await? else {
                 return Ok(());
             };
-            let Some(record) = lease
-                .spec
-                .take()
-                .filter(|record| self.contender.lock().holds(record))
-            else {
+            let record = lease.spec.take().unwrap_or_default();
+            if !self.contender.lock().holds(&record) {
                 return Ok(());
-            };
+            }
             lease.spec = Some(released(record, self.clock.now()));
             match self.call(Method::PUT, Some(&lease)).await {
+                Ok(_) => return Ok(()),
                 // A renewal that was cancelled can still land.
                 Err(error) if error.kind() == ErrorKind::Conflict => {
                     sleep(Duration::from_millis(50)).await
                 }
-                result => return result.map(drop),
+                Err(error) => return Err(error),
             }
         }
     }
@@ -305,10 +325,16 @@ impl Elector {
 
     /// These calls pass by the fence, which they move.
     async fn call(&self, method: Method, body: Option<&Lease>) -> Result<Lease> {
-        let (verb, key) = match method {
-            Method::GET => ("get", self.key.clone()),
-            Method::PUT => ("update", self.key.clone()),
-            _ => ("create", self.key.sibling("")),
+        let verb = match method {
+            Method::GET => "get",
+            Method::PUT => "update",
+            _ => "create",
+        };
+        // A create goes to the collection, whose key has no name.
+        let key = if method == Method::POST {
+            self.key.sibling("")
+        } else {
+            self.key.clone()
         };
         let path = object_path(&ApiResource::erase::<Lease>(&()), &key)?;
         let mut call = Call::new(format!("{verb} the lease {}", self.key), method, path);
@@ -318,4 +344,10 @@ impl Elector {
         call.run(|request| self.cluster.transport.send(request))
             .await
     }
+}
+
+/// The random part tells apart two processes on one host, and a process from its restart.
+fn random_identity(clock: &Clock) -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trimtab".to_owned());
+    format!("{host}_{:016x}", clock.random())
 }

@@ -14,17 +14,15 @@ use prometheus::TextEncoder;
 
 use super::health::Health;
 
-const TEXT: &str = "text/plain; charset=utf-8";
-
 /// A manager's routes as a tower `Service`. All are read-only, and none asks who is calling.
 ///
-/// | route | answers |
-/// | --- | --- |
-/// | `/metrics` | The Prometheus text format |
-/// | `/healthz` | 200, or 503 and what is wrong, if the manager has stopped or a health check fails |
-/// | `/readyz` | 200, or 503 and what is wrong, while a cache is not synced, the Lease is refused or a ready check fails |
-/// | `/explain?controller=NAME&key=NAMESPACE/NAME` | The state of one key as JSON, after [`Manager::explain`](super::Manager::explain) |
-/// | `/explain` | Up to 20 keys of each controller whose last run failed, with their errors |
+/// - `/metrics`: the Prometheus text format.
+/// - `/healthz`: 200, or 503 and what is wrong, if the manager has stopped or a health check fails.
+/// - `/readyz`: 200, or 503 and what is wrong, while a cache is not synced, the Lease is refused or
+///   a ready check fails.
+/// - `/explain?controller=NAME&key=NAMESPACE/NAME`: the state of one key as JSON, after
+///   [`Manager::explain`](crate::Manager::explain).
+/// - `/explain`: up to 20 keys of each controller whose last run failed, with their errors.
 ///
 /// ```
 /// let manager = trimtab::Manager::without_cluster();
@@ -34,38 +32,33 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub struct Endpoints(pub(super) Arc<Health>);
 
 impl Endpoints {
-    fn answer(&self, path: &str, query: &str) -> (StatusCode, &'static str, String) {
-        let probe = |problems: Vec<String>| match problems.is_empty() {
-            true => (StatusCode::OK, TEXT, "ok\n".to_owned()),
-            false => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                TEXT,
-                problems.join("\n") + "\n",
-            ),
-        };
+    fn answer(&self, path: &str, query: &str) -> Response<String> {
         match path {
-            "/healthz" => probe(self.0.liveness_problems()),
-            "/readyz" => probe(self.0.readiness_problems()),
-            "/metrics" => {
-                match TextEncoder::new().encode_to_string(&self.0.factory.registry().gather()) {
-                    Ok(text) => (StatusCode::OK, prometheus::TEXT_FORMAT, text),
-                    Err(error) => (
-                        StatusCode::INTERNAL_SERVER_ERROR,
-                        TEXT,
-                        format!("cannot encode the metrics: {error}\n"),
-                    ),
-                }
-            }
+            "/healthz" => probe(&self.0.liveness_problems()),
+            "/readyz" => probe(&self.0.readiness_problems()),
+            "/metrics" => self.metrics(),
             "/explain" if self.0.explains() => self.explain(query),
-            _ => (StatusCode::NOT_FOUND, TEXT, "not found\n".to_owned()),
+            _ => text(StatusCode::NOT_FOUND, "not found"),
         }
     }
 
-    fn explain(&self, query: &str) -> (StatusCode, &'static str, String) {
-        let parameter = |name| {
-            form_urlencoded::parse(query.as_bytes())
-                .find(|pair| pair.0 == name)
-                .map(|pair| pair.1)
+    fn metrics(&self) -> Response<String> {
+        let families = self.0.factory.registry().gather();
+        match TextEncoder::new().encode_to_string(&families) {
+            Ok(body) => response(StatusCode::OK, prometheus::TEXT_FORMAT, body),
+            Err(error) => {
+                let message = format!("cannot encode the metrics: {error}");
+                text(StatusCode::INTERNAL_SERVER_ERROR, &message)
+            }
+        }
+    }
+
+    fn explain(&self, query: &str) -> Response<String> {
+        let parameter = |wanted| {
+            let mut pairs = form_urlencoded::parse(query.as_bytes());
+            pairs
+                .find(|(name, _)| name == wanted)
+                .map(|(_, value)| value)
         };
         let controllers = self.0.controllers.lock().clone();
         if query.is_empty() {
@@ -73,35 +66,57 @@ impl Endpoints {
                 .iter()
                 .flat_map(|controller| controller.failing())
                 .collect();
-            return (
-                StatusCode::OK,
-                "application/json",
-                format!("{:#}\n", serde_json::json!({"failing": failing})),
-            );
+            return json(&serde_json::json!({"failing": failing}));
         }
         let controller = match parameter("controller") {
             Some(name) => controllers
                 .iter()
                 .find(|controller| controller.name() == name),
-            None => controllers.first().filter(|_| controllers.len() == 1),
+            // The only controller need not be named.
+            None if controllers.len() == 1 => controllers.first(),
+            None => None,
         };
-        let Some((controller, key)) = controller.zip(parameter("key")) else {
-            let names: Vec<_> = controllers
-                .iter()
-                .map(|controller| controller.name())
-                .collect();
-            let usage = format!(
-                "ask for ?controller=NAME&key=NAMESPACE/NAME; the controllers are: {}\n",
-                names.join(", ")
-            );
-            return (StatusCode::BAD_REQUEST, TEXT, usage);
-        };
-        (
-            StatusCode::OK,
-            "application/json",
-            format!("{:#}\n", controller.explain(&key)),
-        )
+        if let Some(controller) = controller
+            && let Some(key) = parameter("key")
+        {
+            return json(&controller.explain(&key));
+        }
+        let names: Vec<_> = controllers
+            .iter()
+            .map(|controller| controller.name())
+            .collect();
+        let usage = format!(
+            "ask for ?controller=NAME&key=NAMESPACE/NAME; the controllers are: {}",
+            names.join(", ")
+        );
+        text(StatusCode::BAD_REQUEST, &usage)
     }
+}
+
+fn probe(problems: &[String]) -> Response<String> {
+    if problems.is_empty() {
+        text(StatusCode::OK, "ok")
+    } else {
+        text(StatusCode::SERVICE_UNAVAILABLE, &problems.join("\n"))
+    }
+}
+
+fn text(status: StatusCode, message: &str) -> Response<String> {
+    response(status, "text/plain; charset=utf-8", format!("{message}\n"))
+}
+
+fn json(value: &serde_json::Value) -> Response<String> {
+    response(StatusCode::OK, "application/json", format!("{value:#}\n"))
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    let content_type = HeaderValue::from_static(content_type);
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, content_type);
+    response
 }
 
 impl<B> tower::Service<Request<B>> for Endpoints {
@@ -114,22 +129,11 @@ impl<B> tower::Service<Request<B>> for Endpoints {
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (status, content_type, body) = match *request.method() {
-            Method::GET | Method::HEAD => self.answer(
-                request.uri().path(),
-                request.uri().query().unwrap_or_default(),
-            ),
-            _ => (
-                StatusCode::METHOD_NOT_ALLOWED,
-                TEXT,
-                "only GET is served\n".to_owned(),
-            ),
+        let uri = request.uri();
+        let response = match *request.method() {
+            Method::GET | Method::HEAD => self.answer(uri.path(), uri.query().unwrap_or_default()),
+            _ => text(StatusCode::METHOD_NOT_ALLOWED, "only GET is served"),
         };
-        let mut response = Response::new(body);
-        *response.status_mut() = status;
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         Box::pin(ready(Ok(response)))
     }
 }

@@ -13,19 +13,29 @@ use crate::{
     error::{Failure, contain},
 };
 
+/// A user's check, after its name.
 type Check = (String, Arc<dyn Fn() -> Result<(), Failure> + Send + Sync>);
 
 pub(super) enum Phase {
     New,
     Running,
     Stopping,
+    /// With the cause.
     Stopped(String),
 }
 
+/// What a manager tells its endpoints, which may be mounted elsewhere and outlive it.
+///
+/// Invariant: once the manager has ended or is dropped, `phase` is `Stopped` and `controllers` is
+/// empty, so a mounted route keeps no controller alive.
+///
+/// Locks: each field has its own, and no two are held together. Users' checks are copied out and
+/// run under none.
 pub(super) struct Health {
     pub(super) factory: InformerFactory,
     pub(super) liveness: Mutex<Vec<Check>>,
     pub(super) readiness: Mutex<Vec<Check>>,
+    /// Why the API server refuses the Lease, while it does.
     pub(super) election_problem: Mutex<Option<String>>,
     pub(super) controllers: Mutex<Vec<Arc<dyn AnyController>>>,
     phase: Mutex<Phase>,
@@ -35,21 +45,19 @@ pub(super) struct Health {
 impl Health {
     pub(super) fn new(factory: InformerFactory) -> Self {
         #[cfg(target_os = "linux")]
-        factory
-            .registry()
-            .register(Box::new(
-                prometheus::process_collector::ProcessCollector::for_self(),
-            ))
-            .expect("each manager has a new registry");
-        let (liveness, readiness, election_problem, controllers, explain) = Default::default();
+        {
+            let process = prometheus::process_collector::ProcessCollector::for_self();
+            let registered = factory.registry().register(Box::new(process));
+            registered.expect("each manager has a new registry");
+        }
         Self {
             factory,
-            liveness,
-            readiness,
-            election_problem,
-            controllers,
+            liveness: Mutex::default(),
+            readiness: Mutex::default(),
+            election_problem: Mutex::default(),
+            controllers: Mutex::default(),
             phase: Mutex::new(Phase::New),
-            explain,
+            explain: AtomicBool::new(false),
         }
     }
 
@@ -77,6 +85,7 @@ impl Health {
             fn drop(&mut self) {
                 self.0.controllers.lock().clear();
                 let mut phase = self.0.phase.lock();
+                // A cause that is known already says more.
                 if !matches!(*phase, Phase::Stopped(_)) {
                     *phase = Phase::Stopped("it was shut down".to_owned());
                 }
@@ -85,7 +94,7 @@ impl Health {
         Guard(self)
     }
 
-    /// Only what a restart could mend.
+    /// Only what a restart could fix.
     pub(super) fn liveness_problems(&self) -> Vec<String> {
         let mut problems = failing(&self.liveness);
         if let Phase::Stopped(cause) = &*self.phase.lock() {
@@ -96,23 +105,23 @@ impl Health {
 
     pub(super) fn readiness_problems(&self) -> Vec<String> {
         let mut problems = failing(&self.readiness);
-        problems.extend(match &*self.phase.lock() {
-            Phase::New => Some("the manager has not started".to_owned()),
-            Phase::Running => None,
-            Phase::Stopping => Some("the manager is shutting down".to_owned()),
-            Phase::Stopped(cause) => Some(format!("the manager has stopped: {cause}")),
-        });
-        let informers = self.factory.0.caches.all();
-        problems.extend(
-            informers
-                .iter()
-                .filter_map(|informer| Some(informer.health().err()?.to_string())),
-        );
+        match &*self.phase.lock() {
+            Phase::New => problems.push("the manager has not started".to_owned()),
+            Phase::Running => {}
+            Phase::Stopping => problems.push("the manager is shutting down".to_owned()),
+            Phase::Stopped(cause) => problems.push(format!("the manager has stopped: {cause}")),
+        }
+        for informer in self.factory.0.caches.all() {
+            if let Err(error) = informer.health() {
+                problems.push(error.to_string());
+            }
+        }
         problems.extend(self.election_problem.lock().clone());
         problems
     }
 }
 
+/// Runs the checks, and describes those that fail or panic.
 fn failing(checks: &Mutex<Vec<Check>>) -> Vec<String> {
     let checks = checks.lock().clone();
     let problem = |(name, check): Check| match contain(&*check) {

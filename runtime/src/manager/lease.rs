@@ -1,7 +1,7 @@
 //! The rules of a Lease, without I/O. They are client-go's, so the two can contend for one.
 //!
-//! Another replica's clock is never trusted: a lease has expired when its record has stayed the same, by our own
-//! clock, for the duration that its holder wrote.
+//! Another replica's clock is never trusted: a lease has expired when its record has stayed the
+//! same, by our own clock, for the duration that its holder wrote.
 
 use std::time::Duration;
 
@@ -9,13 +9,24 @@ use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
 use tokio::time::Instant;
 
+/// One replica's view of a Lease, from which it decides when it may write itself in.
+///
+/// Invariant: it claims nothing until `hold` has passed since the record last changed. It takes no
+/// lock, and is given the time.
 pub(super) struct Contender {
     identity: String,
+    /// The `leaseDurationSeconds` that this replica writes.
     seconds: i32,
-    /// The latest record, and when it was first seen. `None` is a Lease that does not exist.
-    observed: Option<(Option<LeaseSpec>, Instant)>,
-    /// How long after that another holder may still be at work.
+    observed: Option<Observation>,
+    /// How long after the observation another holder may still be at work.
     hold: Duration,
+}
+
+/// The latest record, and when it was first seen.
+struct Observation {
+    /// `None` if the Lease does not exist.
+    record: Option<LeaseSpec>,
+    since: Instant,
 }
 
 impl Contender {
@@ -40,48 +51,52 @@ impl Contender {
         now: Instant,
         time: Timestamp,
     ) -> Option<LeaseSpec> {
-        if self
-            .observed
-            .as_ref()
-            .is_none_or(|(known, _)| known.as_ref() != found)
-        {
-            self.observed = Some((found.cloned(), now));
-            // Deleting the Lease does not stop its holder, so then the last duration stands.
-            if let Some(record) = found {
-                let taken = record
-                    .holder_identity
-                    .as_ref()
-                    .is_some_and(|holder| !holder.is_empty() && !self.holds(record));
-                let seconds = record
-                    .lease_duration_seconds
-                    .unwrap_or(self.seconds)
-                    .try_into()
-                    .unwrap_or(0);
-                self.hold = if taken {
-                    Duration::from_secs(seconds)
-                } else {
-                    Duration::ZERO
-                };
-            }
-        }
-        if self
-            .observed
-            .as_ref()
-            .is_some_and(|(_, since)| now - *since < self.hold)
-        {
+        let unchanged_since = self.observe(found, now);
+        if now - unchanged_since < self.hold {
             return None;
         }
         let mut record = found.cloned().unwrap_or_default();
         if !self.holds(&record) {
+            let transitions = match found {
+                Some(old) => old.lease_transitions.unwrap_or(0).saturating_add(1),
+                None => 0,
+            };
             record.holder_identity = Some(self.identity.clone());
             record.acquire_time = Some(MicroTime(time));
-            record.lease_transitions = Some(found.map_or(0, |old| {
-                old.lease_transitions.unwrap_or(0).saturating_add(1)
-            }));
+            record.lease_transitions = Some(transitions);
         }
-        (record.renew_time, record.lease_duration_seconds) =
-            (Some(MicroTime(time)), Some(self.seconds));
+        record.renew_time = Some(MicroTime(time));
+        record.lease_duration_seconds = Some(self.seconds);
         Some(record)
+    }
+
+    /// Notes what was found, and returns since when it has been the same.
+    fn observe(&mut self, found: Option<&LeaseSpec>, now: Instant) -> Instant {
+        if let Some(observed) = &self.observed
+            && observed.record.as_ref() == found
+        {
+            return observed.since;
+        }
+        self.observed = Some(Observation {
+            record: found.cloned(),
+            since: now,
+        });
+        // Deleting the Lease does not stop its holder, so then the last duration stands.
+        if let Some(record) = found {
+            self.hold = self.hold_of(record);
+        }
+        now
+    }
+
+    /// How long `record` keeps this replica out.
+    fn hold_of(&self, record: &LeaseSpec) -> Duration {
+        let is_free = record.holder_identity.as_deref().is_none_or(str::is_empty);
+        if is_free || self.holds(record) {
+            return Duration::ZERO;
+        }
+        let seconds = record.lease_duration_seconds.unwrap_or(self.seconds);
+        // A negative duration has expired.
+        Duration::from_secs(seconds.try_into().unwrap_or(0))
     }
 }
 
@@ -100,10 +115,9 @@ mod tests {
     use super::*;
 
     fn held_by_another(seconds: i32, renewed: Timestamp) -> LeaseSpec {
-        let (holder_identity, lease_duration_seconds) = (Some("other".into()), Some(seconds));
         LeaseSpec {
-            holder_identity,
-            lease_duration_seconds,
+            holder_identity: Some("other".into()),
+            lease_duration_seconds: Some(seconds),
             renew_time: Some(MicroTime(renewed)),
             ..Default::default()
         }
@@ -111,10 +125,8 @@ mod tests {
 
     /// Looks once a second, and returns the second at which the lease is claimed.
     fn claimed_at(record: impl Fn(u64) -> Option<LeaseSpec>) -> Option<u64> {
-        let (mut us, start) = (
-            Contender::new("us".into(), Duration::from_secs(15)),
-            Instant::now(),
-        );
+        let mut us = Contender::new("us".into(), Duration::from_secs(15));
+        let start = Instant::now();
         let time = Timestamp::from_second(1_900_000_000).unwrap();
         (0..200).find(|&second| {
             us.claim(

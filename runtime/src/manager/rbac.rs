@@ -2,112 +2,182 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kube::core::{DynamicObject, ObjectMeta, TypeMeta};
-use serde_json::{Value, json};
+use k8s_openapi::{
+    Resource,
+    api::{
+        coordination::v1::Lease,
+        rbac::v1::{
+            ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
+        },
+    },
+};
+use kube::core::{DynamicObject, ObjectMeta};
+use serde::Serialize;
 
 use crate::cluster::{Grant, Key};
 
-const GROUP: &str = "rbac.authorization.k8s.io";
+/// Where rules hold. Each place gets one role and one binding, in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Cluster,
+    Namespace(String),
+}
 
-/// The verbs of each group, resource and object name. An empty name is every object.
-type Rules = BTreeMap<(String, String, String), BTreeSet<String>>;
+/// What one rule is about.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Target {
+    group: String,
+    /// The plural, and perhaps a slash and a subresource.
+    resource: String,
+    /// The one object that the rule is limited to, if any.
+    name: Option<String>,
+}
 
+/// The verbs that are allowed. Everything is sorted, so equal grants give equal manifests.
+#[derive(Default)]
+struct Permissions(BTreeMap<Place, BTreeMap<Target, BTreeSet<String>>>);
+
+impl Permissions {
+    fn allow(&mut self, place: Place, target: Target, verb: &str) {
+        let rules = self.0.entry(place).or_default();
+        rules.entry(target).or_default().insert(verb.to_owned());
+    }
+
+    fn allow_grant(&mut self, grant: &Grant) {
+        for verb in &grant.verbs {
+            let plural = &grant.resource.plural;
+            let (verb, resource) = match verb.split_once(' ') {
+                Some((verb, subresource)) => (verb, format!("{plural}/{subresource}")),
+                None => (verb.as_str(), plural.clone()),
+            };
+            let target = Target {
+                group: grant.resource.group.clone(),
+                resource,
+                name: None,
+            };
+            // A grant without namespaces is for the whole cluster.
+            if grant.namespaces.is_empty() {
+                self.allow(Place::Cluster, target.clone(), verb);
+            }
+            for namespace in &grant.namespaces {
+                self.allow(Place::Namespace(namespace.clone()), target.clone(), verb);
+            }
+        }
+    }
+
+    fn allow_election(&mut self, lease: &Key) {
+        for verb in ["create", "get", "update"] {
+            let place = match lease.namespace() {
+                Some(namespace) => Place::Namespace(namespace.to_owned()),
+                None => Place::Cluster,
+            };
+            // RBAC cannot limit a create to one name.
+            let is_limited = verb != "create" && !lease.name().is_empty();
+            let target = Target {
+                group: Lease::GROUP.to_owned(),
+                resource: Lease::URL_PATH_SEGMENT.to_owned(),
+                name: is_limited.then(|| lease.name().to_owned()),
+            };
+            self.allow(place, target, verb);
+        }
+    }
+}
+
+/// The roles that allow `grants` and an election on `lease`, each followed by its binding to the
+/// service account `account` in `namespace`.
 pub(super) fn objects(
     namespace: &str,
     account: &str,
     grants: Vec<Grant>,
     lease: Option<Key>,
 ) -> Vec<DynamicObject> {
-    // `None` is the whole cluster.
-    let mut roles = BTreeMap::<Option<String>, Rules>::new();
-    let mut allow = |place: Option<&str>, group: &str, resource: String, name: &str, verb: &str| {
-        let rules = roles.entry(place.map(Into::into)).or_default();
-        rules
-            .entry((group.to_owned(), resource, name.to_owned()))
-            .or_default()
-            .insert(verb.to_owned());
-    };
+    let mut permissions = Permissions::default();
     for grant in &grants {
-        let places = grant
-            .namespaces
-            .iter()
-            .map(|name| Some(&**name))
-            .chain(grant.namespaces.is_empty().then_some(None));
-        for (place, verb) in
-            places.flat_map(|place| grant.verbs.iter().map(move |verb| (place, verb)))
-        {
-            match verb.split_once(' ') {
-                Some((verb, subresource)) => allow(
-                    place,
-                    &grant.resource.group,
-                    format!("{}/{subresource}", grant.resource.plural),
-                    "",
-                    verb,
-                ),
-                None => allow(
-                    place,
-                    &grant.resource.group,
-                    grant.resource.plural.clone(),
-                    "",
-                    verb,
-                ),
-            }
-        }
+        permissions.allow_grant(grant);
     }
     if let Some(lease) = &lease {
-        // RBAC cannot limit a create to one name.
-        for (verb, name) in [
-            ("create", ""),
-            ("get", lease.name()),
-            ("update", lease.name()),
-        ] {
-            allow(
-                lease.namespace(),
-                "coordination.k8s.io",
-                "leases".to_owned(),
-                name,
-                verb,
-            );
-        }
+        permissions.allow_election(lease);
     }
 
     // Another installation may have an account of the same name.
     let name = format!("{namespace}:{account}");
-    let pair = |(place, rules): (Option<String>, Rules)| {
-        let role = if place.is_some() {
-            "Role"
-        } else {
-            "ClusterRole"
-        };
-        let object = |kind: String, data| DynamicObject {
-            types: Some(TypeMeta {
-                api_version: format!("{GROUP}/v1"),
-                kind,
-            }),
-            metadata: ObjectMeta {
-                name: Some(name.clone()),
-                namespace: place.clone(),
-                ..Default::default()
-            },
-            data,
-        };
-        let binding = json!({
-            "roleRef": {"apiGroup": GROUP, "kind": role, "name": name},
-            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
-        });
-        let rules: Vec<_> = rules.into_iter().map(rule).collect();
-        [
-            object(role.to_owned(), json!({"rules": rules})),
-            object(format!("{role}Binding"), binding),
-        ]
+    let subject = Subject {
+        kind: "ServiceAccount".to_owned(),
+        name: account.to_owned(),
+        namespace: Some(namespace.to_owned()),
+        ..Default::default()
     };
-    roles.into_iter().flat_map(pair).collect()
+    let mut objects = Vec::new();
+    for (place, rules) in permissions.0 {
+        let rules = rules.into_iter().map(|(target, verbs)| rule(target, verbs));
+        objects.extend(role_and_binding(place, &name, rules.collect(), &subject));
+    }
+    objects
 }
 
-fn rule(((group, resource, name), verbs): ((String, String, String), BTreeSet<String>)) -> Value {
-    let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-    if !name.is_empty() {
-        rule["resourceNames"] = json!([name]);
+fn rule(target: Target, verbs: BTreeSet<String>) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![target.group]),
+        resources: Some(vec![target.resource]),
+        resource_names: target.name.map(|name| vec![name]),
+        verbs: verbs.into_iter().collect(),
+        ..Default::default()
     }
-    rule
+}
+
+fn role_and_binding(
+    place: Place,
+    name: &str,
+    rules: Vec<PolicyRule>,
+    subject: &Subject,
+) -> [DynamicObject; 2] {
+    let mut metadata = ObjectMeta {
+        name: Some(name.to_owned()),
+        ..Default::default()
+    };
+    let rules = Some(rules);
+    let subjects = Some(vec![subject.clone()]);
+    match place {
+        Place::Cluster => {
+            let role = ClusterRole {
+                metadata: metadata.clone(),
+                rules,
+                ..Default::default()
+            };
+            let binding = ClusterRoleBinding {
+                metadata,
+                role_ref: role_ref::<ClusterRole>(name),
+                subjects,
+            };
+            [erase(role), erase(binding)]
+        }
+        Place::Namespace(namespace) => {
+            metadata.namespace = Some(namespace);
+            let role = Role {
+                metadata: metadata.clone(),
+                rules,
+            };
+            let binding = RoleBinding {
+                metadata,
+                role_ref: role_ref::<Role>(name),
+                subjects,
+            };
+            [erase(role), erase(binding)]
+        }
+    }
+}
+
+fn role_ref<R: Resource>(name: &str) -> RoleRef {
+    RoleRef {
+        // The field is optional or not, depending on the Kubernetes release of `k8s-openapi`.
+        api_group: R::GROUP.to_owned().into(),
+        kind: R::KIND.to_owned(),
+        name: name.to_owned(),
+    }
+}
+
+fn erase(object: impl Serialize) -> DynamicObject {
+    serde_json::to_value(object)
+        .and_then(serde_json::from_value)
+        .expect("every Kubernetes object is a valid DynamicObject")
 }

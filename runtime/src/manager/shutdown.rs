@@ -12,7 +12,14 @@ use crate::{
 
 /// Tells a task that the manager is shutting down.
 #[derive(Clone, Debug)]
-pub struct Shutdown(Arc<(AtomicBool, Signal)>);
+pub struct Shutdown(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// It is never cleared.
+    requested: AtomicBool,
+    changed: Signal,
+}
 
 impl Shutdown {
     pub(super) fn new() -> Self {
@@ -20,23 +27,27 @@ impl Shutdown {
     }
 
     pub(super) fn request(&self) {
-        self.0.0.store(true, SeqCst);
-        self.0.1.raise();
+        self.0.requested.store(true, SeqCst);
+        self.0.changed.raise();
     }
 
-    /// Waits until the task should finish. It is cancelled if it takes longer than the shutdown timeout.
+    /// Waits until the task should finish. It is cancelled if it takes longer than the shutdown
+    /// timeout.
     pub async fn requested(&self) {
-        self.0.1.wait_until(|| self.0.0.load(SeqCst)).await;
+        let is_requested = || self.0.requested.load(SeqCst);
+        self.0.changed.wait_until(is_requested).await;
     }
 }
 
-/// One future for the first signal, and one for the second. The first is ready only while the second is polled.
+/// One future for the first signal, and one for the second. The first is ready only while the
+/// second is polled.
 pub(super) fn signals() -> Result<(impl Future<Output = ()>, impl Future<Output = Error>)> {
     let mut signals = Signals::new()
         .map_err(|error| Error::config(format!("cannot listen for signals: {error}")))?;
-    let (shutdown, first) = {
-        let shutdown = Shutdown::new();
-        (shutdown.clone(), async move { shutdown.requested().await })
+    let shutdown = Shutdown::new();
+    let first = {
+        let shutdown = shutdown.clone();
+        async move { shutdown.requested().await }
     };
     let second = async move {
         signals.next().await;
@@ -48,24 +59,26 @@ pub(super) fn signals() -> Result<(impl Future<Output = ()>, impl Future<Output 
 }
 
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
+struct Signals {
+    terminate: tokio::signal::unix::Signal,
+    interrupt: tokio::signal::unix::Signal,
+}
 
 #[cfg(unix)]
 impl Signals {
     fn new() -> std::io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        ]))
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
     }
 
     async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
         tokio::select! {
             biased;
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
         }
     }
 }

@@ -15,7 +15,8 @@ use crate::{object::Object, signal::Signal};
 /// A watch that falls further behind than this lists again.
 const HISTORY: usize = 4096;
 
-/// A collection in memory. Clones are handles to the same collection: give one to an informer, and write to another.
+/// A collection in memory. Clones are handles to the same collection: give one to an informer, and
+/// write to another.
 ///
 /// See [`Store`](crate::Store) for an example.
 pub struct Memory<K: Object>(Arc<Shared<K>>);
@@ -25,11 +26,46 @@ struct Shared<K: Object> {
     changed: Signal,
 }
 
+/// The objects, and enough of their recent changes for a watch to resume.
+///
+/// Invariant: each change raises `version` by one, and `history` has the latest of them without a
+/// gap. So a version is a position, counted from the end of `history`.
+///
+/// Locks: only the mutex round it. Objects are cloned and compared, and watchers woken, outside it.
 struct State<K: Object> {
-    objects: BTreeMap<K::Key, (Arc<K>, u64)>,
-    /// The changes up to `version`. `None` is a deletion.
-    history: VecDeque<(K::Key, Option<Arc<K>>)>,
+    objects: BTreeMap<K::Key, Stored<K>>,
+    history: VecDeque<Change<K>>,
     version: u64,
+}
+
+#[derive(Clone)]
+struct Stored<K> {
+    object: Arc<K>,
+    /// The version of its last change.
+    version: u64,
+}
+
+#[derive(Clone)]
+enum Change<K: Object> {
+    Inserted(Arc<K>),
+    Removed(K::Key),
+}
+
+impl<K: Object> State<K> {
+    fn record(&mut self, change: Change<K>) {
+        self.version += 1;
+        if self.history.len() == HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back(change);
+    }
+
+    /// Where in `history` the change after `version` is or will be. `None` if that change is no
+    /// longer kept, or if `version` has not been reached.
+    fn position_after(&self, version: u64) -> Option<usize> {
+        let behind = self.version.checked_sub(version)?;
+        self.history.len().checked_sub(behind as usize)
+    }
 }
 
 impl<K: Object + Clone> Memory<K> {
@@ -48,29 +84,30 @@ impl<K: Object + Clone> Memory<K> {
 
     /// Adds or replaces an object.
     pub fn insert(&self, object: K) {
-        self.record(object.key(), Some(Arc::new(object)));
+        let key = object.key();
+        let object = Arc::new(object);
+        let mut state = self.0.state.lock();
+        state.record(Change::Inserted(object.clone()));
+        let version = state.version;
+        state.objects.insert(key, Stored { object, version });
+        drop(state);
+        self.0.changed.raise();
     }
 
     /// Removes an object, if it exists.
     pub fn remove(&self, key: &K::Key) {
-        self.record(key.clone(), None);
-    }
-
-    fn record(&self, key: K::Key, object: Option<Arc<K>>) {
         let mut state = self.0.state.lock();
-        let version = state.version + 1;
-        match &object {
-            Some(object) => drop(state.objects.insert(key.clone(), (object.clone(), version))),
-            None if state.objects.remove(&key).is_none() => return,
-            None => {}
+        if state.objects.remove(key).is_none() {
+            return;
         }
-        state.version = version;
-        if state.history.len() == HISTORY {
-            state.history.pop_front();
-        }
-        state.history.push_back((key, object));
+        state.record(Change::Removed(key.clone()));
         drop(state);
         self.0.changed.raise();
+    }
+
+    fn get(&self, key: &K::Key) -> Option<Arc<K>> {
+        let state = self.0.state.lock();
+        state.objects.get(key).map(|stored| stored.object.clone())
     }
 
     /// Makes the collection equal to `objects`, recording only the differences.
@@ -82,25 +119,18 @@ impl<K: Object + Clone> Memory<K> {
             .into_iter()
             .map(|object| (object.key(), object))
             .collect();
-        let gone: Vec<_> = self
-            .0
-            .state
-            .lock()
-            .objects
-            .keys()
-            .filter(|key| !wanted.contains_key(key))
-            .cloned()
-            .collect();
-        gone.iter().for_each(|key| self.remove(key));
+        let gone: Vec<_> = {
+            let state = self.0.state.lock();
+            let keys = state.objects.keys();
+            keys.filter(|key| !wanted.contains_key(key))
+                .cloned()
+                .collect()
+        };
+        for key in &gone {
+            self.remove(key);
+        }
         for (key, object) in wanted {
-            let known = self
-                .0
-                .state
-                .lock()
-                .objects
-                .get(&key)
-                .map(|(known, _)| known.clone());
-            if known.as_deref() != Some(&object) {
+            if self.get(&key).as_deref() != Some(&object) {
                 self.insert(object);
             }
         }
@@ -109,33 +139,29 @@ impl<K: Object + Clone> Memory<K> {
     /// The change after `version`, if there is one yet.
     pub(super) fn next_after(&self, version: u64) -> Option<Result<SourceEvent<K>, SourceError>> {
         let state = self.0.state.lock();
-        let position = state
-            .version
-            .checked_sub(version)
-            .and_then(|behind| state.history.len().checked_sub(behind as usize));
-        let Some(position) = position else {
-            return Some(Err(SourceError::relist(
-                "the watch fell behind the history",
-            )));
+        let Some(position) = state.position_after(version) else {
+            let error = SourceError::relist("the watch fell behind the history");
+            return Some(Err(error));
         };
-        let (key, object) = state.history.get(position)?.clone();
+        let change = state.history.get(position)?.clone();
         drop(state);
         let version = (version + 1).to_string();
-        Some(Ok(match object {
-            Some(object) => SourceEvent::Changed {
+        let event = match change {
+            Change::Inserted(object) => SourceEvent::Changed {
                 object: K::clone(&object),
                 version,
             },
-            None => SourceEvent::Deleted {
+            Change::Removed(key) => SourceEvent::Deleted {
                 key,
                 last: None,
                 version,
             },
-        }))
+        };
+        Some(Ok(event))
     }
 }
 
-pub(super) fn parse(version: &str) -> Result<u64, SourceError> {
+pub(super) fn parse_version(version: &str) -> Result<u64, SourceError> {
     version
         .parse()
         .map_err(|_| SourceError::relist("the version is not from this source"))
@@ -146,26 +172,24 @@ impl<K: Object + Clone> ListerWatcher<K> for Memory<K> {
     async fn list(&self) -> Result<SourceStream<K>, SourceError> {
         let state = self.0.state.lock();
         let objects: Vec<_> = state.objects.values().cloned().collect();
-        let changed = |(object, version): (Arc<K>, u64)| SourceEvent::Changed {
-            object: K::clone(&object),
-            version: version.to_string(),
+        let changed = |stored: Stored<K>| SourceEvent::Changed {
+            object: K::clone(&stored.object),
+            version: stored.version.to_string(),
         };
         let end = SourceEvent::Listed {
             version: state.version.to_string(),
         };
-        Ok(stream::iter(objects.into_iter().map(changed).chain([end]).map(Ok)).boxed())
+        let events = objects.into_iter().map(changed).chain([end]);
+        Ok(stream::iter(events.map(Ok)).boxed())
     }
 
     async fn watch(&self, after: &str) -> Result<SourceStream<K>, SourceError> {
         let next = |(memory, version): (Self, u64)| async move {
-            let event = memory
-                .0
-                .changed
-                .wait_for(|| memory.next_after(version))
-                .await;
+            let changed = &memory.0.changed;
+            let event = changed.wait_for(|| memory.next_after(version)).await;
             Some((event, (memory, version + 1)))
         };
-        Ok(stream::unfold((self.clone(), parse(after)?), next).boxed())
+        Ok(stream::unfold((self.clone(), parse_version(after)?), next).boxed())
     }
 }
 

@@ -1,5 +1,5 @@
-//! Where an informer's objects come from: the [`ListerWatcher`] trait, and two backends for anything that is not
-//! Kubernetes. The Kubernetes backend is made from a [`Watch`](crate::Watch).
+//! Where an informer's objects come from: the [`ListerWatcher`] trait, and two backends for
+//! anything that is not Kubernetes. The Kubernetes backend is made from a [`Watch`](crate::Watch).
 
 mod memory;
 mod poll;
@@ -18,13 +18,17 @@ pub type SourceStream<K> = BoxStream<'static, Result<SourceEvent<K>, SourceError
 
 /// A collection that can be listed, and then watched from the list's version.
 ///
-/// Versions are opaque text. A backend sets its own deadlines: an informer waits as long as a call or a stream does.
+/// A version is opaque text, which in Kubernetes is the `resourceVersion`. A backend sets its own
+/// deadlines: an informer waits as long as a call or a stream does.
 ///
 /// ```
 /// use futures::{StreamExt, stream};
 /// use trimtab::source::{ListerWatcher, SourceError, SourceEvent, SourceStream, async_trait};
 /// # struct Region(&'static str);
-/// # impl trimtab::Object for Region { type Key = &'static str; fn key(&self) -> &'static str { self.0 } }
+/// # impl trimtab::Object for Region {
+/// #     type Key = &'static str;
+/// #     fn key(&self) -> &'static str { self.0 }
+/// # }
 ///
 /// struct Fixed;
 ///
@@ -32,7 +36,8 @@ pub type SourceStream<K> = BoxStream<'static, Result<SourceEvent<K>, SourceError
 /// impl ListerWatcher<Region> for Fixed {
 ///     async fn list(&self) -> Result<SourceStream<Region>, SourceError> {
 ///         let region = SourceEvent::Changed { object: Region("north"), version: "1".into() };
-///         Ok(stream::iter([Ok(region), Ok(SourceEvent::Listed { version: "1".into() })]).boxed())
+///         let end = SourceEvent::Listed { version: "1".into() };
+///         Ok(stream::iter([Ok(region), Ok(end)]).boxed())
 ///     }
 ///
 ///     async fn watch(&self, _after: &str) -> Result<SourceStream<Region>, SourceError> {
@@ -42,16 +47,18 @@ pub type SourceStream<K> = BoxStream<'static, Result<SourceEvent<K>, SourceError
 /// ```
 #[async_trait]
 pub trait ListerWatcher<K: Object>: Send + Sync + 'static {
-    /// Yields every object once, as of now or later, and then [`SourceEvent::Listed`]. It may go on as a watch from there.
+    /// Yields every object once, as of now or later, and then [`SourceEvent::Listed`]. It may go on
+    /// as a watch from there.
     async fn list(&self) -> Result<SourceStream<K>, SourceError>;
 
-    /// Yields every change after this version, in order. When the stream ends, the informer resumes it.
+    /// Yields every change after this version, in order. When the stream ends, the informer resumes
+    /// it.
     async fn watch(&self, after: &str) -> Result<SourceStream<K>, SourceError>;
 
     /// How the source's current version compares with `version`, if versions have an order.
     ///
-    /// This is asked after a broken or silent watch. `Less` means that the source has gone back in time, and makes
-    /// the informer start afresh.
+    /// This is asked after a broken or silent watch. `Less` means that the version went backwards,
+    /// as a `resourceVersion` does after an etcd restore, and makes the informer start afresh.
     async fn compare_with(&self, version: &str) -> Result<Option<Ordering>, SourceError> {
         let _ = version;
         Ok(None)
@@ -66,10 +73,11 @@ pub enum SourceEvent<K: Object> {
     Changed {
         /// Its state.
         object: K,
-        /// The version of its last change. A later list skips an object whose version is the same and not empty.
+        /// The version of its last change. A later list skips an object whose version is the same
+        /// and not empty.
         version: String,
     },
-    /// An object exists but cannot be read. It is set aside, and not taken as deleted.
+    /// An object exists, but cannot be decoded and is skipped. It is not taken as deleted.
     Undecodable {
         /// Its key.
         key: K::Key,
@@ -101,7 +109,8 @@ pub enum SourceEvent<K: Object> {
     },
 }
 
-/// Why a list or a watch failed, and what the informer should do about it. It backs off in every case.
+/// Why a list or a watch failed, and what the informer should do about it. It backs off in every
+/// case.
 #[derive(Clone, Debug)]
 pub struct SourceError {
     pub(crate) remedy: Remedy,
@@ -109,6 +118,7 @@ pub struct SourceError {
     message: String,
 }
 
+/// What an informer does about a [`SourceError`], as its constructor of the same name describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Remedy {
     Retry,
@@ -135,7 +145,8 @@ impl SourceError {
         Self::new(Remedy::Relist, message)
     }
 
-    /// Somebody has to act, for example to grant a permission. The informer is unhealthy until a list works again.
+    /// Somebody has to act, for example to grant a permission. The informer is unhealthy until a
+    /// list works again.
     pub fn refused(message: impl Into<String>) -> Self {
         Self::new(Remedy::Refused, message)
     }

@@ -4,7 +4,10 @@ use std::{cmp::Ordering, fmt, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 
-use super::{ListerWatcher, Memory, SourceError, SourceStream, async_trait, memory::parse};
+use super::{
+    ListerWatcher, SourceError, SourceEvent, SourceStream, async_trait,
+    memory::{Memory, parse_version},
+};
 use crate::{error::Failure, object::Object};
 
 /// A call may take as long as the interval, and at least this long.
@@ -14,8 +17,8 @@ type List<K> = Box<dyn Fn() -> BoxFuture<'static, Result<Vec<K>, Failure>> + Sen
 
 /// Calls a function again and again, and turns the differences between its answers into events.
 ///
-/// A call that fails, or takes longer than both the interval and a minute, changes nothing and is retried.
-/// Its error is logged as it is.
+/// A call that fails, or takes longer than both the interval and a minute, changes nothing and is
+/// retried. Its error is logged as it is.
 ///
 /// ```
 /// use std::time::Duration;
@@ -29,6 +32,8 @@ type List<K> = Box<dyn Fn() -> BoxFuture<'static, Result<Vec<K>, Failure>> + Sen
 /// ```
 pub struct Poll<K: Object>(Arc<Shared<K>>);
 
+/// The function, and its last answer that worked. Lists and watches are served from `known`, whose
+/// lock is the only one. It runs no task: a watch calls the function when it has caught up.
 struct Shared<K: Object> {
     interval: Duration,
     list: List<K>,
@@ -51,20 +56,24 @@ impl<K: Object + Clone + PartialEq> Poll<K> {
 }
 
 impl<K: Object + Clone + PartialEq> Shared<K> {
+    /// Calls the function once, and records how its answer differs from the last.
     async fn refresh(&self) -> Result<(), SourceError> {
-        match tokio::time::timeout(self.interval.max(DEADLINE), (self.list)()).await {
-            Ok(Ok(objects)) => {
-                self.known.replace(objects);
-                Ok(())
-            }
-            Ok(Err(failure)) if failure.is_terminal() => {
-                Err(SourceError::refused(format!("cannot poll: {failure}")))
-            }
-            Ok(Err(failure)) => Err(SourceError::retry(format!("cannot poll: {failure}"))),
-            Err(_) => Err(SourceError::retry(
+        let deadline = self.interval.max(DEADLINE);
+        let Ok(answer) = tokio::time::timeout(deadline, (self.list)()).await else {
+            return Err(SourceError::retry(
                 "cannot poll: the call did not return in time",
-            )),
-        }
+            ));
+        };
+        let objects = answer.map_err(|failure| {
+            let message = format!("cannot poll: {failure}");
+            if failure.is_terminal() {
+                SourceError::refused(message)
+            } else {
+                SourceError::retry(message)
+            }
+        })?;
+        self.known.replace(objects);
+        Ok(())
     }
 }
 
@@ -83,19 +92,19 @@ impl<K: Object + Clone + PartialEq> ListerWatcher<K> for Poll<K> {
             tokio::time::sleep(poll.interval).await;
             poll.refresh().await?;
             // The bookmark tells the informer that the source was heard.
-            Ok(Some((
-                super::SourceEvent::Bookmark {
-                    version: version.to_string(),
-                },
-                (poll, version),
-            )))
+            let bookmark = SourceEvent::Bookmark {
+                version: version.to_string(),
+            };
+            Ok(Some((bookmark, (poll, version))))
         };
-        Ok(stream::try_unfold((self.0.clone(), parse(after)?), next).boxed())
+        Ok(stream::try_unfold((self.0.clone(), parse_version(after)?), next).boxed())
     }
 
-    /// This comes after a failed call. Without one that works, the next watch would pass for a recovery.
+    /// This comes after a failed call. Without one that works, the next watch would pass for a
+    /// recovery.
     async fn compare_with(&self, _: &str) -> Result<Option<Ordering>, SourceError> {
-        self.0.refresh().await.map(|()| None)
+        self.0.refresh().await?;
+        Ok(None)
     }
 }
 

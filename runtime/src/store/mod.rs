@@ -1,7 +1,9 @@
 //! The cache that an informer fills.
 //!
-//! A read sees the state at one version of each source. An index always agrees with a full scan.
+//! A read sees each source at one version, which in Kubernetes is a `resourceVersion`. An index
+//! always agrees with a full scan.
 
+mod codec;
 mod index;
 #[cfg(feature = "packed")]
 mod pack;
@@ -13,22 +15,24 @@ use std::{fmt, sync::Arc};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-pub use self::{index::Index, query::Query};
 pub(crate) use self::{
+    codec::Codec,
     index::{AnyIndex, Term},
     query::Breadth,
     state::{Change, Changes, Effect, Entry, Progress, SetAside, State},
-    value::{Codec, Value},
+    value::Value,
 };
+pub use self::{index::Index, query::Query};
 use crate::object::{Object, Stamp};
 
-/// How many objects are worked on before others get the lock or the thread. Packed, that is a few milliseconds.
+/// How many objects are worked on before others get the lock or the thread. Packed, that is a few
+/// milliseconds.
 pub(crate) const BATCH: usize = 128;
 
 /// A shared, read-only view of an informer's objects. Clones are handles to the same cache.
 ///
-/// Reads do not wait, so they can trail the source. An object whose latest state does not decode keeps the last one
-/// that did.
+/// Reads do not wait, so they can trail the source. An object whose latest state does not decode
+/// keeps the last one that did.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -58,6 +62,12 @@ pub(crate) const BATCH: usize = 128;
 /// ```
 pub struct Store<K: Object>(Arc<Shared<K>>);
 
+/// What the handles of one store share.
+///
+/// Locks: `state` comes first, and is never held across an `await`. A packed `codec` has locks of
+/// its own, which may be taken under `state` and never the other way round. A read clones its
+/// [`Value`]s under the lock, and decodes and filters them after it. Index functions run outside
+/// the lock too, except for an entry that is older than the index.
 struct Shared<K: Object> {
     state: RwLock<State<K>>,
     codec: Codec<K>,
@@ -82,8 +92,8 @@ impl<K: Object> Store<K> {
 
     /// The objects that `query` selects, in key order.
     ///
-    /// The first query that uses an index builds it, which takes one pass over the store. Other reads and the
-    /// informer go on meanwhile.
+    /// The first query that uses an index builds it, which takes one pass over the store. Other
+    /// reads and the informer go on meanwhile.
     pub fn list(&self, query: &Query<K>) -> Vec<Arc<K>> {
         while !self.index_batch(query) {}
         let candidates = self.read().candidates(query);
@@ -92,11 +102,9 @@ impl<K: Object> Store<K> {
 
     /// Every key, in order. This decodes nothing.
     pub fn keys(&self) -> Vec<K::Key> {
-        self.read()
-            .ordered(|_, _| true)
-            .into_iter()
-            .map(|(key, _)| key.clone())
-            .collect()
+        let state = self.read();
+        let entries = state.ordered(|_, _| true);
+        entries.into_iter().map(|(key, _)| key.clone()).collect()
     }
 
     /// How many objects there are.
@@ -122,7 +130,8 @@ impl<K: Object> Store<K> {
         self.read().entries.contains_key(key)
     }
 
-    /// Does a little of the work on the indexes that `query` needs, and says whether they are complete.
+    /// Does a little of the work on the indexes that `query` needs, and says whether they are
+    /// complete.
     pub(crate) fn index_batch(&self, query: &Query<K>) -> bool {
         if self.read().can_serve(query) {
             return true;
@@ -130,6 +139,7 @@ impl<K: Object> Store<K> {
         let mut state = self.write();
         state.extend_indexes(query, BATCH, self.codec());
         let complete = state.can_serve(query);
+        // The caller comes straight back for the next batch, so let those who wait go first.
         RwLockWriteGuard::unlock_fair(state);
         complete
     }
@@ -148,6 +158,7 @@ impl<K: Object> Store<K> {
 
     /// Brings an object into the form that the store keeps, without storing it.
     pub(crate) fn prepare(&self, key: &K::Key, stamp: Stamp, part: u32, object: K) -> Entry<K> {
+        // An index that is added before the entry is stored is caught up with by `State::put`.
         let indexes = self.read().indexes.clone();
         let terms = indexes
             .iter()

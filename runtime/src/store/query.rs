@@ -14,11 +14,13 @@ use crate::error::contain;
 /// ```
 pub struct Query<K> {
     clauses: Vec<Clause<K>>,
-    /// Set if no match can lie outside this part of the key space, which for Kubernetes is a namespace.
+    /// Set if no match can lie outside this part of the key space, which for Kubernetes is a
+    /// namespace.
     pub(crate) region: Option<String>,
 }
 
-/// How few objects a condition is likely to leave. The narrowest ones are looked up, and the others filter.
+/// How few objects a condition is likely to leave. The narrowest ones are looked up, and the others
+/// filter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Breadth {
     Owner,
@@ -27,10 +29,19 @@ pub(crate) enum Breadth {
     Namespace,
 }
 
+/// One condition. Its `test` decides, and its `lookup` only narrows the search: terms are hashes,
+/// so two values can share one.
 struct Clause<K> {
-    lookup: Option<(Breadth, AnyIndex<K>, Term)>,
+    lookup: Option<Lookup<K>>,
     test: Arc<dyn Fn(&K) -> bool + Send + Sync>,
     text: Cow<'static, str>,
+}
+
+/// Where an index has every object that meets a condition.
+struct Lookup<K> {
+    breadth: Breadth,
+    index: AnyIndex<K>,
+    term: Term,
 }
 
 impl<K: 'static> Query<K> {
@@ -54,6 +65,7 @@ impl<K: 'static> Query<K> {
         self.indexed(Breadth::Custom, index, value.into(), text)
     }
 
+    /// Adds the condition that `value` is among an object's values in `index`.
     pub(crate) fn indexed<V: Eq + Hash + Send + Sync + 'static>(
         mut self,
         breadth: Breadth,
@@ -61,12 +73,17 @@ impl<K: 'static> Query<K> {
         value: V,
         text: impl Into<Cow<'static, str>>,
     ) -> Self {
-        let (term, values) = (index.term(&value), index.values);
+        let lookup = Lookup {
+            breadth,
+            index: index.erase(),
+            term: index.term(&value),
+        };
+        let values = index.values;
+        // An object on which the function panics has no values.
+        let test = move |object: &K| contain(|| values(object).contains(&value)).unwrap_or(false);
         self.clauses.push(Clause {
-            lookup: Some((breadth, index.erase(), term)),
-            test: Arc::new(move |object| {
-                contain(|| values(object).contains(&value)).unwrap_or(false)
-            }),
+            lookup: Some(lookup),
+            test: Arc::new(test),
             text: text.into(),
         });
         self
@@ -93,10 +110,10 @@ impl<K: 'static> Query<K> {
                 .iter()
                 .filter_map(|clause| clause.lookup.as_ref())
         };
-        let narrowest = all().map(|(breadth, ..)| *breadth).min();
+        let narrowest = all().map(|lookup| lookup.breadth).min();
         all()
-            .filter(move |(breadth, ..)| Some(*breadth) == narrowest)
-            .map(|(_, index, term)| (index, *term))
+            .filter(move |lookup| Some(lookup.breadth) == narrowest)
+            .map(|lookup| (&lookup.index, lookup.term))
     }
 
     pub(crate) fn matches(&self, object: &K) -> bool {
@@ -106,14 +123,29 @@ impl<K: 'static> Query<K> {
 
 impl<K> Clone for Query<K> {
     fn clone(&self) -> Self {
-        let clone = |clause: &Clause<K>| Clause {
-            lookup: clause.lookup.clone(),
-            test: clause.test.clone(),
-            text: clause.text.clone(),
-        };
         Self {
-            clauses: self.clauses.iter().map(clone).collect(),
+            clauses: self.clauses.clone(),
             region: self.region.clone(),
+        }
+    }
+}
+
+impl<K> Clone for Clause<K> {
+    fn clone(&self) -> Self {
+        Self {
+            lookup: self.lookup.clone(),
+            test: self.test.clone(),
+            text: self.text.clone(),
+        }
+    }
+}
+
+impl<K> Clone for Lookup<K> {
+    fn clone(&self) -> Self {
+        Self {
+            breadth: self.breadth,
+            index: self.index.clone(),
+            term: self.term,
         }
     }
 }
@@ -123,13 +155,7 @@ impl<K> fmt::Debug for Query<K> {
         if self.clauses.is_empty() {
             return f.write_str("all");
         }
-        f.write_str(
-            &self
-                .clauses
-                .iter()
-                .map(|clause| &*clause.text)
-                .collect::<Vec<_>>()
-                .join(", "),
-        )
+        let texts: Vec<_> = self.clauses.iter().map(|clause| &*clause.text).collect();
+        f.write_str(&texts.join(", "))
     }
 }

@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::{
-    Query,
+    codec::Codec,
     index::{AnyIndex, Term},
-    value::{Codec, Value},
+    query::Query,
+    value::Value,
 };
 use crate::object::{Object, Stamp};
+
+/// A table with room for more entries than this shrinks once it is less than an eighth full.
+const LARGEST_SPARSE_TABLE: usize = 4096;
 
 /// One object, ready to be stored.
 pub(crate) struct Entry<K> {
@@ -23,7 +27,7 @@ pub(crate) struct Entry<K> {
     pub(super) part: u32,
 }
 
-/// An object that exists but could not be read.
+/// An object that exists, but cannot be decoded and is skipped.
 pub(crate) struct SetAside {
     pub(crate) stamp: Stamp,
     pub(crate) reason: String,
@@ -33,6 +37,7 @@ pub(crate) struct SetAside {
 /// How far one source has been applied.
 #[derive(Clone, Default)]
 pub(crate) struct Progress {
+    /// The source's version, which in Kubernetes is a `resourceVersion`.
     pub(crate) version: String,
     /// The number of the last complete list, counted from 1 as lists begin.
     pub(crate) list: u64,
@@ -47,11 +52,13 @@ pub(crate) struct Change<K: Object> {
 
 pub(crate) enum Effect<K> {
     Added(Value<K>),
+    /// The old state and the new one.
     Updated(Value<K>, Value<K>),
-    /// `cached` is what the store held, if the source told a later state.
     Deleted {
         last: Value<K>,
+        /// What the store held, if the source told a later state.
         cached: Option<Value<K>>,
+        /// No event told of the deletion. It was inferred from a list, or from a new uid.
         missed: bool,
     },
 }
@@ -59,20 +66,48 @@ pub(crate) enum Effect<K> {
 /// Receives each change as it is made.
 pub(crate) type Changes<'a, K> = dyn FnMut(Change<K>) + 'a;
 
+/// Says that the entry under `key` has `term`. Postings sort by term, and then by key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Posting<Key> {
+    term: Term,
+    /// `None` is never stored. It sorts before every key, and so starts the range of a term.
+    key: Option<Key>,
+}
+
+impl<Key: Clone> Posting<Key> {
+    fn new(term: Term, key: &Key) -> Self {
+        Self {
+            term,
+            key: Some(key.clone()),
+        }
+    }
+}
+
+/// The objects of one store, their indexes, and how far each source has been applied.
+///
+/// Invariants:
+/// - `postings` has exactly the terms of the entries, each with its entry's key.
+/// - `indexes` only grows, and an entry's terms cover the first `indexed` of them.
+/// - An entry that does not cover them all is in `unindexed`.
+/// - If a key is in both `entries` and `set_aside`, they have the same uid, and the entry is the
+///   last state that could be decoded.
+///
+/// It takes no lock, and lives under the store's. Each [`Changes`] callback runs under that too.
 pub(crate) struct State<K: Object> {
     /// Hashed, because each reconcile looks its object up. Walk it only through `ordered`.
     pub(crate) entries: HashMap<K::Key, Entry<K>>,
     pub(crate) set_aside: BTreeMap<K::Key, SetAside>,
     pub(crate) progress: Vec<Progress>,
-    /// The keys that a read now answers differently because they were set aside or no longer are, each with whether it
-    /// was mended. A drain takes them.
+    /// The keys that a read now answers differently, because they have become undecodable or no
+    /// longer are. Each is paired with true if it was fixed, and false if it broke or was deleted.
+    /// A drain takes them.
     pub(crate) turned: Vec<(K::Key, bool)>,
     pub(super) indexes: Vec<AnyIndex<K>>,
     /// How many of `indexes` cover every entry. The others are yet to cover `unindexed`.
     complete: usize,
     unindexed: Vec<K::Key>,
-    /// Every index in one set, so there are no buckets to leave behind. `None` only bounds a range.
-    postings: BTreeSet<(Term, Option<K::Key>)>,
+    /// Every index in one set, so there are no buckets to leave behind.
+    postings: BTreeSet<Posting<K::Key>>,
 }
 
 impl<K: Object> State<K> {
@@ -89,6 +124,7 @@ impl<K: Object> State<K> {
         }
     }
 
+    /// Adds or replaces an object.
     pub(crate) fn put(
         &mut self,
         key: K::Key,
@@ -97,23 +133,24 @@ impl<K: Object> State<K> {
         changes: &mut Changes<'_, K>,
     ) {
         self.evict_other_uid(&key, entry.stamp, changes);
-        self.turned.extend(
-            self.set_aside
-                .remove_entry(&key)
-                .map(|(key, _)| (key, true)),
-        );
+        if let Some((key, _)) = self.set_aside.remove_entry(&key) {
+            self.turned.push((key, true));
+        }
         catch_up(&self.indexes, &key, &mut entry, codec);
-        let (new, stamp) = (entry.value.clone(), entry.stamp);
+        let new = entry.value.clone();
+        let stamp = entry.stamp;
         // The store's own key is reused, so that postings and queues share its memory.
         let known = self.entries.get_key_value(&key);
         let key = known.map_or(key, |(key, _)| key.clone());
         let old_terms = known.map_or(&[][..], |(_, old)| &old.terms);
+        // Most updates change no indexed value.
         if old_terms != &*entry.terms {
             for &term in old_terms {
-                self.postings.remove(&(term, Some(key.clone())));
+                self.postings.remove(&Posting::new(term, &key));
             }
-            self.postings
-                .extend(entry.terms.iter().map(|&term| (term, Some(key.clone()))));
+            for &term in &entry.terms {
+                self.postings.insert(Posting::new(term, &key));
+            }
         }
         let effect = match self.entries.insert(key.clone(), entry) {
             Some(old) => Effect::Updated(old.value, new),
@@ -122,7 +159,8 @@ impl<K: Object> State<K> {
         changes(Change { key, stamp, effect });
     }
 
-    /// The last state that did decode stays, because the object is not deleted.
+    /// Notes that an object cannot be decoded. Its last state that could stays, because the object
+    /// is not deleted.
     pub(crate) fn put_aside(&mut self, key: K::Key, aside: SetAside, changes: &mut Changes<'_, K>) {
         self.evict_other_uid(&key, aside.stamp, changes);
         if self.set_aside.insert(key.clone(), aside).is_none() {
@@ -130,11 +168,10 @@ impl<K: Object> State<K> {
         }
     }
 
+    /// A new uid under a known key means that the old object was deleted unseen.
     fn evict_other_uid(&mut self, key: &K::Key, stamp: Stamp, changes: &mut Changes<'_, K>) {
-        if self
-            .entries
-            .get(key)
-            .is_some_and(|old| old.stamp.uid != stamp.uid)
+        if let Some(old) = self.entries.get(key)
+            && old.stamp.uid != stamp.uid
         {
             self.remove(key, None, true, changes);
         }
@@ -148,25 +185,30 @@ impl<K: Object> State<K> {
         missed: bool,
         changes: &mut Changes<'_, K>,
     ) {
-        self.turned.extend(
-            self.set_aside
-                .remove_entry(key)
-                .map(|(key, _)| (key, false)),
-        );
+        if let Some((key, _)) = self.set_aside.remove_entry(key) {
+            self.turned.push((key, false));
+        }
         let Some((key, old)) = self.entries.remove_entry(key) else {
             return;
         };
         for &term in &old.terms {
-            self.postings.remove(&(term, Some(key.clone())));
+            self.postings.remove(&Posting::new(term, &key));
         }
-        if self.entries.capacity() > 4096 && self.entries.len() < self.entries.capacity() / 8 {
+        let capacity = self.entries.capacity();
+        if capacity > LARGEST_SPARSE_TABLE && self.entries.len() < capacity / 8 {
             self.entries.shrink_to_fit();
         }
-        let cached = last.is_some().then(|| old.value.clone());
-        let effect = Effect::Deleted {
-            last: last.unwrap_or(old.value),
-            cached,
-            missed,
+        let effect = match last {
+            Some(last) => Effect::Deleted {
+                last,
+                cached: Some(old.value),
+                missed,
+            },
+            None => Effect::Deleted {
+                last: old.value,
+                cached: None,
+                missed,
+            },
         };
         changes(Change {
             key,
@@ -205,19 +247,18 @@ impl<K: Object> State<K> {
 
     /// The latest stamp under `key`, whether the object decoded or not.
     pub(crate) fn stamp(&self, key: &K::Key) -> Option<Stamp> {
-        self.set_aside
-            .get(key)
-            .map(|aside| aside.stamp)
-            .or_else(|| Some(self.entries.get(key)?.stamp))
+        match self.set_aside.get(key) {
+            Some(undecodable) => Some(undecodable.stamp),
+            None => self.entries.get(key).map(|entry| entry.stamp),
+        }
     }
 
     /// Whether the indexes that `query` looks up cover every entry.
     pub(super) fn can_serve(&self, query: &Query<K>) -> bool {
-        query.lookups().all(|(index, _)| {
-            self.indexes[..self.complete]
-                .iter()
-                .any(|known| known.id == index.id)
-        })
+        let complete = &self.indexes[..self.complete];
+        query
+            .lookups()
+            .all(|(index, _)| complete.iter().any(|known| known.id == index.id))
     }
 
     /// Adds the indexes that `query` needs, and brings `most` entries up to date with them.
@@ -233,60 +274,65 @@ impl<K: Object> State<K> {
                 self.unindexed = keys;
             }
         }
-        for key in self
-            .unindexed
-            .drain(self.unindexed.len().saturating_sub(most)..)
-        {
+        let batch_start = self.unindexed.len().saturating_sub(most);
+        for key in self.unindexed.drain(batch_start..) {
+            // It may have been deleted since the index was added.
             let Some(entry) = self.entries.get_mut(&key) else {
                 continue;
             };
             let known = entry.terms.len();
             catch_up(&self.indexes, &key, entry, codec);
-            self.postings.extend(
-                entry.terms[known..]
-                    .iter()
-                    .map(|&term| (term, Some(key.clone()))),
-            );
+            for &term in &entry.terms[known..] {
+                self.postings.insert(Posting::new(term, &key));
+            }
         }
         if self.unindexed.is_empty() {
-            (self.unindexed, self.complete) = (Vec::new(), self.indexes.len());
+            // It still has room for every key.
+            self.unindexed = Vec::new();
+            self.complete = self.indexes.len();
         }
     }
 
     /// Every match of `query` and perhaps more, not decoded. The state must be able to serve it.
     pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
         let terms: Vec<_> = query.lookups().map(|(_, term)| term).collect();
-        let postings = |term| {
-            self.postings
-                .range((term, None)..)
-                .take_while(move |posting| posting.0 == term)
+        let Some(rarest) = self.rarest(&terms) else {
+            // No index serves the query, so any object may match.
+            let all = self.ordered(|_, _| true);
+            return all.iter().map(|(_, entry)| entry.value.clone()).collect();
         };
-        let rarest = match terms[..] {
-            [] => {
-                return self
-                    .ordered(|_, _| true)
-                    .iter()
-                    .map(|(_, entry)| entry.value.clone())
-                    .collect();
-            }
-            [only] => only,
-            _ => {
-                // Walking them side by side finds the rarest term in no more steps than it has objects.
-                let mut walks: Vec<_> = terms.iter().map(|&term| postings(term)).collect();
-                loop {
-                    if let Some(at) = walks.iter_mut().position(|walk| walk.next().is_none()) {
-                        break terms[at];
-                    }
-                }
-            }
-        };
-        let entries = postings(rarest).filter_map(|(_, key)| self.entries.get(key.as_ref()?));
-        let found = entries.filter(|entry| {
+        let has_every_term = |entry: &&Entry<K>| {
             terms
                 .iter()
                 .all(|term| *term == rarest || entry.terms.contains(term))
-        });
-        found.map(|entry| entry.value.clone()).collect()
+        };
+        self.postings_of(rarest)
+            .filter_map(|posting| self.entries.get(posting.key.as_ref()?))
+            .filter(has_every_term)
+            .map(|entry| entry.value.clone())
+            .collect()
+    }
+
+    /// The one of `terms` that the fewest entries have.
+    fn rarest(&self, terms: &[Term]) -> Option<Term> {
+        if terms.len() < 2 {
+            return terms.first().copied();
+        }
+        // Walking them side by side finds it in no more steps than it has objects.
+        let mut walks: Vec<_> = terms.iter().map(|&term| self.postings_of(term)).collect();
+        loop {
+            if let Some(ended) = walks.iter_mut().position(|walk| walk.next().is_none()) {
+                return Some(terms[ended]);
+            }
+        }
+    }
+
+    /// In key order.
+    fn postings_of(&self, term: Term) -> impl Iterator<Item = &Posting<K::Key>> {
+        let start = Posting { term, key: None };
+        self.postings
+            .range(start..)
+            .take_while(move |posting| posting.term == term)
     }
 }
 

@@ -45,7 +45,9 @@ fn put(store: &Store<Tagged>, id: u8, tags: &[u32]) {
 #[test]
 fn only_objects_that_meet_every_indexed_condition_are_decoded() {
     let store = Store::new(1, Codec(None), |object| object);
-    (0..100).for_each(|id| put(&store, id, &[1000, 2000 + u32::from(id % 2), id.into()]));
+    for id in 0..100 {
+        put(&store, id, &[1000, 2000 + u32::from(id % 2), id.into()]);
+    }
     for (tags, count) in [
         ([1000u32, 7], 1),
         ([7, 1000], 1),
@@ -67,11 +69,11 @@ fn only_objects_that_meet_every_indexed_condition_are_decoded() {
 #[test]
 fn an_index_that_is_built_while_the_store_changes_equals_a_scan() {
     static PARITY: Index<Tagged, u8> = Index::new("parity", |object| vec![object.0 % 2]);
-    let (store, mut random) = (
-        Store::new(1, Codec(None), |object| object),
-        fastrand::Rng::with_seed(1),
-    );
-    (0..200).for_each(|id| put(&store, id, &[u32::from(id % 3)]));
+    let store = Store::new(1, Codec(None), |object| object);
+    let mut random = fastrand::Rng::with_seed(1);
+    for id in 0..200 {
+        put(&store, id, &[u32::from(id % 3)]);
+    }
     let queries = [
         Query::all().index(&TAGS, 1u32),
         Query::all().index(&PARITY, 1u8),
