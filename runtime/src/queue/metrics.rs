@@ -5,7 +5,7 @@ use std::hash::Hash;
 use prometheus::{Gauge, Histogram, IntCounter, IntGaugeVec};
 use tokio::time::Instant;
 
-use super::{Priority, state::State};
+use super::{priority::Priority, state::State};
 use crate::metrics::Group;
 
 const BUCKETS: [f64; 12] = [
@@ -59,18 +59,19 @@ impl Metrics {
         }
     }
 
+    /// Brings the gauges up to date. It runs at each scrape, under the queue's lock.
     pub(super) fn refresh<K: Clone + Eq + Hash>(&self, state: &mut State<K>, now: Instant) {
-        // With every worker stuck nobody else looks at the timers, and that is when the depth matters most.
+        // With every worker stuck nobody else looks at the timers, and that is when the depth
+        // matters most.
         state.fire_timers(now);
         // The label values are controller-runtime's default and low priorities.
-        self.depth
-            .with_label_values(&["0"])
-            .set(state.depth(Priority::High) as i64);
-        self.depth
-            .with_label_values(&["-100"])
-            .set(state.depth(Priority::Low) as i64);
+        for (label, priority) in [("0", Priority::High), ("-100", Priority::Low)] {
+            let depth = state.depth(priority) as i64;
+            self.depth.with_label_values(&[label]).set(depth);
+        }
         self.adds.inc_by(std::mem::take(&mut state.adds));
         let ages = || state.taken_at().map(|since| (now - since).as_secs_f64());
+        // `sum` would give -0.0 for no work.
         self.unfinished.set(ages().fold(0.0, |sum, age| sum + age));
         self.longest.set(ages().next().unwrap_or(0.0));
     }

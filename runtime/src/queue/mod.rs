@@ -2,10 +2,12 @@
 //!
 //! - A key waits once, however often it is added, and is with one worker at a time.
 //! - A key that is added while a worker has it is handed out again afterwards.
-//! - A key has one due time, the earliest. Being ready counts as the earliest, so [`WorkQueue::add`] ends a delay.
+//! - A key has one due time, the earliest. Being ready counts as the earliest, so
+//!   [`WorkQueue::add`] ends a delay.
 //! - [`Priority::High`] goes first, and [`Priority::Low`] still gets one turn in ten.
 
 mod metrics;
+mod priority;
 mod retry;
 mod state;
 
@@ -15,20 +17,10 @@ use parking_lot::Mutex;
 use prometheus::{Registry, local::LocalHistogram};
 use tokio::{sync::Notify, time::Instant};
 
-pub use self::retry::Retry;
 pub(crate) use self::state::Position;
 use self::{metrics::Metrics, retry::Limiter, state::State};
+pub use self::{priority::Priority, retry::Retry};
 use crate::{clock, error::Error, signal::Signal};
-
-/// Which lane of the queue a key waits in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Priority {
-    /// For changes, and for keys whose delay is over.
-    High,
-    /// For bulk work, such as the first list and resyncs.
-    Low,
-}
 
 /// A shared queue of keys. Clones are handles to the same queue, and it runs no task of its own.
 ///
@@ -51,11 +43,21 @@ pub enum Priority {
 /// ```
 pub struct WorkQueue<K>(Arc<Shared<K>>);
 
+/// What the handles of one queue share: the [`State`], which decides, and the means to wait for it.
+///
+/// Invariant: while a key is ready or delayed and any worker waits, one waiting worker has been
+/// woken or watches the earliest timer. A change wakes only one worker, and [`Relay`] passes that
+/// duty on.
+///
+/// Locks: `inner` is the only one, and is never held across an `await`. Controllers call in with
+/// their own locks held, so nothing under it calls back into them. The only foreign code that runs
+/// under it is the key's `Hash`, `Eq` and `Clone`, and the retry schedule.
 struct Shared<K> {
     name: String,
     inner: Mutex<Inner<K>>,
     /// Wakes one worker, which wakes the next if it leaves work or a timer behind.
     workers: Notify,
+    /// Raised when a worker releases a key and none is ready.
     released: Signal,
     metrics: Metrics,
 }
@@ -64,29 +66,32 @@ struct Inner<K> {
     state: State<K>,
     limiter: Limiter<K>,
     phase: Phase,
-    /// Kept under the lock that is held anyway, and flushed at a scrape. Atomics would cost more than the queue.
+    /// Kept under the lock that is held anyway, and flushed at a scrape. Atomics would cost more
+    /// than the queue.
     waited: LocalHistogram,
     worked: LocalHistogram,
 }
 
+/// How far the queue has been closed. It only ever moves down this list.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Phase {
     Open,
+    /// New keys are refused, and the ready ones are still handed out.
     Draining,
+    /// No key is handed out.
     Halted,
 }
 
 impl<K: Clone + Eq + Hash> WorkQueue<K> {
     /// An empty queue. `name` labels its metrics.
     pub fn new(name: &str, retry: Retry) -> Self {
-        let (metrics, limiter) = (Metrics::new(name), Limiter::new(retry, Instant::now()));
-        let (waited, worked) = (metrics.waited.local(), metrics.worked.local());
+        let metrics = Metrics::new(name);
         let inner = Inner {
             state: State::new(),
-            limiter,
+            limiter: Limiter::new(retry, Instant::now()),
             phase: Phase::Open,
-            waited,
-            worked,
+            waited: metrics.waited.local(),
+            worked: metrics.worked.local(),
         };
         Self(Arc::new(Shared {
             name: name.to_owned(),
@@ -97,10 +102,15 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         }))
     }
 
+    /// Applies `change` if the queue is open, and wakes a worker if it returns true.
     fn change(&self, change: impl FnOnce(&mut State<K>) -> bool) {
         let mut inner = self.0.inner.lock();
-        if inner.phase == Phase::Open && change(&mut inner.state) {
-            drop(inner);
+        if inner.phase != Phase::Open {
+            return;
+        }
+        let needs_worker = change(&mut inner.state);
+        drop(inner);
+        if needs_worker {
             self.0.workers.notify_one();
         }
     }
@@ -117,7 +127,8 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         self.change(|state| state.add_at(key, due));
     }
 
-    /// Waits for a key. Gives `None` once the queue is shut down and empty. Dropping the future loses no key.
+    /// Waits for a key. Gives `None` once the queue is shut down and empty. Dropping the future
+    /// loses no key.
     pub async fn take(&self) -> Option<Work<K>> {
         // Workers that never wait must not starve the other tasks of their thread.
         tokio::task::coop::consume_budget().await;
@@ -131,14 +142,20 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
                 let mut inner = self.0.inner.lock();
                 let now = Instant::now();
                 if inner.phase != Phase::Halted
-                    && let Some((key, since)) = inner.state.take(now)
+                    && let Some(taken) = inner.state.take(now)
                 {
-                    relay.armed &= inner.state.ready() > 0 || inner.state.next_due().is_some();
-                    inner.waited.observe((now - since).as_secs_f64());
+                    let leaves_nothing =
+                        inner.state.ready() == 0 && inner.state.next_due().is_none();
+                    if leaves_nothing {
+                        relay.armed = false;
+                    }
+                    inner
+                        .waited
+                        .observe((now - taken.ready_since).as_secs_f64());
                     drop(inner);
                     return Some(Work {
                         queue: self.clone(),
-                        key,
+                        key: taken.key,
                         taken: now,
                         succeeded: false,
                     });
@@ -146,12 +163,16 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
                 if inner.phase != Phase::Open {
                     return None;
                 }
+                // Under the lock, so that no wake-up is lost between this check and the wait.
                 notified.as_mut().enable();
                 inner.state.next_due()
             };
             relay.armed = true;
             match due {
-                Some(due) => drop(tokio::time::timeout_at(due, notified).await),
+                Some(due) => {
+                    // Woken or timed out, the next step is to look again.
+                    let _ = tokio::time::timeout_at(due, notified).await;
+                }
                 None => notified.await,
             }
         }
@@ -181,11 +202,11 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
 
     /// Waits until no key is ready or with a worker. After [`WorkQueue::shut_down`] that is final.
     pub async fn drained(&self) {
-        let idle = |state: &State<K>| state.ready() + state.taken_at().len() == 0;
-        self.0
-            .released
-            .wait_until(|| idle(&self.0.inner.lock().state))
-            .await;
+        let is_idle = || {
+            let state = &self.0.inner.lock().state;
+            state.ready() == 0 && state.taken_at().len() == 0
+        };
+        self.0.released.wait_until(is_idle).await;
     }
 
     /// Exports the `workqueue_*` metrics of this queue.
@@ -194,18 +215,16 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         K: Send + 'static,
     {
         let queue = Arc::downgrade(&self.0);
-        self.0.metrics.group.register(
-            registry,
-            &format!("the queue {:?}", self.0.name),
-            move || {
-                if let Some(queue) = queue.upgrade() {
-                    let mut inner = queue.inner.lock();
-                    inner.waited.flush();
-                    inner.worked.flush();
-                    queue.metrics.refresh(&mut inner.state, Instant::now());
-                }
-            },
-        )
+        let refresh = move || {
+            // The registry may outlive the queue.
+            let Some(queue) = queue.upgrade() else { return };
+            let mut inner = queue.inner.lock();
+            inner.waited.flush();
+            inner.worked.flush();
+            queue.metrics.refresh(&mut inner.state, Instant::now());
+        };
+        let what = format!("the queue {:?}", self.0.name);
+        self.0.metrics.group.register(registry, &what, refresh)
     }
 
     /// Hands out no more keys, not even the ready ones.
@@ -218,6 +237,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         if inner.phase < phase {
             inner.phase = phase;
         }
+        // Keys that are due already count as ready, and are kept.
         inner.state.fire_timers(Instant::now());
         inner.state.cancel_timers();
         self.0.workers.notify_waiters();
@@ -260,9 +280,11 @@ impl<K> fmt::Debug for WorkQueue<K> {
     }
 }
 
-/// A worker that stops waiting may be the only one that watched the earliest timer, so it wakes another.
+/// A worker that stops waiting may be the only one that watched the earliest timer, so it wakes
+/// another.
 struct Relay<'a, K> {
     queue: &'a Shared<K>,
+    /// Set once this worker has waited, and cleared if it leaves no key or timer behind.
     armed: bool,
 }
 
@@ -274,7 +296,8 @@ impl<K> Drop for Relay<'_, K> {
     }
 }
 
-/// A key that a worker has. Dropping this releases the key, also in a panic, and leaves its backoff as it is.
+/// A key that a worker has. Dropping this releases the key, also in a panic, and leaves its backoff
+/// as it is.
 #[derive(Debug)]
 #[must_use = "dropping it releases the key"]
 pub struct Work<K: Clone + Eq + Hash> {
@@ -301,14 +324,13 @@ impl<K: Clone + Eq + Hash> Work<K> {
 
     /// Releases the key and queues it again after its backoff, which this returns.
     pub fn retry(self) -> Duration {
-        let delay = self
-            .queue
-            .0
+        let queue = &self.queue.0;
+        let delay = queue
             .inner
             .lock()
             .limiter
             .next_delay(&self.key, Instant::now());
-        self.queue.0.metrics.retries.inc();
+        queue.metrics.retries.inc();
         self.queue.add_after(self.key.clone(), delay);
         delay
     }
@@ -316,22 +338,24 @@ impl<K: Clone + Eq + Hash> Work<K> {
 
 impl<K: Clone + Eq + Hash> Drop for Work<K> {
     fn drop(&mut self) {
-        let (queue, now) = (&self.queue.0, Instant::now());
+        let queue = &self.queue.0;
+        let now = Instant::now();
         let mut inner = queue.inner.lock();
         if self.succeeded {
             inner.limiter.forget(&self.key);
         }
-        let more = inner.state.release(&self.key, now);
+        let needs_worker = inner.state.release(&self.key, now);
         if inner.phase != Phase::Open {
+            // The release may have started a delay that was asked for before the shutdown.
             inner.state.cancel_timers();
         }
-        let idle = inner.state.ready() == 0;
+        let none_ready = inner.state.ready() == 0;
         inner.worked.observe((now - self.taken).as_secs_f64());
         drop(inner);
-        if more {
+        if needs_worker {
             queue.workers.notify_one();
         }
-        if idle {
+        if none_ready {
             queue.released.raise();
         }
     }

@@ -17,14 +17,15 @@ type Delays = Box<dyn Iterator<Item = Duration> + Send>;
 
 /// The retry policy of a queue or a controller.
 ///
-/// By default a key waits 5 ms, doubling up to 1,000 s, and all keys together retry 10 times a second with a burst
-/// of 100. A retry waits for the longer of the two.
+/// By default a key waits 5 ms, doubling up to 1,000 s, and all keys together retry 10 times a
+/// second with a burst of 100. A retry waits for the longer of the two.
 ///
 /// ```
 /// use std::time::Duration;
 /// use trimtab::queue::Retry;
 ///
-/// let patient = Retry::schedule([1, 10, 60].map(Duration::from_secs)).rate_limit(Duration::from_secs(1), 5);
+/// let patient = Retry::schedule([1, 10, 60].map(Duration::from_secs))
+///     .rate_limit(Duration::from_secs(1), 5);
 /// ```
 #[derive(Clone)]
 pub struct Retry {
@@ -35,12 +36,12 @@ pub struct Retry {
 impl Retry {
     /// Each key waits `base`, and twice as long after each further failure, up to `limit`.
     pub fn exponential(base: Duration, limit: Duration) -> Self {
-        Self::schedule(std::iter::successors(Some(base.min(limit)), move |delay| {
-            Some(delay.saturating_mul(2).min(limit))
-        }))
+        let doubled = move |delay: &Duration| Some(delay.saturating_mul(2).min(limit));
+        Self::schedule(std::iter::successors(Some(base.min(limit)), doubled))
     }
 
-    /// Each key waits these delays in turn, and then repeats the last. An empty schedule waits 5 ms.
+    /// Each key waits these delays in turn, and then repeats the last. An empty schedule waits 5
+    /// ms.
     pub fn schedule(
         delays: impl IntoIterator<Item = Duration, IntoIter: Send + 'static>
         + Clone
@@ -51,7 +52,8 @@ impl Retry {
         Self::with(move || Box::new(delays.clone().into_iter()))
     }
 
-    /// Each failing key gets its own policy from `make`. When the policy gives up, its last delay repeats.
+    /// Each failing key gets its own policy from `make`. When the policy gives up, its last delay
+    /// repeats.
     #[cfg(feature = "backoff")]
     pub fn backoff<B: backoff::backoff::Backoff + Send + 'static>(
         make: impl Fn() -> B + Send + Sync + 'static,
@@ -64,21 +66,21 @@ impl Retry {
     }
 
     fn with(schedule: impl Fn() -> Delays + Send + Sync + 'static) -> Self {
-        Self {
+        let unlimited = Self {
             schedule: Arc::new(schedule),
             quota: None,
-        }
-        .rate_limit(Duration::from_millis(100), 100)
+        };
+        unlimited.rate_limit(Duration::from_millis(100), 100)
     }
 
-    /// Replaces the shared bucket: after `burst` retries, one more every `period`, which is cut to a day.
-    /// A zero `period` removes the bucket.
+    /// Replaces the shared bucket: after `burst` retries, one more every `period`, which is cut to
+    /// a day. A zero `period` removes the bucket.
     #[must_use]
     pub fn rate_limit(self, period: Duration, burst: u32) -> Self {
         // The bucket counts nanoseconds in 64 bits, so a full burst must stay far below 584 years.
         let period = period.min(Duration::from_secs(86_400));
-        let most = u32::try_from((1 << 60) / period.as_nanos().max(1)).unwrap_or(u32::MAX);
-        let burst = NonZeroU32::new(burst.min(most)).unwrap_or(NonZeroU32::MIN);
+        let largest_burst = u32::try_from((1 << 60) / period.as_nanos().max(1)).unwrap_or(u32::MAX);
+        let burst = NonZeroU32::new(burst.min(largest_burst)).unwrap_or(NonZeroU32::MIN);
         Self {
             quota: Quota::with_period(period).map(|quota| quota.allow_burst(burst)),
             ..self
@@ -98,13 +100,18 @@ impl fmt::Debug for Retry {
     }
 }
 
+/// Where one key is in its schedule.
 struct Failing {
     delays: Delays,
+    /// It repeats once `delays` has run out.
     last: Duration,
     count: u32,
 }
 
-/// A [`Retry`] at work.
+/// A [`Retry`] at work: it says how long each failed key waits.
+///
+/// Invariant: a key is in `failing` from its first failure until it is forgotten, so keys that
+/// succeed cost no memory. It takes no lock, and lives under the queue's.
 pub(super) struct Limiter<K> {
     retry: Retry,
     failing: HashMap<K, Failing>,
@@ -125,6 +132,7 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
         }
     }
 
+    /// Counts a failure of `key`, and returns how long it must wait.
     pub(super) fn next_delay(&mut self, key: &K, now: Instant) -> Duration {
         let start = || Failing {
             delays: (self.retry.schedule)(),
@@ -135,12 +143,14 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
         failing.last = failing.delays.next().unwrap_or(failing.last);
         failing.count = failing.count.saturating_add(1);
         let own = failing.last;
-        own.max(self.bucket.as_ref().map_or(Duration::ZERO, |bucket| {
-            bucket.reserve(now, self.failing.len())
-        }))
+        match &self.bucket {
+            Some(bucket) => own.max(bucket.reserve(now, self.failing.len())),
+            None => own,
+        }
     }
 
     pub(super) fn forget(&mut self, key: &K) {
+        // Every success comes here, and usually there is no need to hash its key.
         if !self.failing.is_empty() {
             self.failing.remove(key);
         }
@@ -155,8 +165,8 @@ impl<K: Clone + Eq + Hash> Limiter<K> {
     }
 }
 
-/// `governor` only says yes or no, and a retry needs a reservation. So its clock is ours: it stands at tokio's
-/// time, or at the latest reservation if that is later.
+/// `governor` only says yes or no, and a retry needs a reservation. So its clock is ours: it stands
+/// at tokio's time, or at the latest reservation if that is later.
 struct Bucket {
     limiter: RateLimiter<NotKeyed, InMemoryState, FakeRelativeClock, NoOpMiddleware<Nanos>>,
     period: Duration,
@@ -164,21 +174,25 @@ struct Bucket {
 }
 
 impl Bucket {
-    /// A change makes a key run before its turn, which then goes unused. Those turns must not pile up, and one for
-    /// each of the `failing` keys is enough to keep the rate.
+    /// Takes the next turn, and returns how long it is until then.
+    ///
+    /// A change makes a key run before its turn, which then goes unused. Those turns must not pile
+    /// up, and one for each of the `failing` keys is enough to keep the rate.
     fn reserve(&self, now: Instant, failing: usize) -> Duration {
-        let (clock, elapsed) = (self.limiter.clock(), now - self.origin);
+        let clock = self.limiter.clock();
+        let elapsed = now - self.origin;
         clock.advance(elapsed.saturating_sub(clock.now().into()));
-        let longest = self
-            .period
-            .saturating_mul(u32::try_from(failing).unwrap_or(u32::MAX));
-        if Duration::from(clock.now()).saturating_sub(elapsed) >= longest {
+        let reserved_ahead = || Duration::from(clock.now()).saturating_sub(elapsed);
+
+        let failing = u32::try_from(failing).unwrap_or(u32::MAX);
+        let longest = self.period.saturating_mul(failing);
+        if reserved_ahead() >= longest {
             return longest;
         }
         while let Err(refusal) = self.limiter.check() {
             clock.advance(refusal.wait_time_from(clock.now()));
         }
-        Duration::from(clock.now()).saturating_sub(elapsed)
+        reserved_ahead()
     }
 }
 

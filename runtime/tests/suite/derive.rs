@@ -1,6 +1,6 @@
 //! The derive: what it accepts, and what it says about mistakes.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{future::pending, marker::PhantomData, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
@@ -11,8 +11,9 @@ use trimtab_testing::TestManager;
 use crate::{probe::Runs, world::*};
 
 #[derive(Reconciler)]
-#[reconciler(kind = K, name = "generic", workers = 2, timeout = "1m", resync = "1h", retry = Retry::default())]
-#[reconciler(labels = self.selector, transform = |object| object.meta_mut().annotations = None, keep_managed_fields)]
+#[reconciler(kind = K, name = "generic", workers = 2, timeout = "7s", resync = "1h")]
+#[reconciler(retry = Retry::schedule([seconds(13)]), labels = self.selector, keep_managed_fields)]
+#[reconciler(transform = |object| object.meta_mut().annotations = None)]
 #[reconciler(watches(PartialObjectMeta<Secret>, k8s_openapi::api::core::v1::Service, map = everything))]
 struct Generic<K: Kind<DynamicType = ()>, const N: usize> {
     selector: &'static str,
@@ -31,14 +32,23 @@ impl<K: Kind<DynamicType = ()> + std::fmt::Debug, const N: usize> Reconcile<K> f
             cx.key().name(),
             object.meta().managed_fields.is_some()
         ));
-        Ok(Action::done())
+        if object.meta().annotations.is_some() {
+            self.runs.note("saw annotations");
+        }
+        match cx.key().name() {
+            "failing" => Err("on purpose".into()),
+            "hanging" => pending().await,
+            _ => Ok(Action::done()),
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_generic_controller_gets_every_option() {
-    let (world, runs) = (World::new(false, Default::default()), Runs::default());
-    world.put_map("chosen", json!({"metadata": {"labels": {"pick": "me"}}}));
+    let world = World::new(false, Default::default());
+    let runs = Runs::default();
+    let picked = json!({"metadata": {"labels": {"pick": "me"}, "annotations": {"a": "b"}}});
+    world.put_map("chosen", picked.clone());
     world.put_map("other", json!({}));
     let generic = Generic::<ConfigMap, 7> {
         selector: "pick=me",
@@ -47,6 +57,8 @@ async fn a_generic_controller_gets_every_option() {
     };
     let manager = TestManager::start(world.link.manager().controller(generic));
     world.settle().await;
+    assert_eq!(runs.count("7 chosen true"), 1);
+    assert_eq!(runs.count("saw annotations"), 0, "the transform drops them");
     let add_secret = || {
         world
             .cluster
@@ -61,6 +73,19 @@ async fn a_generic_controller_gets_every_option() {
         ),
         2.0
     );
+
+    // Nothing changes, so only the resync runs the key. Its period has jitter.
+    wait(50 * 60).await;
+    assert_eq!(runs.count("7 chosen true"), 0);
+    wait(30 * 60).await;
+    assert_eq!(runs.count("7 chosen true"), 1);
+
+    // A failure waits for the retry schedule, and a hang first waits for the timeout.
+    world.put_map("failing", picked.clone());
+    world.put_map("hanging", picked);
+    wait(30).await;
+    assert_eq!(runs.gaps("7 failing true"), [13_000, 13_000]);
+    assert_eq!(runs.gaps("7 hanging true"), [7_000 + 13_000]);
 }
 
 #[derive(Reconciler)]

@@ -1,13 +1,20 @@
-//! The public API as a listing, so that a change to it cannot go unnoticed.
+//! What users may rely on, as listings, so that a change to it cannot go unnoticed.
+//!
+//! `public-api.txt` has the Rust items, and `public-paths.txt` the paths that reach them.
+//! `public-names.txt` has the other names: derive attributes, metrics, routes, features, flags and
+//! environment variables. None depends on which file holds an item.
 //!
 //! The `unreachable_pub` lint makes sure that whatever is marked `pub` really is public.
 
-use std::{collections::BTreeSet, fs, path::Path};
+mod running;
+mod written;
+
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use quote::{ToTokens, quote};
 use syn::{Attribute, ImplItem, Item, TraitItem, Visibility};
 
-use crate::layout::sources;
+use crate::layout::modules::{Crate, child_of, workspace};
 
 fn is_public(visibility: &Visibility) -> bool {
     matches!(visibility, Visibility::Public(_))
@@ -93,11 +100,9 @@ fn lines(item: &Item, types: &BTreeSet<String>) -> Vec<String> {
                                fields,
                                ..
                            }: &syn::Variant| {
-                let (attrs, names, types) = (
-                    promises(attrs),
-                    fields.iter().map(|field| &field.ident),
-                    fields.iter().map(|field| &field.ty),
-                );
+                let attrs = promises(attrs);
+                let names = fields.iter().map(|field| &field.ident);
+                let types = fields.iter().map(|field| &field.ty);
                 text(quote!(enum #ident::#name(#(#names #types),*) #attrs))
             };
             variants
@@ -151,7 +156,7 @@ fn lines(item: &Item, types: &BTreeSet<String>) -> Vec<String> {
             let named =
                 |tokens: String| types.contains(tokens.split('<').next().unwrap_or_default());
             if let Some((path, _)) = trait_ {
-                // Traits of this crate that are not public have a name that is in `types` with a `!` before it.
+                // The names of this crate's private traits are in `types` with a `!` before them.
                 let private = named(format!("!{}", text(path)));
                 let blanket = generics
                     .type_params()
@@ -191,79 +196,130 @@ fn exports(tree: &syn::UseTree) -> Vec<String> {
     }
 }
 
-fn listing(name: &str, folder: &Path) -> BTreeSet<String> {
-    let parse = |(path, source): (String, String)| (path, syn::parse_file(&source).unwrap().items);
-    let files: Vec<_> = sources(&folder.join("src"))
-        .into_iter()
-        .map(parse)
-        .collect();
-    let items = || files.iter().flat_map(|(_, items)| items);
+/// The name of a public item that is neither a module nor a `use`.
+fn defined_name(item: &Item) -> Option<String> {
+    let (visibility, name) = match item {
+        Item::Const(item) => (&item.vis, &item.ident),
+        Item::Enum(item) => (&item.vis, &item.ident),
+        Item::Fn(item) => (&item.vis, &item.sig.ident),
+        Item::Static(item) => (&item.vis, &item.ident),
+        Item::Struct(item) => (&item.vis, &item.ident),
+        Item::Trait(item) => (&item.vis, &item.ident),
+        Item::Type(item) => (&item.vis, &item.ident),
+        _ => return None,
+    };
+    is_public(visibility).then(|| name.to_string())
+}
+
+/// The paths of what the module at `path` and the public modules in it define or re-export.
+fn paths(name: &str, krate: &Crate, path: &[String]) -> BTreeSet<String> {
+    let line = |item: String| format!("{name}: use {}", child_of(path, &item).join("::"));
+    let mut lines = BTreeSet::new();
+    for item in &krate.modules[path].items {
+        match item {
+            Item::Use(import) if is_public(&import.vis) => {
+                lines.extend(exports(&import.tree).into_iter().map(line));
+            }
+            Item::Mod(module) if is_public(&module.vis) => {
+                let child = child_of(path, &module.ident.to_string());
+                lines.extend(paths(name, krate, &child));
+            }
+            _ => lines.extend(defined_name(item).map(line)),
+        }
+    }
+    lines
+}
+
+fn listing(name: &str, krate: &Crate) -> BTreeSet<String> {
     let type_name = |item: &Item| match item {
         Item::Struct(item) if is_public(&item.vis) => Some(item.ident.to_string()),
         Item::Enum(item) if is_public(&item.vis) => Some(item.ident.to_string()),
         Item::Trait(item) if !is_public(&item.vis) => Some(format!("!{}", item.ident)),
         _ => None,
     };
-    let types = items().filter_map(type_name).collect();
-    let mut all: Vec<_> = items().flat_map(|item| lines(item, &types)).collect();
-
-    // The paths under which the items are exported.
-    let file = |end: &str| {
-        files
-            .iter()
-            .find(|(path, _)| Path::new(path) == folder.join("src").join(end))
-            .map(|(_, items)| items)
-    };
-    let root = file("lib.rs").unwrap();
-    let modules = root.iter().filter_map(|item| match item {
-        Item::Mod(module) if is_public(&module.vis) => {
-            let items = module
-                .content
-                .as_ref()
-                .map(|(_, items)| items)
-                .or(file(&format!("{}/mod.rs", module.ident)));
-            Some((format!("{}::", module.ident), items?))
-        }
-        _ => None,
-    });
-    for (prefix, items) in modules.chain([(String::new(), root)]) {
-        let names = items.iter().flat_map(|item| match item {
-            Item::Use(import) if is_public(&import.vis) => exports(&import.tree),
-            _ => Vec::new(),
-        });
-        all.extend(names.map(|name| format!("use {prefix}{name}")));
-    }
-    all.into_iter()
-        .map(|line| format!("{name}: {line}"))
-        .collect()
+    let types = krate.items().filter_map(type_name).collect();
+    let items = krate.items().flat_map(|item| lines(item, &types));
+    items.map(|line| format!("{name}: {line}")).collect()
 }
 
-#[test]
-fn the_public_api_is_as_listed() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let actual = &listing("trimtab", root) | &listing("trimtab-testing", &root.join("../testing"));
-    let file = root.join("tests/public-api.txt");
+fn listing_file(name: &str) -> PathBuf {
+    workspace().join("runtime/tests").join(name)
+}
+
+fn listed(name: &str) -> BTreeSet<String> {
+    let text = fs::read_to_string(listing_file(name)).unwrap();
+    text.lines().map(str::to_owned).collect()
+}
+
+/// Compares `actual` with the file `name`, which `TRIMTAB_BLESS=1` rewrites first.
+#[track_caller]
+fn assert_listed(name: &str, actual: &BTreeSet<String>) {
     if std::env::var_os("TRIMTAB_BLESS").is_some() {
-        fs::write(
-            &file,
-            actual
-                .iter()
-                .map(|line| format!("{line}\n"))
-                .collect::<String>(),
-        )
-        .unwrap();
+        let text: String = actual.iter().map(|line| format!("{line}\n")).collect();
+        fs::write(listing_file(name), text).unwrap();
     }
-    let listed: BTreeSet<_> = fs::read_to_string(file)
-        .unwrap()
-        .lines()
-        .map(str::to_owned)
-        .collect();
-    let (broken, added) = (&listed - &actual, &actual - &listed);
+    let listed = listed(name);
+    let broken = &listed - actual;
     assert!(broken.is_empty(), "these promises are broken: {broken:#?}");
+    let added = actual - &listed;
     assert!(
         added.is_empty(),
         "if users need these, list them with TRIMTAB_BLESS=1: {added:#?}"
     );
+}
+
+#[test]
+fn the_public_api_is_as_listed() {
+    let mut items = BTreeSet::new();
+    let mut all_paths = BTreeSet::new();
+    for (name, root) in [
+        ("trimtab", "runtime/src/lib.rs"),
+        ("trimtab-testing", "testing/src/lib.rs"),
+    ] {
+        let krate = Crate::read(root);
+        items.extend(listing(name, &krate));
+        all_paths.extend(paths(name, &krate, &[]));
+    }
+    assert_listed("public-paths.txt", &all_paths);
+    // The listing of the items has some of the paths too. Those must hold, but none is added.
+    items.extend(&all_paths & &listed("public-api.txt"));
+    assert_listed("public-api.txt", &items);
+}
+
+#[test]
+fn moving_files_into_deeper_folders_leaves_the_listing_as_it_is() {
+    let work = "pub struct Work; impl Work { pub fn key(&self) {} }";
+    let flat = Crate::from_sources(&[("lib.rs", "pub mod queue;"), ("queue/mod.rs", work)]);
+    let deep = Crate::from_sources(&[
+        ("lib.rs", "pub mod queue;"),
+        ("queue.rs", "mod run; pub use self::run::Work;"),
+        ("queue/run/mod.rs", "mod work; pub use self::work::Work;"),
+        ("queue/run/work.rs", work),
+    ]);
+    let expected = [
+        "x: impl Work has fn key(&self)",
+        "x: mod queue",
+        "x: struct Work",
+    ];
+    for krate in [flat, deep] {
+        assert_eq!(Vec::from_iter(listing("x", &krate)), expected);
+        assert_eq!(
+            Vec::from_iter(paths("x", &krate, &[])),
+            ["x: use queue::Work"]
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_names_outside_the_rust_api_are_as_listed() {
+    let mut actual = BTreeSet::new();
+    actual.extend(written::derive_attributes());
+    actual.extend(written::features());
+    actual.extend(written::command_lines());
+    actual.extend(written::environment_variables());
+    actual.extend(written::query_parameters());
+    actual.extend(running::names(&written::routes()).await);
+    assert_listed("public-names.txt", &actual);
 }
 
 #[test]
