@@ -23,8 +23,16 @@ use tokio::time::Instant;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Clock {
-    origin: Option<(Timestamp, Instant)>,
+    /// `None` for the system's clock.
+    origin: Option<Origin>,
     random: Arc<Mutex<fastrand::Rng>>,
+}
+
+/// A simulated clock showed `time` at `instant`.
+#[derive(Clone, Copy, Debug)]
+struct Origin {
+    time: Timestamp,
+    instant: Instant,
 }
 
 impl Clock {
@@ -33,12 +41,17 @@ impl Clock {
         Self::with(None, RandomState::new().hash_one(0))
     }
 
-    /// A clock that shows `now` and then follows tokio's, which a test can pause. Its jitter comes from `seed`.
+    /// A clock that shows `now` and then follows tokio's, which a test can pause. Its jitter comes
+    /// from `seed`.
     pub fn simulated(now: Timestamp, seed: u64) -> Self {
-        Self::with(Some((now, Instant::now())), seed)
+        let origin = Origin {
+            time: now,
+            instant: Instant::now(),
+        };
+        Self::with(Some(origin), seed)
     }
 
-    fn with(origin: Option<(Timestamp, Instant)>, seed: u64) -> Self {
+    fn with(origin: Option<Origin>, seed: u64) -> Self {
         Self {
             origin,
             random: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))),
@@ -48,7 +61,9 @@ impl Clock {
     /// The time of day.
     pub fn now(&self) -> Timestamp {
         match self.origin {
-            Some((start, at)) => start.checked_add(at.elapsed()).unwrap_or(Timestamp::MAX),
+            Some(Origin { time, instant }) => time
+                .checked_add(instant.elapsed())
+                .unwrap_or(Timestamp::MAX),
             #[expect(
                 clippy::disallowed_methods,
                 reason = "the one place that reads the real time"
@@ -61,13 +76,15 @@ impl Clock {
         self.random.lock().u64(..)
     }
 
-    /// `delay` and up to a quarter more, so that processes that failed together do not return together.
+    /// `delay` and up to a quarter more, so that processes that failed together do not return
+    /// together.
     pub(crate) fn jitter(&self, delay: Duration) -> Duration {
         delay.saturating_add(delay.mul_f64(self.random.lock().f64() / 4.0))
     }
 }
 
-/// `delay` after `now`. Longer delays than any process lives are cut, because adding them would overflow.
+/// `delay` after `now`. Longer delays than any process lives are cut, because adding them would
+/// overflow.
 pub(crate) fn after(now: Instant, delay: Duration) -> Instant {
     now + delay.min(Duration::from_secs(30 * 365 * 86_400))
 }

@@ -7,8 +7,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What a call into Trimtab can fail with.
 ///
-/// Its text is complete: it names what failed and why, and holds no object's content. `Debug` prints the same text,
-/// so `main` can return it.
+/// Its text is complete: it names what failed and why, and holds no object's content. `Debug`
+/// prints the same text, so `main` can return it.
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -81,7 +81,8 @@ impl std::error::Error for Error {
     }
 }
 
-/// What a hook or a task fails with. `?` makes one from any error, `anyhow`'s included, and from text.
+/// What a hook or a task fails with. `?` makes one from any error, `anyhow`'s included, and from
+/// text.
 ///
 /// ```
 /// use trimtab::Failure;
@@ -102,7 +103,8 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure that trying again cannot mend. The key rests until something that it depends on changes.
+    /// A failure that trying again cannot fix. The key rests until something that it depends on
+    /// changes.
     pub fn terminal(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self {
             error: error.into(),
@@ -143,7 +145,8 @@ pub(crate) fn chain<'a>(
     std::iter::successors(Some(error), |error| error.source()).take(32)
 }
 
-/// Runs a user's function, and gives `None` if it panics. The panic hook has reported the details by then.
+/// Runs a user's function, and gives `None` if it panics. The panic hook has reported the details
+/// by then.
 pub(crate) fn contain<T>(function: impl FnOnce() -> T) -> Option<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(function)).ok()
 }

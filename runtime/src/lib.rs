@@ -1,7 +1,7 @@
 //! Kubernetes controllers that stay correct under lag, faults and restarts.
 //!
-//! Derive [`Reconciler`](macro@Reconciler), write one `async fn`, and give it to a [`Manager`]. Everything that a
-//! reconcile can do is on its [`Context`].
+//! Derive [`Reconciler`](macro@Reconciler), write one `async fn`, and give it to a [`Manager`].
+//! Everything that a reconcile can do is on its [`Context`].
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -35,14 +35,15 @@
 //! | `packed` | yes | Compressed caches, with zstd |
 //! | `backoff` | no | Policies of the `backoff` crate as retry schedules |
 //!
-//! A program must also depend on `k8s-openapi` and pick one of its version features, such as `latest`.
+//! A program must also depend on `k8s-openapi` and pick one of its version features, such as
+//! `latest`.
 
 // Each module imports only from those above it. A test checks this, and reads the order from here.
 mod error;
 
 mod clock;
 
-mod signal;
+mod notifier;
 
 mod metrics;
 

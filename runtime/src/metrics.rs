@@ -49,7 +49,8 @@ impl Group {
         self.add(IntCounterVec::new(self.opts(name, help), labels))
     }
 
-    /// One counter for each of `values`. They all exist from the start, so that `rate` sees their first step.
+    /// One counter for each of `values`. They all exist from the start, so that `rate` sees their
+    /// first step.
     pub(crate) fn counters<const N: usize>(
         &mut self,
         name: &str,

@@ -3,9 +3,11 @@
 use std::{
     fmt::Display,
     hash::{DefaultHasher, Hash, Hasher},
+    num::NonZeroU64,
 };
 
-/// A value that can be cached and reconciled. Every Kubernetes type is one; implement it for anything else.
+/// A value that can be cached and reconciled. Every Kubernetes type is one; implement it for
+/// anything else.
 ///
 /// ```
 /// struct Disk {
@@ -32,45 +34,51 @@ pub trait Object: Send + Sync + 'static {
     /// This object's key.
     fn key(&self) -> Self::Key;
 
-    /// What tells this object from an earlier one with the same key, as a uid does in Kubernetes. A new value is a
-    /// deletion and then an addition.
+    /// What tells this object from an earlier one with the same key, as a uid does in Kubernetes. A
+    /// new value is a deletion and then an addition.
     fn incarnation(&self) -> Option<&str> {
         None
     }
 
-    /// Whether the object has been asked to go. No predicate hides the moment when this becomes true.
+    /// Whether the object has been asked to go. No predicate hides the moment when this becomes
+    /// true.
     fn is_terminating(&self) -> bool {
         false
     }
 }
 
-/// A uid and a version, reduced to what is needed to tell whether they are the same as before.
+/// One state of one object: digests of its uid and its `resourceVersion`. They are enough to tell
+/// whether it is the same as before, and cost each cached object 16 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct Revision {
     pub(crate) uid: u64,
-    version: u64,
+    /// `None` if the source gave none.
+    version: Option<NonZeroU64>,
 }
 
-impl Stamp {
+impl Revision {
     pub(crate) fn new(uid: Option<&str>, version: &str) -> Self {
+        let version = match version {
+            "" => None,
+            known => NonZeroU64::new(digest(known)),
+        };
         Self {
             uid: digest(uid),
-            version: if version.is_empty() {
-                0
-            } else {
-                digest(version)
-            },
+            version,
         }
     }
 
-    /// Stands for the deletion of this object, whose version is not always known.
+    /// Stands for the deletion of this object, whose `resourceVersion` is not always known.
     pub(crate) fn of_deletion(self) -> Self {
-        Self { version: 0, ..self }
+        Self {
+            version: None,
+            ..self
+        }
     }
 
-    /// Whether both are the same state of the same object. Without a version that cannot be known.
+    /// Whether both are known to be the same state of the same object.
     pub(crate) fn is_same_state(self, other: Self) -> bool {
-        self == other && self.version != 0
+        self == other && self.version.is_some()
     }
 }
 

@@ -1,11 +1,11 @@
 //! Test kit for Kubernetes controllers.
 //!
-//! [`FakeCluster`] is an in-memory API server behind a real [`kube::Client`]. It needs no socket, runs on tokio's
-//! paused clock, and injects faults through a [`Link`]. [`ControlPlane`] runs a real etcd and kube-apiserver.
-//! Both serve any `kube` program.
+//! [`FakeCluster`] is an in-memory API server behind a real [`kube::Client`]. It needs no socket,
+//! runs on tokio's paused clock, and injects faults through a [`Link`]. [`ControlPlane`] runs a
+//! real etcd and kube-apiserver. Both serve any `kube` program.
 //!
-//! With the default feature `trimtab`, `TestManager` runs a Trimtab manager in a test, and `Simulation` runs one
-//! through seeded faults and crashes.
+//! With the default feature `trimtab`, `TestManager` runs a Trimtab manager in a test, and
+//! `Simulation` runs one through seeded faults and crashes.
 
 mod control_plane;
 mod error;

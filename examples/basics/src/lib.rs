@@ -1,6 +1,8 @@
-//! The programs are in `src/bin`. This library only makes the code in the manual run as documentation tests.
+//! The programs are in `src/bin`. This library only makes the code in the manual run as
+//! documentation tests.
 //!
-//! The tutorial's blocks are parts of one file, which `.ci/outside` builds and tests as a crate of its own.
+//! The tutorial's blocks are parts of one file, which `.ci/outside` builds and tests as a crate of
+//! its own.
 
 #[cfg(doctest)]
 mod manual {

@@ -78,7 +78,8 @@ pub(crate) async fn judge(
             None if placement.launched => "was deleted",
             _ if cx.get::<Node>(Key::cluster(node)).await?.is_some() => continue,
             Some(pod) if pods::bound_to(pod).is_some() => "lost its node",
-            // It may have been placed on a node that was gone already, and one loss must not count twice.
+            // It may have been placed on a node that was gone already, and one loss must not count
+            // twice.
             _ => {
                 stranded = true;
                 continue;

@@ -92,7 +92,8 @@ pub(crate) fn claim_changed() -> Predicate<TrainingJob> {
     Predicate::generation().or(Predicate::new(move |old, new| held(old) != held(new)))
 }
 
-/// The nodes for `job`, which has no pods left. Only one call may be between this and storing its result.
+/// The nodes for `job`, which has no pods left. Only one call may be between this and storing its
+/// result.
 pub(crate) async fn find_nodes(
     cx: &Context<TrainingJob>,
     job: &TrainingJob,
@@ -172,7 +173,8 @@ async fn usage<'a>(
             .map(|(_, node)| (&**node, i64::from(placement.gpus)))
             .collect();
         let alive = workers.remove(&job.key()).unwrap_or_default();
-        // Nothing would ever end the placement of a job that does not decode, so only its pods count.
+        // Nothing would ever end the placement of a job that does not decode, so only its pods
+        // count.
         let abandoned =
             placement.launched && alive.len() < promised.len() && !decodes(cx, job).await;
         for (node, gpus) in if abandoned { alive } else { promised } {

@@ -1,4 +1,5 @@
-//! The life of a job. Each decision is stored in the status before it is acted on, so a crash repeats no decision.
+//! The life of a job. Each decision is stored in the status before it is acted on, so a crash
+//! repeats no decision.
 
 use std::{sync::Arc, time::Duration};
 
@@ -256,7 +257,8 @@ async fn launch(
     Ok(())
 }
 
-/// Gives up the placement. A restart is counted in the same write, and so before any pod is deleted.
+/// Gives up the placement. A restart is counted in the same write, and so before any pod is
+/// deleted.
 async fn end_attempt(
     cx: &Cx,
     job: &TrainingJob,

@@ -28,7 +28,8 @@ pub(crate) struct Shortfall {
     pub(crate) room_for_workers: usize,
 }
 
-/// A node for each worker of `demand`, or none. The jobs `ahead`, oldest first, choose before it if they fit.
+/// A node for each worker of `demand`, or none. The jobs `ahead`, oldest first, choose before it if
+/// they fit.
 pub(crate) fn place(
     mut machines: Vec<Machine>,
     ahead: &[Demand],
@@ -48,8 +49,8 @@ pub(crate) fn place(
         .collect())
 }
 
-/// How many workers go on which machine. The fullest machine that has room stays the fullest until it has none, so
-/// filling them in that order is best fit for every worker.
+/// How many workers go on which machine. The fullest machine that has room stays the fullest until
+/// it has none, so filling them in that order is best fit for every worker.
 fn fit(machines: &[Machine], demand: &Demand) -> Result<Vec<(usize, usize)>, Shortfall> {
     let matches = |machine: &Machine| {
         demand
@@ -115,7 +116,8 @@ mod tests {
         }
     }
 
-    /// The rule as it is stated: one worker at a time, on the node that it leaves with the fewest GPUs.
+    /// The rule as it is stated: one worker at a time, on the node that it leaves with the fewest
+    /// GPUs.
     fn one_by_one(machines: &mut Vec<Machine>, demand: &Demand) -> Option<Vec<String>> {
         let mut trial = machines.clone();
         let worker = |_| {

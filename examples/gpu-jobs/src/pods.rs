@@ -189,7 +189,8 @@ pub(crate) fn node(pod: &Pod) -> Option<&str> {
     })
 }
 
-/// What the scheduler reserves for it. Init containers run one at a time, but sidecars among them stay.
+/// What the scheduler reserves for it. Init containers run one at a time, but sidecars among them
+/// stay.
 pub(crate) fn gpus(pod: &Pod) -> i64 {
     let Some(spec) = &pod.spec else { return 0 };
     let asks = |container: &Container| {

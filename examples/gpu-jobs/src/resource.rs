@@ -1,4 +1,5 @@
-//! The TrainingJob resource. Clusters store it, so a field can be added but never renamed or removed.
+//! The TrainingJob resource. Clusters store it, so a field can be added but never renamed or
+//! removed.
 
 use std::collections::BTreeMap;
 
@@ -83,8 +84,8 @@ impl TrainingJobSpec {
         (1..=64).contains(&self.gpus) && (1..=1024).contains(&self.workers)
     }
 
-    /// A hash (FNV-1a) of the fields that shape the workers. Clusters store it, so it must never change: that would
-    /// replace the pods of every running job.
+    /// A hash (FNV-1a) of the fields that shape the workers. Clusters store it, so it must never
+    /// change: that would replace the pods of every running job.
     pub(crate) fn fingerprint(&self) -> String {
         let mut fields = json!([
             self.image,

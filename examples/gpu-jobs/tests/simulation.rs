@@ -1,4 +1,5 @@
-//! The controller under seeded faults, with a user who submits, edits, breaks and deletes jobs at random.
+//! The controller under seeded faults, with a user who submits, edits, breaks and deletes jobs at
+//! random.
 
 mod common;
 

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{clock::Clock, error::Error, informer::Informer};
 
-/// Hands out shared Kubernetes informers: however many ask for one type and scope, there is one list, one watch and
-/// one cache. Clones are handles to the same factory.
+/// Hands out shared Kubernetes informers: however many ask for one type and scope, there is one
+/// list, one watch and one cache. Clones are handles to the same factory.
 ///
 /// A [`Manager`](crate::Manager) has one, and runs it.
 ///
@@ -40,13 +40,14 @@ impl InformerFactory {
 
     /// The informer for this type and scope. A new one starts at once if the factory is running.
     ///
-    /// Fails if `watch` holds a mistake, or if the informer exists with other options. Two transforms are the same
-    /// if they are one named function, or come from clones of one `Watch`.
+    /// Fails if `watch` holds a mistake, or if the informer exists with other options. Two
+    /// transforms are the same if they are one named function, or come from clones of one `Watch`.
     pub fn informer<K: Kind>(&self, watch: Watch<K>) -> Result<Informer<K>, Error> {
         Ok(self.0.cache(&watch)?.informer().clone())
     }
 
-    /// Runs every informer, later ones too, until the future is dropped. It ends only if one of them dies.
+    /// Runs every informer, later ones too, until the future is dropped. It ends only if one of
+    /// them dies.
     pub fn run(&self) -> impl Future<Output = Error> + Send + use<> {
         let caches = self.0.caches.clone();
         async move { caches.run(Clock::system()).await }

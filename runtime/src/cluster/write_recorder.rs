@@ -14,7 +14,7 @@ use super::{
     cache::{AnyCache, CacheRegistry},
     client::{Transport, WriteRequest, WriteResult, in_time, read_body},
 };
-use crate::object::Stamp;
+use crate::object::Revision;
 
 /// The reply to the deletion of a collection holds every object in it.
 const LARGEST_REPLY: usize = 1 << 30;
@@ -23,7 +23,7 @@ const LARGEST_REPLY: usize = 1 << 30;
 /// of those writes. Nothing else is locked while its lock is.
 pub(crate) struct WriteLog {
     /// `None` once the reconcile is over. A client that is kept for longer then adds nothing.
-    revisions: Mutex<Option<Vec<Stamp>>>,
+    revisions: Mutex<Option<Vec<Revision>>>,
 }
 
 impl WriteLog {
@@ -33,7 +33,7 @@ impl WriteLog {
         }
     }
 
-    pub(crate) fn close(&self) -> Vec<Stamp> {
+    pub(crate) fn close(&self) -> Vec<Revision> {
         self.revisions.lock().take().unwrap_or_default()
     }
 
@@ -43,8 +43,10 @@ impl WriteLog {
                 uid,
                 resource_version,
                 ..
-            } => Stamp::new(uid.as_deref(), resource_version),
-            WriteResult::Unknown { uid: Some(uid), .. } => Stamp::new(Some(uid), "").of_deletion(),
+            } => Revision::new(uid.as_deref(), resource_version),
+            WriteResult::Unknown { uid: Some(uid), .. } => {
+                Revision::new(Some(uid), "").of_deletion()
+            }
             WriteResult::Unknown { uid: None, .. } => return,
         };
         if let Some(revisions) = &mut *self.revisions.lock() {

@@ -7,7 +7,8 @@ use futures::future::BoxFuture;
 use super::context::Context;
 use crate::{error::Failure, object::Object};
 
-/// What a hook returns. An error is retried with backoff, unless it is [terminal](Failure::terminal).
+/// What a hook returns. An error is retried with backoff, unless it is
+/// [terminal](Failure::terminal).
 pub type Outcome = Result<Action, Failure>;
 
 /// What should happen after a hook has succeeded.
@@ -25,7 +26,8 @@ impl Action {
         }
     }
 
-    /// Run again after `delay`, or sooner if something changes. From a cleanup this means "not yet".
+    /// Run again after `delay`, or sooner if something changes. From a cleanup this means "not
+    /// yet".
     pub const fn requeue_after(delay: Duration) -> Self {
         Self {
             requeue_after: Some(delay),
@@ -39,7 +41,8 @@ impl Action {
     note = "add `impl Reconcile<{K}> for {Self}` with `async fn reconcile(&self, object: Arc<{K}>, cx: &Context<{K}>) -> Outcome`"
 )]
 pub trait Reconcile<K: Object>: Send + Sync + 'static {
-    /// Brings the world in line with `object`. It may run at any time, again and again, and be cancelled at any `await`.
+    /// Brings the world in line with `object`. It may run at any time, again and again, and be
+    /// cancelled at any `await`.
     fn reconcile(&self, object: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
 }
 
@@ -49,19 +52,21 @@ pub trait Reconcile<K: Object>: Send + Sync + 'static {
     note = "add `impl Cleanup<{K}> for {Self}` with `async fn cleanup(&self, object: Arc<{K}>, cx: &Context<{K}>) -> Outcome`"
 )]
 pub trait Cleanup<K: Object> {
-    /// Runs instead of `reconcile` once the object is being deleted. [`Action::done`] removes the finalizer.
+    /// Runs instead of `reconcile` once the object is being deleted. [`Action::done`] removes the
+    /// finalizer.
     fn cleanup(&self, object: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
 }
 
-/// Hears of a deletion after the fact. One that happens while no controller runs is missed; use [`Cleanup`] for
-/// work that must not be.
+/// Hears of a deletion after the fact. One that happens while no controller runs is missed; use
+/// [`Cleanup`] for work that must not be.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is declared with `on_deleted` but has no `on_deleted` for `{K}`",
     note = "add `impl OnDeleted<{K}> for {Self}` with `async fn on_deleted(&self, last: Arc<{K}>, cx: &Context<{K}>) -> Outcome`"
 )]
 pub trait OnDeleted<K: Object> {
-    /// Gets the last known state of an object that is gone, or has left the cache's scope. It runs until it says
-    /// [`Action::done`] or fails terminally, and before any reconcile of a new object with the same key.
+    /// Gets the last known state of an object that is gone, or has left the cache's scope. It runs
+    /// until it says [`Action::done`] or fails terminally, and before any reconcile of a new object
+    /// with the same key.
     fn on_deleted(&self, last: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
 }
 

@@ -1,6 +1,7 @@
 //! The events that one subscriber has not taken yet.
 //!
-//! A few wait as they came. Past that, the events of each key are merged, so the backlog is bounded by the keys.
+//! A few wait as they came. Past that, the events of each key are merged, so the backlog is bounded
+//! by the keys.
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},

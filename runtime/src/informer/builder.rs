@@ -12,8 +12,8 @@ use super::{
     shared::{Origin, Shared, Transform},
 };
 use crate::{
+    notifier::Notifier,
     object::Object,
-    signal::Signal,
     source::ListerWatcher,
     store::{Codec, Store},
 };
@@ -52,8 +52,8 @@ impl<K: Object> InformerBuilder<K> {
         }
     }
 
-    /// Changes each object before it is cached, usually to drop what nobody reads. It must leave the key alone.
-    /// If it panics, that object is skipped like one that does not decode.
+    /// Changes each object before it is cached, usually to drop what nobody reads. It must leave
+    /// the key alone. If it panics, that object is skipped like one that does not decode.
     pub fn transform(self, transform: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
         Self {
             transform: Some(Arc::new(transform)),
@@ -61,7 +61,8 @@ impl<K: Object> InformerBuilder<K> {
         }
     }
 
-    /// Keeps each object compressed, and decodes it on every read. What the type does not serialize is lost.
+    /// Keeps each object compressed, and decodes it on every read. What the type does not serialize
+    /// is lost.
     #[cfg(feature = "packed")]
     pub fn packed(self) -> Self
     where
@@ -82,9 +83,9 @@ impl<K: Object> InformerBuilder<K> {
             origin: self.origin,
             fifo: Mutex::new(DeltaFifo::new()),
             listeners: Mutex::default(),
-            pushed: Signal::default(),
-            applied: Signal::default(),
-            requests: Signal::default(),
+            pushed: Notifier::default(),
+            applied: Notifier::default(),
+            requests: Notifier::default(),
             running: tokio::sync::Mutex::new(()),
             metrics: Metrics::new(&self.name),
             name: self.name,

@@ -1,11 +1,11 @@
 //! The DeltaFIFO: what the reflectors have received and the store has not applied yet.
 //!
-//! Deltas keep their order. A drain applies all of them under one lock, and a list is one delta, so no reader sees
-//! half of either.
+//! Deltas keep their order. A drain applies all of them under one lock, and a list is one delta, so
+//! no reader sees half of either.
 
 use crate::{
     object::Object,
-    store::{Changes, Codec, Entry, Progress, SetAside, State, Value},
+    store::{Changes, Codec, Entry, Progress, State, UndecodableObject, Value},
 };
 
 /// A reflector waits while this many deltas do.
@@ -14,7 +14,7 @@ const CAPACITY: usize = 256;
 /// One object as a source gave it.
 pub(super) enum Staged<K> {
     Stored(Entry<K>),
-    Undecodable(Box<SetAside>),
+    Undecodable(Box<UndecodableObject>),
 }
 
 /// A complete list of one source. Only what differs from the store is held.
@@ -100,7 +100,7 @@ impl<K: Object> Staged<K> {
     ) {
         match self {
             Self::Stored(entry) => state.put(key, entry, codec, changes),
-            Self::Undecodable(object) => state.put_aside(key, *object, changes),
+            Self::Undecodable(object) => state.put_undecodable(key, *object, changes),
         }
     }
 }
@@ -143,7 +143,7 @@ impl<K: Object> Listing<K> {
 mod tests {
     use super::*;
     use crate::{
-        object::Stamp,
+        object::Revision,
         store::{Effect, Store},
     };
 
@@ -160,10 +160,10 @@ mod tests {
     #[test]
     fn an_addition_still_in_the_fifo_is_deleted_by_a_list_that_omits_it() {
         let store = Store::new(2, Codec(None), |object| object);
-        let put = |part, n| {
+        let put = |partition, n| {
             Delta::Put(
                 n,
-                Staged::Stored(store.prepare(&n, Stamp::new(None, "1"), part, Number(n))),
+                Staged::Stored(store.prepare(&n, Revision::new(None, "1"), partition, Number(n))),
             )
         };
         let mut fifo = DeltaFifo::new();

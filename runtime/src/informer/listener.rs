@@ -4,7 +4,7 @@ use std::{cell::OnceCell, sync::Arc};
 
 use crate::{
     object::Object,
-    store::{Change, Codec, Effect},
+    store::{Change, Codec, Decodability, Effect},
 };
 
 pub(crate) trait Listener<K: Object>: Send + Sync {
@@ -13,7 +13,7 @@ pub(crate) trait Listener<K: Object>: Send + Sync {
 
     /// An object has stopped decoding, or one that did not decode was fixed or deleted. The store
     /// keeps the last state that decoded, so that need not come with a change.
-    fn decodability_changed(&self, _key: &K::Key, _decodes_again: bool) {}
+    fn decodability_changed(&self, _key: &K::Key, _now: Decodability) {}
 }
 
 /// A change whose objects are decoded at most once, and only if a listener looks.

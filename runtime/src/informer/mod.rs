@@ -70,7 +70,8 @@ use crate::{
 pub struct Informer<K: Object>(Arc<Shared<K>>);
 
 impl<K: Object> Informer<K> {
-    /// Follows the source until the future is dropped. While one run is going on, another only waits for its turn.
+    /// Follows the source until the future is dropped. While one run is going on, another only
+    /// waits for its turn.
     pub fn run(&self) -> impl Future<Output = ()> + Send + use<K> {
         self.clone().run_with(Clock::system())
     }
@@ -93,7 +94,8 @@ impl<K: Object> Informer<K> {
         self.0.applied.wait_until(|| self.has_synced()).await;
     }
 
-    /// Fails, with the cause, while the store has no complete list or the source refuses to be followed.
+    /// Fails, with the cause, while the store has no complete list or the source refuses to be
+    /// followed.
     pub fn health(&self) -> Result<(), Error> {
         for (partition, lists_done) in self.0.partitions.iter().zip(self.lists_done()) {
             let has_list = lists_done > 0;
@@ -110,7 +112,8 @@ impl<K: Object> Informer<K> {
         Ok(())
     }
 
-    /// Exports the `trimtab_informer_*` metrics. A factory or a manager does this for its own informers.
+    /// Exports the `trimtab_informer_*` metrics. A factory or a manager does this for its own
+    /// informers.
     pub fn register_metrics(&self, registry: &Registry) -> Result<(), Error> {
         let shared = Arc::downgrade(&self.0);
         let refresh = move || {
@@ -165,7 +168,7 @@ impl<K: Object> Informer<K> {
             .iter()
             .map(Partition::request_list)
             .collect();
-        self.0.requests.raise();
+        self.0.requests.notify();
         wanted
     }
 
@@ -219,7 +222,7 @@ impl<K: Object> Informer<K> {
             .set(silence.unwrap_or_default().as_secs_f64());
         let state = self.store().read();
         metrics.objects.set(state.entries.len() as i64);
-        metrics.undecodable.set(state.set_aside.len() as i64);
+        metrics.undecodable.set(state.undecodable.len() as i64);
     }
 }
 

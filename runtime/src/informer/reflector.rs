@@ -14,9 +14,9 @@ use super::{
 use crate::{
     clock::{Clock, doubled},
     error::contain,
-    object::{Object, Stamp},
+    object::{Object, Revision},
     source::{Remedy, SourceError, SourceEvent, SourceStream},
-    store::SetAside,
+    store::UndecodableObject,
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(200);
@@ -66,7 +66,8 @@ pub(super) struct Reflector<'a, K: Object> {
     step: Step,
     /// For Kubernetes, the `resourceVersion` to resume from.
     version: String,
-    /// Set from a rewind until the next complete list, because old versions may have been given out again.
+    /// Set from a rewind until the next complete list, because old versions may have been given out
+    /// again.
     distrust_versions: bool,
     /// How many rounds in a row have had no healthy watch.
     short_rounds: u32,
@@ -92,7 +93,8 @@ impl<'a, K: Object> Reflector<'a, K> {
             let ended = ended.unwrap_or_else(|_| Err(SourceError::refused("the source panicked")));
             let pause = self.choose_step(ended);
             if !pause.usual.is_zero() {
-                // A new leader asks for a list, and must not sit out the backoff of an outage that is over.
+                // A new leader asks for a list, and must not sit out the backoff of an outage that
+                // is over.
                 let hurried = async {
                     sleep(pause.at_least).await;
                     self.informer.list_requested(self.partition).await;
@@ -191,12 +193,12 @@ impl<'a, K: Object> Reflector<'a, K> {
             match event {
                 SourceEvent::Changed { object, version } => {
                     let key = object.key();
-                    let stamp = Stamp::new(object.incarnation(), &version);
-                    match self.known(&key, stamp) {
+                    let revision = Revision::new(object.incarnation(), &version);
+                    match self.known(&key, revision) {
                         Some(key) => listing.unchanged.push(key),
                         None => listing
                             .changed
-                            .push((key.clone(), self.stage(&key, stamp, object))),
+                            .push((key.clone(), self.stage(&key, revision, object))),
                     }
                 }
                 SourceEvent::Undecodable {
@@ -207,7 +209,7 @@ impl<'a, K: Object> Reflector<'a, K> {
                 } => {
                     let staged = self.undecodable(
                         &key,
-                        Stamp::new(incarnation.as_deref(), &version),
+                        Revision::new(incarnation.as_deref(), &version),
                         reason,
                     );
                     listing.changed.push((key, staged));
@@ -233,12 +235,12 @@ impl<'a, K: Object> Reflector<'a, K> {
     }
 
     /// The store's own copy of the key, if it has this very state.
-    fn known(&self, key: &K::Key, stamp: Stamp) -> Option<K::Key> {
+    fn known(&self, key: &K::Key, revision: Revision) -> Option<K::Key> {
         let state = self.informer.store.read();
         let (known, entry) = state.entries.get_key_value(key)?;
         let same = !self.distrust_versions
-            && entry.stamp.is_same_state(stamp)
-            && !state.set_aside.contains_key(key);
+            && entry.revision.is_same_state(revision)
+            && !state.undecodable.contains_key(key);
         same.then(|| known.clone())
     }
 
@@ -290,8 +292,8 @@ impl<'a, K: Object> Reflector<'a, K> {
         match event {
             SourceEvent::Changed { object, version } => {
                 let key = object.key();
-                let stamp = Stamp::new(object.incarnation(), &version);
-                let staged = self.stage(&key, stamp, object);
+                let revision = Revision::new(object.incarnation(), &version);
+                let staged = self.stage(&key, revision, object);
                 self.push(version, Delta::Put(key, staged));
             }
             SourceEvent::Undecodable {
@@ -300,8 +302,11 @@ impl<'a, K: Object> Reflector<'a, K> {
                 version,
                 reason,
             } => {
-                let staged =
-                    self.undecodable(&key, Stamp::new(incarnation.as_deref(), &version), reason);
+                let staged = self.undecodable(
+                    &key,
+                    Revision::new(incarnation.as_deref(), &version),
+                    reason,
+                );
                 self.push(version, Delta::Put(key, staged));
             }
             SourceEvent::Deleted { key, last, version } => {
@@ -323,27 +328,29 @@ impl<'a, K: Object> Reflector<'a, K> {
         Some(object)
     }
 
-    fn stage(&self, key: &K::Key, stamp: Stamp, object: K) -> Staged<K> {
+    fn stage(&self, key: &K::Key, revision: Revision, object: K) -> Staged<K> {
         match self.transform(object) {
-            Some(object) => {
-                Staged::Stored(self.informer.store.prepare(key, stamp, self.index, object))
-            }
-            None => self.undecodable(key, stamp, "the transform panicked".into()),
+            Some(object) => Staged::Stored(
+                self.informer
+                    .store
+                    .prepare(key, revision, self.index, object),
+            ),
+            None => self.undecodable(key, revision, "the transform panicked".into()),
         }
     }
 
-    fn undecodable(&self, key: &K::Key, stamp: Stamp, reason: String) -> Staged<K> {
+    fn undecodable(&self, key: &K::Key, revision: Revision, reason: String) -> Staged<K> {
         tracing::error!(informer = self.informer.name, %key, reason, "an object cannot be decoded and is skipped");
-        Staged::Undecodable(Box::new(SetAside {
-            stamp,
+        Staged::Undecodable(Box::new(UndecodableObject {
+            revision,
             reason,
-            part: self.index,
+            partition: self.index,
         }))
     }
 
     fn push(&mut self, version: String, delta: Delta<K>) {
         self.version.clone_from(&version);
         self.informer.fifo.lock().push(self.index, version, delta);
-        self.informer.pushed.raise();
+        self.informer.pushed.notify();
     }
 }

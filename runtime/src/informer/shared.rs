@@ -13,7 +13,7 @@ use super::{
     metrics::Metrics,
     partition::Partition,
 };
-use crate::{error::contain, object::Object, signal::Signal, store::Store};
+use crate::{error::contain, notifier::Notifier, object::Object, store::Store};
 
 pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
 
@@ -34,12 +34,12 @@ pub(super) struct Shared<K: Object> {
     pub(super) origin: Option<Origin>,
     pub(super) fifo: Mutex<DeltaFifo<K>>,
     pub(super) listeners: Mutex<Vec<Weak<dyn Listener<K>>>>,
-    /// Raised after a push to the FIFO.
-    pub(super) pushed: Signal,
-    /// Raised after a drain.
-    pub(super) applied: Signal,
-    /// Raised after a request for a new list.
-    pub(super) requests: Signal,
+    /// Notified after a push to the FIFO.
+    pub(super) pushed: Notifier,
+    /// Notified after a drain.
+    pub(super) applied: Notifier,
+    /// Notified after a request for a new list.
+    pub(super) requests: Notifier,
     /// Held by the one run that follows the sources.
     pub(super) running: tokio::sync::Mutex<()>,
     pub(super) metrics: Metrics,
@@ -70,7 +70,7 @@ impl<K: Object> Shared<K> {
                 .wait_until(|| !self.fifo.lock().is_empty())
                 .await;
             self.drain();
-            self.applied.raise();
+            self.applied.notify();
         }
     }
 
@@ -89,7 +89,7 @@ impl<K: Object> Shared<K> {
                 changes.push(change);
             }
         });
-        let turned = std::mem::take(&mut state.turned);
+        let decodability_changes = std::mem::take(&mut state.decodability_changes);
         drop(state);
 
         for change in changes {
@@ -101,9 +101,9 @@ impl<K: Object> Shared<K> {
                 }
             }
         }
-        for (key, decodes_again) in turned {
+        for (key, decodability) in decodability_changes {
             for listener in &listeners {
-                listener.decodability_changed(&key, decodes_again);
+                listener.decodability_changed(&key, decodability);
             }
         }
     }

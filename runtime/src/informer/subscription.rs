@@ -42,7 +42,8 @@ pub enum Event<K> {
     Deleted {
         /// Its last known state.
         last: Arc<K>,
-        /// Whether the deletion was only inferred, as by a relist. Then `last` may not be the final state.
+        /// Whether the deletion was only inferred, as by a relist. Then `last` may not be the final
+        /// state.
         missed: bool,
     },
     /// Nothing changed; the subscriber's resync period is over.
@@ -61,8 +62,8 @@ impl<K> Event<K> {
 
 /// An endless stream of [`Event`]s, which starts with every object that is already cached.
 ///
-/// It blocks nobody. Once it is 1,024 events behind, the events of each key are merged: replaying them still gives
-/// the store's state, but an object that came and went meanwhile is not reported.
+/// It blocks nobody. Once it is 1,024 events behind, the events of each key are merged: replaying
+/// them still gives the store's state, but an object that came and went meanwhile is not reported.
 #[must_use = "a stream does nothing unless it is polled"]
 pub struct Subscription<K: Object> {
     informer: Informer<K>,
@@ -125,7 +126,8 @@ impl<K: Object> Informer<K> {
 }
 
 impl<K: Object> Subscription<K> {
-    /// Also yields every cached object once a `period`, without asking the source. Zero means never.
+    /// Also yields every cached object once a `period`, without asking the source. Zero means
+    /// never.
     pub fn resync(self, period: Duration) -> Self {
         let resync = (!period.is_zero()).then(|| Resync {
             period,

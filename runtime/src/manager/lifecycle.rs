@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::{
     election::{Elector, LeaderElection},
     health::{Health, Phase},
-    server,
+    http::serve,
     shutdown::Shutdown,
     supervisor::{AtShutdown, Supervisor},
 };
@@ -147,9 +147,9 @@ impl Lifecycle<'_> {
         health.start(&self.controllers);
 
         if let Some(listener) = spec.listener {
-            let serve = server::serve(listener, health.clone());
+            let server = serve(listener, health.clone());
             self.supervisor
-                .spawn("the HTTP server", AtShutdown::Cancel, serve);
+                .spawn("the HTTP server", AtShutdown::Cancel, server);
         }
         let caches = cluster.caches.clone();
         let informers = async move { Err(caches.run(clock).await) };

@@ -1,13 +1,10 @@
 //! The manager: runs controllers and tasks over one set of caches, and supervises them.
 
 mod election;
-mod endpoints;
 mod health;
-mod lease;
+mod http;
 mod lifecycle;
-
 mod rbac;
-mod server;
 mod shutdown;
 mod supervisor;
 
@@ -22,7 +19,7 @@ use futures::FutureExt;
 use kube::{Client, Config, core::DynamicObject};
 use prometheus::Registry;
 
-pub use self::{election::LeaderElection, endpoints::Endpoints, shutdown::Shutdown};
+pub use self::{election::LeaderElection, http::Endpoints, shutdown::Shutdown};
 use self::{
     health::Health,
     lifecycle::{ManagerSpec, Task},
@@ -34,7 +31,8 @@ use crate::{
     error::{Error, Failure},
 };
 
-/// Runs controllers and your own tasks. If one part dies, the others are stopped and [`run`](Self::run) returns why.
+/// Runs controllers and your own tasks. If one part dies, the others are stopped and
+/// [`run`](Self::run) returns why.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), trimtab::Error> {
@@ -63,7 +61,8 @@ pub struct Manager {
 }
 
 impl Manager {
-    /// A manager for the cluster of `KUBECONFIG` or `~/.kube/config`, or else for the one that it runs in.
+    /// A manager for the cluster of `KUBECONFIG` or `~/.kube/config`, or else for the one that it
+    /// runs in.
     pub async fn infer() -> Result<Self, Error> {
         let config = Config::infer().await.map_err(|error| {
             // A parser's message can quote the file, which holds credentials.
@@ -76,7 +75,8 @@ impl Manager {
         Self::from_config(config)
     }
 
-    /// A manager for this cluster. It turns off `kube`'s own retries, which can repeat a write that has happened.
+    /// A manager for this cluster. It turns off `kube`'s own retries, which can repeat a write that
+    /// has happened.
     pub fn from_config(mut config: Config) -> Result<Self, Error> {
         config.default_retry = false;
         let url = &config.cluster_url;
@@ -97,12 +97,14 @@ impl Manager {
         ))))
     }
 
-    /// A manager over a client of your own, such as a fake's. Build a real one with `default_retry` off.
+    /// A manager over a client of your own, such as a fake's. Build a real one with `default_retry`
+    /// off.
     pub fn new(client: Client) -> Self {
         Self::with(InformerFactory::new(client))
     }
 
-    /// A manager with no client, for controllers of other things, or to generate [`rbac`](Self::rbac).
+    /// A manager with no client, for controllers of other things, or to generate
+    /// [`rbac`](Self::rbac).
     pub fn without_cluster() -> Self {
         Self::with(InformerFactory(Cluster::new(None, "")))
     }
@@ -134,7 +136,8 @@ impl Manager {
         self
     }
 
-    /// Adds a task that runs on every replica from the start. It may end early; if it fails, the manager does.
+    /// Adds a task that runs on every replica from the start. It may end early; if it fails, the
+    /// manager does.
     pub fn task<F>(mut self, name: &str, task: impl FnOnce(Shutdown) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
@@ -143,7 +146,8 @@ impl Manager {
         self
     }
 
-    /// Like [`task`](Self::task), but it starts with the controllers: after the caches sync, and only on the leader.
+    /// Like [`task`](Self::task), but it starts with the controllers: after the caches sync, and
+    /// only on the leader.
     pub fn leader_task<F>(
         mut self,
         name: &str,
@@ -162,7 +166,8 @@ impl Manager {
         self
     }
 
-    /// Binds `address` now, and serves the [`Endpoints`] there while the manager runs. Without this nothing listens.
+    /// Binds `address` now, and serves the [`Endpoints`] there while the manager runs. Without this
+    /// nothing listens.
     pub fn serve(mut self, address: impl ToSocketAddrs + fmt::Display) -> Result<Self, Error> {
         let cannot_listen = |error| Error::config(format!("cannot listen on {address}: {error}"));
         let listener = TcpListener::bind(&address).map_err(cannot_listen)?;
@@ -216,7 +221,8 @@ impl Manager {
         self
     }
 
-    /// How long a shutdown waits for reconciles and tasks before it cancels them: 25 seconds by default.
+    /// How long a shutdown waits for reconciles and tasks before it cancels them: 25 seconds by
+    /// default.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.spec.shutdown_timeout = timeout;
         self
@@ -233,12 +239,14 @@ impl Manager {
         self.spec.factory.registry()
     }
 
-    /// The factory that the controllers share. Its informers run with the manager, also those that are added later.
+    /// The factory that the controllers share. Its informers run with the manager, also those that
+    /// are added later.
     pub fn informers(&self) -> &InformerFactory {
         &self.spec.factory
     }
 
-    /// A client for your own tasks. Reconciles see its writes, and it refuses to write after the lease is lost.
+    /// A client for your own tasks. Reconciles see its writes, and it refuses to write after the
+    /// lease is lost.
     ///
     /// # Panics
     /// Outside a tokio runtime, as making any `kube::Client` does.
@@ -252,8 +260,9 @@ impl Manager {
         Endpoints(self.spec.health.clone())
     }
 
-    /// The roles and bindings that give a ServiceAccount what the controllers and the election declare, and no more.
-    /// They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its own is taken to be in the account's.
+    /// The roles and bindings that give a ServiceAccount what the controllers and the election
+    /// declare, and no more. They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its
+    /// own is taken to be in the account's.
     pub fn rbac(&self, namespace: &str, account: &str) -> Result<Vec<DynamicObject>, Error> {
         let mut grants = Vec::new();
         for controller in &self.spec.controllers {
@@ -267,7 +276,8 @@ impl Manager {
         Ok(rbac::objects(namespace, account, grants, lease))
     }
 
-    /// Runs until SIGTERM or Ctrl-C, and then shuts down gracefully. A second signal ends it at once, with an error.
+    /// Runs until SIGTERM or Ctrl-C, and then shuts down gracefully. A second signal ends it at
+    /// once, with an error.
     pub async fn run(self) -> Result<(), Error> {
         let (first, second) = shutdown::signals()?;
         tokio::select! {
@@ -277,7 +287,8 @@ impl Manager {
         }
     }
 
-    /// Runs until `stop` is ready. Then it takes no more keys, lets running reconciles finish, and releases the lease.
+    /// Runs until `stop` is ready. Then it takes no more keys, lets running reconciles finish, and
+    /// releases the lease.
     ///
     /// Dropping the future ends every task that it started, as a crash would.
     pub async fn run_until(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use std::sync::{
 
 use crate::{
     error::{Error, ErrorKind, Result},
-    signal::Signal,
+    notifier::Notifier,
 };
 
 /// Tells a task that the manager is shutting down.
@@ -18,7 +18,7 @@ pub struct Shutdown(Arc<Shared>);
 struct Shared {
     /// It is never cleared.
     requested: AtomicBool,
-    changed: Signal,
+    changed: Notifier,
 }
 
 impl Shutdown {
@@ -28,7 +28,7 @@ impl Shutdown {
 
     pub(super) fn request(&self) {
         self.0.requested.store(true, SeqCst);
-        self.0.changed.raise();
+        self.0.changed.notify();
     }
 
     /// Waits until the task should finish. It is cancelled if it takes longer than the shutdown

@@ -20,7 +20,7 @@ use tokio::{sync::Notify, time::Instant};
 pub(crate) use self::state::Position;
 use self::{metrics::Metrics, retry::Limiter, state::State};
 pub use self::{priority::Priority, retry::Retry};
-use crate::{clock, error::Error, signal::Signal};
+use crate::{clock, error::Error, notifier::Notifier};
 
 /// A shared queue of keys. Clones are handles to the same queue, and it runs no task of its own.
 ///
@@ -58,7 +58,7 @@ struct Shared<K> {
     /// Wakes one worker, which wakes the next if it leaves work or a timer behind.
     workers: Notify,
     /// Raised when a worker releases a key and none is ready.
-    released: Signal,
+    released: Notifier,
     metrics: Metrics,
 }
 
@@ -97,7 +97,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
             name: name.to_owned(),
             inner: Mutex::new(inner),
             workers: Notify::new(),
-            released: Signal::default(),
+            released: Notifier::default(),
             metrics,
         }))
     }
@@ -356,7 +356,7 @@ impl<K: Clone + Eq + Hash> Drop for Work<K> {
             queue.workers.notify_one();
         }
         if none_ready {
-            queue.released.raise();
+            queue.released.notify();
         }
     }
 }

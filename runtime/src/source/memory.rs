@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
 use super::{ListerWatcher, SourceError, SourceEvent, SourceStream, async_trait};
-use crate::{object::Object, signal::Signal};
+use crate::{notifier::Notifier, object::Object};
 
 /// A watch that falls further behind than this lists again.
 const HISTORY: usize = 4096;
@@ -23,7 +23,7 @@ pub struct Memory<K: Object>(Arc<Shared<K>>);
 
 struct Shared<K: Object> {
     state: Mutex<State<K>>,
-    changed: Signal,
+    changed: Notifier,
 }
 
 /// The objects, and enough of their recent changes for a watch to resume.
@@ -78,7 +78,7 @@ impl<K: Object + Clone> Memory<K> {
         };
         Self(Arc::new(Shared {
             state: Mutex::new(state),
-            changed: Signal::default(),
+            changed: Notifier::default(),
         }))
     }
 
@@ -91,7 +91,7 @@ impl<K: Object + Clone> Memory<K> {
         let version = state.version;
         state.objects.insert(key, Stored { object, version });
         drop(state);
-        self.0.changed.raise();
+        self.0.changed.notify();
     }
 
     /// Removes an object, if it exists.
@@ -102,7 +102,7 @@ impl<K: Object + Clone> Memory<K> {
         }
         state.record(Change::Removed(key.clone()));
         drop(state);
-        self.0.changed.raise();
+        self.0.changed.notify();
     }
 
     fn get(&self, key: &K::Key) -> Option<Arc<K>> {

@@ -19,11 +19,11 @@ pub(crate) use self::{
     codec::Codec,
     index::{AnyIndex, Term},
     query::Breadth,
-    state::{Change, Changes, Effect, Entry, Progress, SetAside, State},
+    state::{Change, Changes, Decodability, Effect, Entry, Progress, State, UndecodableObject},
     value::Value,
 };
 pub use self::{index::Index, query::Query};
-use crate::object::{Object, Stamp};
+use crate::object::{Object, Revision};
 
 /// How many objects are worked on before others get the lock or the thread. Packed, that is a few
 /// milliseconds.
@@ -76,9 +76,9 @@ struct Shared<K: Object> {
 
 impl<K: Object> Store<K> {
     /// `compact` is applied to each object that is kept decoded.
-    pub(crate) fn new(parts: usize, codec: Codec<K>, compact: fn(K) -> K) -> Self {
+    pub(crate) fn new(partitions: usize, codec: Codec<K>, compact: fn(K) -> K) -> Self {
         Self(Arc::new(Shared {
-            state: RwLock::new(State::new(parts)),
+            state: RwLock::new(State::new(partitions)),
             codec,
             compact,
         }))
@@ -120,9 +120,9 @@ impl<K: Object> Store<K> {
     /// The objects whose latest state does not decode, each with the reason.
     pub fn undecodable(&self) -> Vec<(K::Key, String)> {
         self.read()
-            .set_aside
+            .undecodable
             .iter()
-            .map(|(key, aside)| (key.clone(), aside.reason.clone()))
+            .map(|(key, object)| (key.clone(), object.reason.clone()))
             .collect()
     }
 
@@ -157,7 +157,13 @@ impl<K: Object> Store<K> {
     }
 
     /// Brings an object into the form that the store keeps, without storing it.
-    pub(crate) fn prepare(&self, key: &K::Key, stamp: Stamp, part: u32, object: K) -> Entry<K> {
+    pub(crate) fn prepare(
+        &self,
+        key: &K::Key,
+        revision: Revision,
+        partition: u32,
+        object: K,
+    ) -> Entry<K> {
         // An index that is added before the entry is stored is caught up with by `State::put`.
         let indexes = self.read().indexes.clone();
         let terms = indexes
@@ -167,10 +173,10 @@ impl<K: Object> Store<K> {
         let value = self.codec().encode(object, self.0.compact);
         Entry {
             value,
-            stamp,
+            revision,
             terms,
             indexed: indexes.len() as u32,
-            part,
+            partition,
         }
     }
 

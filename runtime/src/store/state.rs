@@ -10,7 +10,7 @@ use super::{
     query::Query,
     value::Value,
 };
-use crate::object::{Object, Stamp};
+use crate::object::{Object, Revision};
 
 /// A table with room for more entries than this shrinks once it is less than an eighth full.
 const LARGEST_SPARSE_TABLE: usize = 4096;
@@ -18,20 +18,28 @@ const LARGEST_SPARSE_TABLE: usize = 4096;
 /// One object, ready to be stored.
 pub(crate) struct Entry<K> {
     pub(crate) value: Value<K>,
-    pub(crate) stamp: Stamp,
+    pub(crate) revision: Revision,
     /// Kept so that removing an entry needs neither the decoded object nor the user's function.
     pub(super) terms: Box<[Term]>,
     /// How many of the store's indexes `terms` covers.
     pub(super) indexed: u32,
     /// Which of the informer's sources it came from.
-    pub(super) part: u32,
+    pub(super) partition: u32,
 }
 
 /// An object that exists, but cannot be decoded and is skipped.
-pub(crate) struct SetAside {
-    pub(crate) stamp: Stamp,
+pub(crate) struct UndecodableObject {
+    pub(crate) revision: Revision,
     pub(crate) reason: String,
-    pub(crate) part: u32,
+    pub(crate) partition: u32,
+}
+
+/// What became of an object that cannot be decoded, or could not be until now.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Decodability {
+    Broken,
+    Fixed,
+    Deleted,
 }
 
 /// How far one source has been applied.
@@ -46,7 +54,7 @@ pub(crate) struct Progress {
 /// What a delta did to the store.
 pub(crate) struct Change<K: Object> {
     pub(crate) key: K::Key,
-    pub(crate) stamp: Stamp,
+    pub(crate) revision: Revision,
     pub(crate) effect: Effect<K>,
 }
 
@@ -89,19 +97,18 @@ impl<Key: Clone> Posting<Key> {
 /// - `postings` has exactly the terms of the entries, each with its entry's key.
 /// - `indexes` only grows, and an entry's terms cover the first `indexed` of them.
 /// - An entry that does not cover them all is in `unindexed`.
-/// - If a key is in both `entries` and `set_aside`, they have the same uid, and the entry is the
+/// - If a key is in both `entries` and `undecodable`, they have the same uid, and the entry is the
 ///   last state that could be decoded.
 ///
 /// It takes no lock, and lives under the store's. Each [`Changes`] callback runs under that too.
 pub(crate) struct State<K: Object> {
     /// Hashed, because each reconcile looks its object up. Walk it only through `ordered`.
     pub(crate) entries: HashMap<K::Key, Entry<K>>,
-    pub(crate) set_aside: BTreeMap<K::Key, SetAside>,
+    pub(crate) undecodable: BTreeMap<K::Key, UndecodableObject>,
     pub(crate) progress: Vec<Progress>,
     /// The keys that a read now answers differently, because they have become undecodable or no
-    /// longer are. Each is paired with true if it was fixed, and false if it broke or was deleted.
-    /// A drain takes them.
-    pub(crate) turned: Vec<(K::Key, bool)>,
+    /// longer are. A drain takes them.
+    pub(crate) decodability_changes: Vec<(K::Key, Decodability)>,
     pub(super) indexes: Vec<AnyIndex<K>>,
     /// How many of `indexes` cover every entry. The others are yet to cover `unindexed`.
     complete: usize,
@@ -111,12 +118,12 @@ pub(crate) struct State<K: Object> {
 }
 
 impl<K: Object> State<K> {
-    pub(super) fn new(parts: usize) -> Self {
+    pub(super) fn new(partitions: usize) -> Self {
         Self {
             entries: HashMap::default(),
-            set_aside: BTreeMap::new(),
-            progress: vec![Progress::default(); parts],
-            turned: Vec::new(),
+            undecodable: BTreeMap::new(),
+            progress: vec![Progress::default(); partitions],
+            decodability_changes: Vec::new(),
             indexes: Vec::new(),
             complete: 0,
             unindexed: Vec::new(),
@@ -132,13 +139,13 @@ impl<K: Object> State<K> {
         codec: &Codec<K>,
         changes: &mut Changes<'_, K>,
     ) {
-        self.evict_other_uid(&key, entry.stamp, changes);
-        if let Some((key, _)) = self.set_aside.remove_entry(&key) {
-            self.turned.push((key, true));
+        self.evict_other_uid(&key, entry.revision, changes);
+        if let Some((key, _)) = self.undecodable.remove_entry(&key) {
+            self.decodability_changes.push((key, Decodability::Fixed));
         }
         catch_up(&self.indexes, &key, &mut entry, codec);
         let new = entry.value.clone();
-        let stamp = entry.stamp;
+        let revision = entry.revision;
         // The store's own key is reused, so that postings and queues share its memory.
         let known = self.entries.get_key_value(&key);
         let key = known.map_or(key, |(key, _)| key.clone());
@@ -156,22 +163,31 @@ impl<K: Object> State<K> {
             Some(old) => Effect::Updated(old.value, new),
             None => Effect::Added(new),
         };
-        changes(Change { key, stamp, effect });
+        changes(Change {
+            key,
+            revision,
+            effect,
+        });
     }
 
     /// Notes that an object cannot be decoded. Its last state that could stays, because the object
     /// is not deleted.
-    pub(crate) fn put_aside(&mut self, key: K::Key, aside: SetAside, changes: &mut Changes<'_, K>) {
-        self.evict_other_uid(&key, aside.stamp, changes);
-        if self.set_aside.insert(key.clone(), aside).is_none() {
-            self.turned.push((key, false));
+    pub(crate) fn put_undecodable(
+        &mut self,
+        key: K::Key,
+        object: UndecodableObject,
+        changes: &mut Changes<'_, K>,
+    ) {
+        self.evict_other_uid(&key, object.revision, changes);
+        if self.undecodable.insert(key.clone(), object).is_none() {
+            self.decodability_changes.push((key, Decodability::Broken));
         }
     }
 
     /// A new uid under a known key means that the old object was deleted unseen.
-    fn evict_other_uid(&mut self, key: &K::Key, stamp: Stamp, changes: &mut Changes<'_, K>) {
+    fn evict_other_uid(&mut self, key: &K::Key, revision: Revision, changes: &mut Changes<'_, K>) {
         if let Some(old) = self.entries.get(key)
-            && old.stamp.uid != stamp.uid
+            && old.revision.uid != revision.uid
         {
             self.remove(key, None, true, changes);
         }
@@ -185,8 +201,8 @@ impl<K: Object> State<K> {
         missed: bool,
         changes: &mut Changes<'_, K>,
     ) {
-        if let Some((key, _)) = self.set_aside.remove_entry(key) {
-            self.turned.push((key, false));
+        if let Some((key, _)) = self.undecodable.remove_entry(key) {
+            self.decodability_changes.push((key, Decodability::Deleted));
         }
         let Some((key, old)) = self.entries.remove_entry(key) else {
             return;
@@ -212,7 +228,7 @@ impl<K: Object> State<K> {
         };
         changes(Change {
             key,
-            stamp: old.stamp.of_deletion(),
+            revision: old.revision.of_deletion(),
             effect,
         });
     }
@@ -232,24 +248,24 @@ impl<K: Object> State<K> {
         entries
     }
 
-    /// The keys from source `part` that are not `listed`.
-    pub(crate) fn unlisted(&self, part: u32, listed: impl Fn(&K::Key) -> bool) -> Vec<K::Key> {
+    /// The keys from source `partition` that are not `listed`.
+    pub(crate) fn unlisted(&self, partition: u32, listed: impl Fn(&K::Key) -> bool) -> Vec<K::Key> {
         let stored = self
-            .ordered(|key, entry| entry.part == part && !listed(key))
+            .ordered(|key, entry| entry.partition == partition && !listed(key))
             .into_iter()
             .map(|(key, _)| key);
-        let aside = self
-            .set_aside
+        let object = self
+            .undecodable
             .iter()
-            .filter(|(key, aside)| aside.part == part && !listed(key));
-        stored.chain(aside.map(|(key, _)| key)).cloned().collect()
+            .filter(|(key, object)| object.partition == partition && !listed(key));
+        stored.chain(object.map(|(key, _)| key)).cloned().collect()
     }
 
-    /// The latest stamp under `key`, whether the object decoded or not.
-    pub(crate) fn stamp(&self, key: &K::Key) -> Option<Stamp> {
-        match self.set_aside.get(key) {
-            Some(undecodable) => Some(undecodable.stamp),
-            None => self.entries.get(key).map(|entry| entry.stamp),
+    /// The latest revision under `key`, whether the object decoded or not.
+    pub(crate) fn revision(&self, key: &K::Key) -> Option<Revision> {
+        match self.undecodable.get(key) {
+            Some(undecodable) => Some(undecodable.revision),
+            None => self.entries.get(key).map(|entry| entry.revision),
         }
     }
 

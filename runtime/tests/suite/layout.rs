@@ -12,10 +12,6 @@ use self::{
     modules::{Crate, workspace},
 };
 
-/// Top-level folders inside which the cycle test does not look.
-const FOLDERS_THAT_STILL_HAVE_CYCLES: &[&str] =
-    &["cluster", "controller", "informer", "manager", "fake"];
-
 /// The modules that the crate root declares with a file of their own, in its order.
 fn layers(krate: &Crate) -> Vec<String> {
     let root = &krate.modules[&Vec::new()];
@@ -74,7 +70,7 @@ fn no_files_or_sibling_folders_import_each_other() {
         "testing/src/lib.rs",
         "testing/bench/src/main.rs",
     ] {
-        for cycle in cycles(&Crate::read(root), FOLDERS_THAT_STILL_HAVE_CYCLES) {
+        for cycle in cycles(&Crate::read(root)) {
             report += &format!("\nin the crate of {root}: {cycle}");
         }
     }
@@ -140,8 +136,7 @@ fn a_cycle_of_files_is_caught_through_reexports_and_printed() {
     let expected = "x/a.rs -> x/b.rs -> x/a.rs
     x/a.rs uses super::B
     x/b.rs uses crate::A";
-    assert_eq!(cycles(&krate, &[]), [expected]);
-    assert_eq!(cycles(&krate, &["x"]), [""; 0]);
+    assert_eq!(cycles(&krate), [expected]);
 }
 
 #[test]
@@ -157,7 +152,7 @@ fn a_cycle_of_folders_is_caught_though_their_files_have_none() {
     let expected = "x -> y -> x
     x/a.rs uses y::c::g
     y/c.rs uses crate::x::b::B";
-    assert_eq!(cycles(&krate, &[]), [expected]);
+    assert_eq!(cycles(&krate), [expected]);
 }
 
 #[test]
@@ -165,7 +160,7 @@ fn a_reexport_is_part_of_a_cycle_only_if_its_file_uses_the_name() {
     let count = |root| {
         let child = "pub struct Child(super::Parent);";
         let krate = Crate::from_sources(&[("lib.rs", root), ("a.rs", child)]);
-        cycles(&krate, &[]).len()
+        cycles(&krate).len()
     };
     assert_eq!(count("mod a; pub use a::Child; struct Parent;"), 0);
     assert_eq!(count("mod a; pub use a::Child; struct Parent(Child);"), 1);

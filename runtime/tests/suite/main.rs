@@ -1,6 +1,7 @@
 //! The runtime through its public API. It is one binary, because each more would add a slow link.
 
-/// Runs each named `async fn(World)` on the paused clock, with the default store and with the packed one.
+/// Runs each named `async fn(World)` on the paused clock, with the default store and with the
+/// packed one.
 macro_rules! in_both_modes {
     ($($name:ident),* $(,)?) => {$(
         mod $name {

@@ -317,7 +317,8 @@ pub(crate) fn logs() -> String {
     LOG.with_borrow(String::clone)
 }
 
-/// One global subscriber with a buffer for each thread, because scoped subscribers race with other tests.
+/// One global subscriber with a buffer for each thread, because scoped subscribers race with other
+/// tests.
 fn capture_logs() {
     struct Buffer;
     impl io::Write for Buffer {

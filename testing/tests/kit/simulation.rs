@@ -1,4 +1,5 @@
-//! The simulation catches bugs: each faulty controller fails within 100 seeds, and its mended twin passes.
+//! The simulation catches bugs: each faulty controller fails within 100 seeds, and its mended twin
+//! passes.
 
 use std::{
     collections::BTreeSet,

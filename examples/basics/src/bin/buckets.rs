@@ -1,7 +1,8 @@
 //! Keeps something outside the cluster in step with a custom resource: a folder for each Bucket.
 //!
-//! The poll backend turns the folders into a cache, so reading one subscribes to its drift. A resync finds what
-//! happened between two polls. This runs on a fake cluster. For a real one, start from `Manager::infer().await?`.
+//! The poll backend turns the folders into a cache, so reading one subscribes to its drift. A
+//! resync finds what happened between two polls. This runs on a fake cluster. For a real one, start
+//! from `Manager::infer().await?`.
 #![allow(
     missing_docs,
     unreachable_pub,
@@ -95,7 +96,8 @@ fn folders(root: &Path) -> Result<Vec<Folder>, Failure> {
 
 impl Reconcile<Bucket> for Buckets {
     async fn reconcile(&self, bucket: Arc<Bucket>, cx: &Context<Bucket>) -> Outcome {
-        // A poll can be behind our own writes, so this read only subscribes, and the disk has the last word.
+        // A poll can be behind our own writes, so this read only subscribes, and the disk has the
+        // last word.
         let path = self.folder(&bucket);
         cx.get::<Folder>(path.display().to_string()).await?;
         let mut written = Ok(());

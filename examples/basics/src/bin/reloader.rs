@@ -1,4 +1,5 @@
-//! Rolls a Deployment when a ConfigMap that it mounts changes. It has no mapper: reading a ConfigMap subscribes to it.
+//! Rolls a Deployment when a ConfigMap that it mounts changes. It has no mapper: reading a
+//! ConfigMap subscribes to it.
 //!
 //! This runs on a fake cluster. For a real one, start from `Manager::infer().await?`.
 
@@ -41,7 +42,8 @@ impl Reconcile<Deployment> for Reloader {
         }
         let noted = json!({"metadata": {"annotations": {CONTENT: hash}}});
         let mut patch = noted.clone();
-        // The first sight of a Deployment only notes its content. Changing the template is what rolls it.
+        // The first sight of a Deployment only notes its content. Changing the template is what
+        // rolls it.
         if known.is_some() {
             patch["spec"] = json!({"template": noted});
         }

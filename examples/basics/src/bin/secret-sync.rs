@@ -1,8 +1,9 @@
 //! Copies each marked Secret into every namespace, later ones too, and keeps the copies current.
 //!
-//! An owner must be in its child's namespace, so a second controller removes the copies whose source is gone.
-//! This runs on a fake cluster. For a real one, start from `Manager::infer().await?`, and mind that whoever may
-//! create a Secret can then put one into every namespace.
+//! An owner must be in its child's namespace, so a second controller removes the copies whose
+//! source is gone. This runs on a fake cluster. For a real one, start from
+//! `Manager::infer().await?`, and mind that whoever may create a Secret can then put one into every
+//! namespace.
 
 use std::sync::Arc;
 

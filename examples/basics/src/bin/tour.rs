@@ -1,4 +1,5 @@
-//! A tour of the machinery, told by its log: the queue merges edits, a watch resumes, and a relist finds a deletion.
+//! A tour of the machinery, told by its log: the queue merges edits, a watch resumes, and a relist
+//! finds a deletion.
 #![allow(
     missing_docs,
     unreachable_pub,

@@ -23,7 +23,8 @@ pub fn gpu_node(name: &str, gpus: i64) -> Result<Node> {
     )?)
 }
 
-/// Plays the story, and fails unless each step ends as it should. With `stay`, it then serves until a signal.
+/// Plays the story, and fails unless each step ends as it should. With `stay`, it then serves until
+/// a signal.
 pub async fn run(stay: bool) -> Result<()> {
     let now = Clock::system().now();
     let cluster = FakeCluster::builder().start_time(now).build();

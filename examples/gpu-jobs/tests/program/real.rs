@@ -187,7 +187,8 @@ async fn under_lag_and_kills_no_gpu_is_promised_twice_and_no_restart_is_miscount
         }
         jobs.iter().filter(|job| job.phase().is_final()).count()
     };
-    // Each job has a deadline of its own, so that only a standstill fails this, and not a slow machine.
+    // Each job has a deadline of its own, so that only a standstill fails this, and not a slow
+    // machine.
     let work = async {
         for over in 1..=9 {
             until("one more job is over", async || play().await >= over).await;

@@ -106,8 +106,9 @@ impl<K: Resource + Send + Sync + 'static> Object for K {
     }
 }
 
-/// A Kubernetes type that can be watched: a built-in type, a custom resource, `PartialObjectMeta<K>`,
-/// `DynamicObject`, or your own slim struct that derives `kube::Resource`. It is implemented for all of them.
+/// A Kubernetes type that can be watched: a built-in type, a custom resource,
+/// `PartialObjectMeta<K>`, `DynamicObject`, or your own slim struct that derives `kube::Resource`.
+/// It is implemented for all of them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Kubernetes type that can be watched",
     note = "it needs `kube::Resource`, `Clone` and `Deserialize`",

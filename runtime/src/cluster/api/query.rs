@@ -1,4 +1,5 @@
-//! The conditions of a [`Query`] that every Kubernetes type has, and the built-in indexes that serve them.
+//! The conditions of a [`Query`] that every Kubernetes type has, and the built-in indexes that
+//! serve them.
 
 use kube::{
     Resource, ResourceExt,
@@ -62,7 +63,8 @@ impl<K: Kind> Query<K> {
         )
     }
 
-    /// Only objects that `selector` matches. One can be made from a spec's `LabelSelector` with `try_into`.
+    /// Only objects that `selector` matches. One can be made from a spec's `LabelSelector` with
+    /// `try_into`.
     #[must_use]
     pub fn selector(self, selector: Selector) -> Self {
         selector

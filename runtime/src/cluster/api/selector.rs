@@ -71,7 +71,8 @@ pub(super) fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && is_word(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-")
 }
 
-/// Whether `text` is a name with an optional domain before a slash, as label keys and finalizers are.
+/// Whether `text` is a name with an optional domain before a slash, as label keys and finalizers
+/// are.
 pub(crate) fn is_qualified_name(text: &str) -> bool {
     match text.split_once('/') {
         Some((domain, name)) => {

@@ -43,8 +43,8 @@ impl<K: Kind<DynamicType = ()>> Watch<K> {
 impl Watch<DynamicObject> {
     /// Like [`Watch::new`], for a kind that is known only at run time.
     ///
-    /// In a controller that is limited to some namespaces it is taken to be namespaced. If it is not, give it an empty
-    /// list of [`namespaces`](Self::namespaces).
+    /// In a controller that is limited to some namespaces it is taken to be namespaced. If it is
+    /// not, give it an empty list of [`namespaces`](Self::namespaces).
     pub fn dynamic(resource: ApiResource) -> Self {
         Self::of(resource)
     }
@@ -60,8 +60,8 @@ impl<K: Kind> Watch<K> {
         }
     }
 
-    /// Only these namespaces, each with its own watch, in one store. None at all means every namespace, also in a
-    /// controller that is limited to some.
+    /// Only these namespaces, each with its own watch, in one store. None at all means every
+    /// namespace, also in a controller that is limited to some.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.has_own_namespaces = true;
         self.scope.namespaces = namespaces.into_iter().map(Into::into).collect();
@@ -70,7 +70,8 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// Only objects that match this label selector, written as for `kubectl -l`. To the cache, others do not exist.
+    /// Only objects that match this label selector, written as for `kubectl -l`. To the cache,
+    /// others do not exist.
     pub fn labels(mut self, selector: &str) -> Self {
         match selector::parse(selector) {
             Ok(labels) => {
@@ -88,18 +89,20 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// Changes each object before it is cached, usually to drop what nobody reads. Several run in the order given,
-    /// and a named function that is given again runs once.
+    /// Changes each object before it is cached, usually to drop what nobody reads. Several run in
+    /// the order given, and a named function that is given again runs once.
     ///
-    /// The runtime needs an object's name, namespace, uid, `resourceVersion`, generation, finalizers, owners and deletion
-    /// time, so those are put back afterwards. If the function panics, that object is skipped.
-    /// Leave the `status` of a reconciled kind whole: `set_status` and `condition` compare with it.
+    /// The runtime needs an object's name, namespace, uid, `resourceVersion`, generation,
+    /// finalizers, owners and deletion time, so those are put back afterwards. If the function
+    /// panics, that object is skipped. Leave the `status` of a reconciled kind whole: `set_status`
+    /// and `condition` compare with it.
     pub fn transform<F: Fn(&mut K) + Send + Sync + 'static>(mut self, transform: F) -> Self {
         self.options.add_transform(transform);
         self
     }
 
-    /// Keeps each object compressed, and decodes it on every read. What the type does not serialize is lost.
+    /// Keeps each object compressed, and decodes it on every read. What the type does not serialize
+    /// is lost.
     #[cfg(feature = "packed")]
     pub fn packed(mut self) -> Self
     where
@@ -115,8 +118,8 @@ impl<K: Kind> Watch<K> {
         self
     }
 
-    /// The most bytes that one object may take on the wire: 16 MiB by default. A larger one stops the informer, with
-    /// an error, until it is fixed.
+    /// The most bytes that one object may take on the wire: 16 MiB by default. A larger one stops
+    /// the informer, with an error, until it is fixed.
     pub fn size_limit(mut self, bytes: usize) -> Self {
         self.options.size_limit = bytes;
         self

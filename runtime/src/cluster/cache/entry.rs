@@ -22,8 +22,8 @@ use crate::{
     },
     error::{Error, ErrorKind, Result},
     informer::{Informer, InformerBuilder},
+    notifier::Notifier,
     object::Object,
-    signal::Signal,
     store::{BATCH, Query, State},
 };
 
@@ -48,7 +48,7 @@ pub(crate) struct Cache<T: Object> {
     /// Saves a read from looking at every partition.
     has_synced: AtomicBool,
     is_removed: AtomicBool,
-    on_removal: Signal,
+    on_removal: Notifier,
 }
 
 struct Kubernetes<T: Object> {
@@ -114,7 +114,7 @@ impl<T: Object> Cache<T> {
             kubernetes: None,
             has_synced: AtomicBool::new(false),
             is_removed: AtomicBool::new(false),
-            on_removal: Signal::default(),
+            on_removal: Notifier::default(),
         }
     }
 
@@ -161,7 +161,7 @@ impl<T: Object> Cache<T> {
     /// `waited` is told how long the read waited for this process's writes, if it had to.
     pub(crate) async fn get(&self, key: &T::Key, waited: &Histogram) -> Result<Option<Arc<T>>> {
         self.check_ready()?;
-        let find = |state: &State<T>| match state.set_aside.get(key) {
+        let find = |state: &State<T>| match state.undecodable.get(key) {
             Some(undecodable) => Err(undecodable.reason.clone()),
             None => Ok(state.entries.get(key).map(|entry| entry.value.clone())),
         };
@@ -289,7 +289,7 @@ impl<T: Object> AnyCache for Cache<T> {
 
     fn shut_down(&self, registry: &Registry) {
         self.is_removed.store(true, SeqCst);
-        self.on_removal.raise();
+        self.on_removal.notify();
         self.informer.unregister_metrics(registry);
     }
 

@@ -16,8 +16,8 @@ use crate::{
     },
     error::{Error, ErrorKind, Result},
     informer::Informer,
+    notifier::Notifier,
     object::Object,
-    signal::Signal,
 };
 
 /// Every cache of one manager. Being here is what makes a cache run, hear of writes, count for
@@ -27,7 +27,7 @@ use crate::{
 /// registry is locked while `entries` is.
 pub(crate) struct CacheRegistry {
     entries: RwLock<Entries>,
-    on_addition: Signal,
+    on_addition: Notifier,
     metrics: Registry,
 }
 
@@ -63,7 +63,7 @@ impl CacheRegistry {
     pub(crate) fn new(metrics: Registry) -> Self {
         Self {
             entries: RwLock::default(),
-            on_addition: Signal::default(),
+            on_addition: Notifier::default(),
             metrics,
         }
     }
@@ -126,7 +126,7 @@ impl CacheRegistry {
         let cache = Arc::new(cache);
         entries.by_id.insert(entries.next_id, cache.clone());
         entries.next_id += 1;
-        self.on_addition.raise();
+        self.on_addition.notify();
         Ok(cache)
     }
 

@@ -1,4 +1,5 @@
-//! Error text without an object's content. Serde and the API server both quote the values that they refuse.
+//! Error text without an object's content. Serde and the API server both quote the values that they
+//! refuse.
 
 use kube::core::{Status, response::StatusCause};
 
@@ -94,7 +95,8 @@ fn cause(cause: &StatusCause) -> String {
         .join(": ")
 }
 
-/// The server's answer, wherever it is in the chain. `anyhow` hides the `kube::Error`, but not its source.
+/// The server's answer, wherever it is in the chain. `anyhow` hides the `kube::Error`, but not its
+/// source.
 pub(crate) fn find_status<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Status> {
     chain(error).find_map(|link| {
         link.downcast_ref::<Box<Status>>()

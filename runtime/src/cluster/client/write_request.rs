@@ -160,7 +160,8 @@ impl WriteRequest {
             return self.unknown_result();
         }
         let metadata = reply.metadata;
-        // A reply about an object that is now gone has no `resourceVersion`, or the one from before.
+        // A reply about an object that is now gone has no `resourceVersion`, or the one from
+        // before.
         let exists = match metadata.deletion_timestamp {
             Some(_) => metadata.is_held(),
             None => self.method != Method::DELETE,

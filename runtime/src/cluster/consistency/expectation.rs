@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::api::{Key, Kind},
-    object::{Object, Stamp},
+    object::{Object, Revision},
     store::State,
 };
 
@@ -23,8 +23,8 @@ impl<T: Kind> KeyCast<T> {
 
 impl<T: Object> KeyCast<T> {
     /// What `state` holds under `key`, whether that decodes or not.
-    pub(super) fn revision(&self, state: &State<T>, key: &Key) -> Option<Stamp> {
-        state.stamp((self.to_store)(key))
+    pub(super) fn revision(&self, state: &State<T>, key: &Key) -> Option<Revision> {
+        state.revision((self.to_store)(key))
     }
 }
 

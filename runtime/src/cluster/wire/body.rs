@@ -20,7 +20,8 @@ const GATHERING: Duration = Duration::from_millis(4);
 
 /// Cuts a body into frames, each of which is one object or one watch event.
 pub(super) trait Framer {
-    /// Takes bytes from `chunk` up to the end of the next frame. `None` means that it took them all.
+    /// Takes bytes from `chunk` up to the end of the next frame. `None` means that it took them
+    /// all.
     fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError>;
 }
 

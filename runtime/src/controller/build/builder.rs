@@ -25,8 +25,8 @@ use crate::{
 
 const DEFAULT_WRITE_VERBS: &[&str] = &["get", "create", "update", "patch", "delete"];
 
-/// A controller's name, kind and wiring. Usually [derived](macro@crate::Reconciler); see [`Controller`] for doing
-/// it by hand.
+/// A controller's name, kind and wiring. Usually [derived](macro@crate::Reconciler); see
+/// [`Controller`] for doing it by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a controller",
     note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ...)]` on it"
@@ -44,10 +44,12 @@ pub trait Reconciler: Reconcile<Self::Kind> + Sized {
 
 type KeyOf<R> = <<R as Reconciler>::Kind as Object>::Key;
 
-/// A reconciler with its wiring. Use it to override what the derive declared, or to do without the derive.
+/// A reconciler with its wiring. Use it to override what the derive declared, or to do without the
+/// derive.
 ///
-/// Each type that the controller reconciles, owns, watches or reads has one cache, which is given by
-/// [`cache`](Self::cache) or [`source`](Self::source). Mistakes are reported when the manager runs.
+/// Each type that the controller reconciles, owns, watches or reads has one cache, which is given
+/// by [`cache`](Self::cache) or [`source`](Self::source). Mistakes are reported when the manager
+/// runs.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -87,7 +89,8 @@ impl<R: Reconciler> Controller<R> {
         })
     }
 
-    /// Replaces [`Reconciler::NAME`]. It is the field manager, so keep it the same from release to release.
+    /// Replaces [`Reconciler::NAME`]. It is the field manager, so keep it the same from release to
+    /// release.
     pub fn name(mut self, name: &str) -> Self {
         name.clone_into(&mut self.spec.name);
         self
@@ -105,7 +108,8 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
-    /// Also reconciles every object once a `period`, plus up to a quarter. Zero, the default, means never.
+    /// Also reconciles every object once a `period`, plus up to a quarter. Zero, the default, means
+    /// never.
     pub fn resync(mut self, period: Duration) -> Self {
         self.spec.options.resync = (!period.is_zero()).then_some(period);
         self
@@ -149,8 +153,8 @@ impl<R: Reconciler> Controller<R> {
         }
     }
 
-    /// Takes `T` from an informer over any backend, which the manager then runs, or from a dynamic [`Watch`].
-    /// It replaces the cache that was declared for `T`.
+    /// Takes `T` from an informer over any backend, which the manager then runs, or from a dynamic
+    /// [`Watch`]. It replaces the cache that was declared for `T`.
     pub fn source<T: Object>(mut self, source: impl Into<CacheSource<T>>) -> Self {
         self.spec.declare().source = Some(source.into());
         self
@@ -162,9 +166,11 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
-    /// Reconciles the keys that `mapper` gives for the old and for the new state of each changed `T`.
+    /// Reconciles the keys that `mapper` gives for the old and for the new state of each changed
+    /// `T`.
     ///
-    /// `mapper` also gets the cache of the reconciled kind. It runs on the informer's task, so keep it quick.
+    /// `mapper` also gets the cache of the reconciled kind. It runs on the informer's task, so keep
+    /// it quick.
     pub fn watches<T: Object>(
         mut self,
         predicate: Option<Predicate<T>>,
@@ -179,19 +185,21 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
-    /// Reconciles each key that `keys` yields, if its object exists. The stream is polled only on the leader.
+    /// Reconciles each key that `keys` yields, if its object exists. The stream is polled only on
+    /// the leader.
     pub fn trigger(mut self, keys: impl Stream<Item = KeyOf<R>> + Send + 'static) -> Self {
         self.spec.key_streams.push(keys.boxed());
         self
     }
 
-    /// Declares that reconciles write `T`, for `apply`, `delete` and [`Manager::rbac`](crate::Manager::rbac).
+    /// Declares that reconciles write `T`, for `apply`, `delete` and
+    /// [`Manager::rbac`](crate::Manager::rbac).
     ///
-    /// A verb can name a subresource, as in `"create eviction"`. No verbs at all means get, create, update, patch
-    /// and delete.
+    /// A verb can name a subresource, as in `"create eviction"`. No verbs at all means get, create,
+    /// update, patch and delete.
     ///
-    /// `namespaces` says where, and an empty list means everywhere. With `None` it is where this controller caches
-    /// the kind, or else in the controller's namespaces.
+    /// `namespaces` says where, and an empty list means everywhere. With `None` it is where this
+    /// controller caches the kind, or else in the controller's namespaces.
     pub fn writes<T: Kind<DynamicType = ()>>(
         mut self,
         verbs: &[&str],
@@ -232,9 +240,11 @@ impl<R: Reconciler> Controller<R> {
 }
 
 impl<R: Reconciler<Kind: Kind>> Controller<R> {
-    /// Reconciles an object when a `T` that it controls changes, and allows [`apply_owned`](crate::Context::apply_owned).
+    /// Reconciles an object when a `T` that it controls changes, and allows
+    /// [`apply_owned`](crate::Context::apply_owned).
     ///
-    /// `predicate` filters those updates, and also the tracked reads of `T` unless [`reads`](Self::reads) has its own.
+    /// `predicate` filters those updates, and also the tracked reads of `T` unless
+    /// [`reads`](Self::reads) has its own.
     pub fn owns<T: Kind>(mut self, predicate: Option<Predicate<T>>) -> Self {
         let declaration = self.spec.declare::<T>();
         declaration.owns = Some(Owns {
@@ -247,11 +257,12 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
         self
     }
 
-    /// Adds this finalizer before an object's first reconcile, and removes it when [`Cleanup`] is done.
-    /// `name` is a domain, a slash and a name. Clusters store it, so keep it the same from release to release.
+    /// Adds this finalizer before an object's first reconcile, and removes it when [`Cleanup`] is
+    /// done. `name` is a domain, a slash and a name. Clusters store it, so keep it the same from
+    /// release to release.
     ///
-    /// An object that stops matching the kind's selector keeps the finalizer, and so cannot be deleted until it
-    /// matches again. That is logged.
+    /// An object that stops matching the kind's selector keeps the finalizer, and so cannot be
+    /// deleted until it matches again. That is logged.
     pub fn finalizer(mut self, name: &str) -> Self
     where
         R: Cleanup<R::Kind>,
@@ -272,7 +283,8 @@ fn reconcile_hook<R: Reconciler>(reconciler: &Arc<R>) -> Hook<R::Kind> {
     })
 }
 
-/// What [`Manager::controller`](crate::Manager::controller) takes: a [`Reconciler`], or a [`Controller`] made from one.
+/// What [`Manager::controller`](crate::Manager::controller) takes: a [`Reconciler`], or a
+/// [`Controller`] made from one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a controller",
     note = "put `#[derive(Reconciler)]` and `#[reconciler(kind = ..)]` on it"

@@ -15,7 +15,8 @@ use crate::{
     object::Object,
 };
 
-/// The mapper of `owns` needs the reconciled kind's scope, which is final only when the controller starts.
+/// The mapper of `owns` needs the reconciled kind's scope, which is final only when the controller
+/// starts.
 type LateRoute<K, T> = Box<dyn FnOnce(Option<&Scope>) -> Result<Route<K, T>> + Send>;
 
 /// What a controller of `K` will do with the type `T`. It becomes a [`KindHandler`].

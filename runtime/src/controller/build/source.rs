@@ -9,9 +9,11 @@ use crate::{
     object::Object,
 };
 
-/// What [`Controller::source`](crate::Controller::source) takes: a [`Watch`], or an [`Informer`] over any backend.
+/// What [`Controller::source`](crate::Controller::source) takes: a [`Watch`], or an [`Informer`]
+/// over any backend.
 ///
-/// An informer of a Kubernetes kind must be the manager's own, because no other hears of its writes.
+/// An informer of a Kubernetes kind must be the manager's own, because no other hears of its
+/// writes.
 pub struct CacheSource<T: Object>(pub(super) Box<dyn Recipe<T>>);
 
 /// Makes a cache. `namespaces` are the controller's, for a kind that has none of its own.

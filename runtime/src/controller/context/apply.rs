@@ -15,9 +15,9 @@ use crate::{
 impl<K: Kind> Context<K> {
     /// Creates or updates `object` by server-side apply, and returns it as stored.
     ///
-    /// The controller's name is the field manager. It takes over the fields that `object` sets, and removes those
-    /// that it set before and no longer does. Without a namespace, the object goes into the reconciled object's.
-    /// Its kind must be in `writes` or `owns`.
+    /// The controller's name is the field manager. It takes over the fields that `object` sets, and
+    /// removes those that it set before and no longer does. Without a namespace, the object goes
+    /// into the reconciled object's. Its kind must be in `writes` or `owns`.
     pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         object: T,
@@ -36,8 +36,9 @@ impl<K: Kind> Context<K> {
         address.decode_reply(&reply)
     }
 
-    /// Deletes `object`, and leaves its children to the garbage collector. If it is gone, is going, or has been
-    /// replaced by another of the same name, there is nothing to do. Its kind must be in `writes` or `owns`.
+    /// Deletes `object`, and leaves its children to the garbage collector. If it is gone, is going,
+    /// or has been replaced by another of the same name, there is nothing to do. Its kind must be
+    /// in `writes` or `owns`.
     pub async fn delete<T: Kind<DynamicType = ()>>(&self, object: &T) -> Result<(), Error> {
         if object.is_terminating() {
             return Ok(());

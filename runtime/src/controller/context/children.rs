@@ -15,14 +15,16 @@ use crate::{
     error::{Error, ErrorKind, Result},
 };
 
-/// An apply with a version that no object has creates a missing object and conflicts with an existing one.
+/// An apply with a version that no object has creates a missing object and conflicts with an
+/// existing one.
 const ONLY_IF_ABSENT: &str = "9223372036854775807";
 
 impl<K: Kind> Context<K> {
-    /// Like [`apply`](Self::apply), and makes the reconciled object the child's controller. Its kind must be in `owns`.
+    /// Like [`apply`](Self::apply), and makes the reconciled object the child's controller. Its
+    /// kind must be in `owns`.
     ///
-    /// An object of that name that nobody controls is adopted. One that something else controls is left alone, with
-    /// an [`ErrorKind::NotOwner`].
+    /// An object of that name that nobody controls is adopted. One that something else controls is
+    /// left alone, with an [`ErrorKind::NotOwner`].
     pub async fn apply_owned<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         mut child: T,
@@ -99,7 +101,8 @@ impl<K: Kind> Context<K> {
                 .iter()
                 .any(|name| name == "foregroundDeletion" || name == "orphan")
         {
-            // The garbage collector waits for the children to go, so new ones would keep it waiting.
+            // The garbage collector waits for the children to go, so new ones would keep it
+            // waiting.
             return Err(Error::new(
                 ErrorKind::Conflict,
                 format!("{} is being deleted, so it gets no children", self.key()),

@@ -1,6 +1,7 @@
 //! Kubernetes Events about the reconciled object.
 //!
-//! An Event's name is a hash of what it says, so a repeat finds it and raises its count, also after a restart.
+//! An Event's name is a hash of what it says, so a repeat finds it and raises its count, also after
+//! a restart.
 
 use std::time::Duration;
 
@@ -22,7 +23,8 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const REMEMBERED: usize = 1024;
 
 impl<K: Kind> Context<K> {
-    /// Records a `Normal` Event, or counts it again if it has been recorded before. `reason` is one CamelCase word.
+    /// Records a `Normal` Event, or counts it again if it has been recorded before. `reason` is one
+    /// CamelCase word.
     ///
     /// Events are best effort: a failure is logged, and does not fail the reconcile.
     pub async fn event(&self, reason: &str, message: impl AsRef<str>) {
@@ -110,7 +112,8 @@ impl<K: Kind> Context<K> {
                     .await
                 {
                     Err(error) if code(&error) == Some(409) => {
-                        // A patch answers with the object, so no permission to read Events is needed.
+                        // A patch answers with the object, so no permission to read Events is
+                        // needed.
                         let stored = patch(json!({"lastTimestamp": now})).await?;
                         patch(json!({"count": count_of(&stored) + 1})).await?
                     }

@@ -4,10 +4,11 @@ const LONGEST: usize = 63;
 const LONGEST_SUFFIX: usize = 30;
 const HASH_LENGTH: u32 = 10;
 
-/// A name for a child of the object named `parent`, which is valid for any kind, and as a host name or label value.
+/// A name for a child of the object named `parent`, which is valid for any kind, and as a host name
+/// or label value.
 ///
-/// It is as much of `parent` as fits, a 50-bit hash of all of it, and `suffix`. So different arguments give
-/// different names, and the same ones give the same name in every release.
+/// It is as much of `parent` as fits, a 50-bit hash of all of it, and `suffix`. So different
+/// arguments give different names, and the same ones give the same name in every release.
 ///
 /// ```
 /// assert_eq!(trimtab::child_name("llama", "0"), "llama-h7orqh2pel-0");
@@ -33,7 +34,8 @@ pub fn child_name(parent: &str, suffix: &str) -> String {
 }
 
 pub(super) fn stable_hash(first: &str, second: &str) -> String {
-    // FNV-1a, and then a mix, because FNV leaves its high bits nearly alone when only the last byte differs.
+    // FNV-1a, and then a mix, because FNV leaves its high bits nearly alone when only the last byte
+    // differs.
     let bytes = first.bytes().chain([0xff]).chain(second.bytes());
     let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)

@@ -13,7 +13,8 @@ use crate::{
 impl<K: Object> Context<K> {
     /// The object with this key, if it exists.
     ///
-    /// Fails if `T` is not declared, if the key is outside the cached namespaces, or if the object does not decode.
+    /// Fails if `T` is not declared, if the key is outside the cached namespaces, or if the object
+    /// does not decode.
     pub async fn get<T: Object>(&self, key: T::Key) -> Result<Option<Arc<T>>, Error> {
         let kind = self.kind::<T>()?;
         // Subscribing comes first, so a change during the read is not lost.
@@ -21,15 +22,16 @@ impl<K: Object> Context<K> {
         kind.cache.get(&key, &self.controller.write_wait).await
     }
 
-    /// The objects that `query` selects, in key order. An object that does not decode appears in the last state that
-    /// did, if there was one, so that it stops nobody else.
+    /// The objects that `query` selects, in key order. An object that does not decode appears in
+    /// the last state that did, if there was one, so that it stops nobody else.
     pub async fn list<T: Object>(&self, query: Query<T>) -> Result<Vec<Arc<T>>, Error> {
         let tracker = &self.kind::<T>()?.tracker;
         self.keep(tracker.track_query(self.key().clone(), query.clone()));
         self.scan(query).await
     }
 
-    /// Like [`list`](Self::list), but without subscribing: for wide reads whose changes should not wake this key.
+    /// Like [`list`](Self::list), but without subscribing: for wide reads whose changes should not
+    /// wake this key.
     pub async fn scan<T: Object>(&self, query: Query<T>) -> Result<Vec<Arc<T>>, Error> {
         let cache = &self.kind::<T>()?.cache;
         cache.list(&query, &self.controller.write_wait).await

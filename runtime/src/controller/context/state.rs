@@ -14,14 +14,15 @@ use super::{controller_handles::ControllerHandles, writer::Writer};
 use crate::{
     cluster::Kind,
     controller::keys::TrackedRead,
-    object::{Object, Stamp},
+    object::{Object, Revision},
 };
 
 /// The reads and writes of one reconcile.
 ///
-/// A read comes from the cache, and reflects every write that this process finished before it: it waits for the
-/// cache if it must, and fails after 30 seconds rather than give stale data. A read also subscribes, so the key is
-/// reconciled again when the answer changes, even if the answer was "there is none".
+/// A read comes from the cache, and reflects every write that this process finished before it: it
+/// waits for the cache if it must, and fails after 30 seconds rather than give stale data. A read
+/// also subscribes, so the key is reconciled again when the answer changes, even if the answer was
+/// "there is none".
 ///
 /// ```
 /// # use std::sync::Arc;
@@ -78,9 +79,11 @@ impl<K: Object> Context<K> {
         self.controller.clock.now()
     }
 
-    /// A client whose writes later reads reflect. Its own reads go to the server, and subscribe to nothing.
+    /// A client whose writes later reads reflect. Its own reads go to the server, and subscribe to
+    /// nothing.
     ///
-    /// `kube` itself logs a reply that does not decode, content and all. The helpers on this type do not.
+    /// `kube` itself logs a reply that does not decode, content and all. The helpers on this type
+    /// do not.
     pub fn client(&self) -> Client {
         self.writer().client()
     }
@@ -114,15 +117,15 @@ impl<K: Object> Context<K> {
         });
     }
 
-    pub(crate) fn into_reads_and_writes(self) -> (Vec<TrackedRead>, Vec<Stamp>) {
+    pub(crate) fn into_reads_and_writes(self) -> (Vec<TrackedRead>, Vec<Revision>) {
         let written = self.writer.into_inner().map(|writer| writer.finish());
         (self.reads.into_inner(), written.unwrap_or_default())
     }
 }
 
 impl<K: Kind> Context<K> {
-    /// A plain `kube::Api` over [`client`](Self::client), in the reconciled object's namespace. If that has none,
-    /// it is in the client's default namespace.
+    /// A plain `kube::Api` over [`client`](Self::client), in the reconciled object's namespace. If
+    /// that has none, it is in the client's default namespace.
     pub fn api<T: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<T> {
         match self.key.namespace() {
             Some(namespace) => Api::namespaced(self.client(), namespace),

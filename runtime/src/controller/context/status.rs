@@ -17,11 +17,13 @@ use crate::{
 const LONGEST_MESSAGE: usize = 32_768;
 
 impl<K: Kind + Serialize> Context<K> {
-    /// Makes `status` the reconciled object's status. If it is that already, no request is sent.
-    /// A field that `status` lacks is removed, so start from the object's own if others write to it too.
+    /// Makes `status` the reconciled object's status. If it is that already, no request is sent. A
+    /// field that `status` lacks is removed, so start from the object's own if others write to it
+    /// too.
     ///
-    /// Fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the object has changed since this run saw
-    /// it, so a decision made on an old state is never stored. A field that the kind's schema lacks is an error too.
+    /// Fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the object has changed
+    /// since this run saw it, so a decision made on an old state is never stored. A field that the
+    /// kind's schema lacks is an error too.
     pub async fn set_status<S: Serialize>(&self, status: S) -> Result<(), Error> {
         let Value::Object(wanted) = to_json("the status", &status)? else {
             return Err(Error::config(format!(
@@ -38,8 +40,9 @@ impl<K: Kind + Serialize> Context<K> {
         }
     }
 
-    /// A condition for `status.conditions`, about the object's current generation. Its `lastTransitionTime` stays as
-    /// it is stored for as long as `status` does. A `status` of `None` is `Unknown`.
+    /// A condition for `status.conditions`, about the object's current generation. Its
+    /// `lastTransitionTime` stays as it is stored for as long as `status` does. A `status` of
+    /// `None` is `Unknown`.
     pub fn condition(
         &self,
         kind: &str,
@@ -71,7 +74,8 @@ impl<K: Kind + Serialize> Context<K> {
         }
     }
 
-    /// The stored status as `K` sees it. Fields that `K` does not know are someone else's, and stay out of every patch.
+    /// The stored status as `K` sees it. Fields that `K` does not know are someone else's, and stay
+    /// out of every patch.
     fn status(&self) -> Result<Arc<Value>> {
         let subject = self.object()?;
         let mut seen = self.seen.lock();

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Call, Cluster, Key, WriteLog, object_path, redact},
     error::{Error, ErrorKind, Result},
-    object::Stamp,
+    object::Revision,
 };
 
 /// One object on the server. It prints as `Deployment shop/web`.
@@ -78,7 +78,7 @@ impl Writer {
     }
 
     /// Ends the run, and returns what it wrote.
-    pub(super) fn finish(self) -> Vec<Stamp> {
+    pub(super) fn finish(self) -> Vec<Revision> {
         self.log.close()
     }
 

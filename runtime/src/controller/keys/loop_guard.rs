@@ -2,13 +2,15 @@
 
 use std::{mem::take, time::Duration};
 
-use crate::{clock::doubled, object::Stamp};
+use crate::{clock::doubled, object::Revision};
 
-/// This many runs in a row may each be caused by the one before, as the steps of a state machine are.
+/// This many runs in a row may each be caused by the one before, as the steps of a state machine
+/// are.
 const FREE_RUNS: u32 = 16;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
-/// Bounds both lists of revisions. What does not fit counts as a real change, which is the safe mistake.
+/// Bounds both lists of revisions. What does not fit counts as a real change, which is the safe
+/// mistake.
 const REMEMBERED: usize = 128;
 
 /// Tells the echoes of one key's writes from other changes, and counts the runs that only echoes
@@ -16,9 +18,10 @@ const REMEMBERED: usize = 128;
 #[derive(Default)]
 pub(super) struct LoopGuard {
     /// What the latest runs wrote, back to one that wrote nothing.
-    own_writes: Vec<Stamp>,
-    /// Changes during a run. An echo can arrive before the reply to its write, so they are judged afterwards.
-    unjudged: Vec<Stamp>,
+    own_writes: Vec<Revision>,
+    /// Changes during a run. An echo can arrive before the reply to its write, so they are judged
+    /// afterwards.
+    unjudged: Vec<Revision>,
     woken_by_echo: bool,
     woken_by_other: bool,
     streak: u32,
@@ -26,7 +29,7 @@ pub(super) struct LoopGuard {
 
 impl LoopGuard {
     /// How long the key should wait for this change, or `None` if `finish` will say.
-    pub(super) fn wake(&mut self, change: Option<Stamp>, is_running: bool) -> Option<Duration> {
+    pub(super) fn wake(&mut self, change: Option<Revision>, is_running: bool) -> Option<Duration> {
         match change {
             Some(revision) if is_running && self.unjudged.len() < REMEMBERED => {
                 self.unjudged.push(revision);
@@ -62,8 +65,9 @@ impl LoopGuard {
         self.streak == FREE_RUNS + 1
     }
 
-    /// Takes the run's writes, and says how long to wait for the changes that came during it, if there were any.
-    pub(super) fn finish(&mut self, written: Vec<Stamp>) -> Option<Duration> {
+    /// Takes the run's writes, and says how long to wait for the changes that came during it, if
+    /// there were any.
+    pub(super) fn finish(&mut self, written: Vec<Revision>) -> Option<Duration> {
         if written.is_empty() {
             self.own_writes = Vec::new();
         } else {

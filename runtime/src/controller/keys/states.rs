@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    object::{Object, Stamp},
+    object::{Object, Revision},
     queue::{Position, Priority, Work, WorkQueue},
     store::Value,
 };
@@ -69,7 +69,7 @@ pub(crate) struct Finished {
     pub(crate) ending: Ending,
     pub(crate) object_is_gone: bool,
     pub(crate) reads: Vec<TrackedRead>,
-    pub(crate) written: Vec<Stamp>,
+    pub(crate) written: Vec<Revision>,
     pub(crate) report: Option<Box<Report>>,
 }
 
@@ -108,7 +108,7 @@ impl<K: Object> KeyStates<K> {
     }
 
     /// `change` is the revision that caused this, if one did.
-    pub(crate) fn wake(&self, key: K::Key, trigger: Trigger, change: Option<Stamp>) {
+    pub(crate) fn wake(&self, key: K::Key, trigger: Trigger, change: Option<Revision>) {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();
         record.trigger = Some(trigger);

@@ -18,7 +18,8 @@ pub(crate) trait ReadTable: Send + Sync {
     fn describe(&self, id: ReadId) -> String;
 }
 
-/// While this lives, a change of what was read wakes the reader. Dropping it takes the table's lock.
+/// While this lives, a change of what was read wakes the reader. Dropping it takes the table's
+/// lock.
 pub(crate) struct TrackedRead {
     pub(crate) table: Arc<dyn ReadTable>,
     pub(crate) id: ReadId,

@@ -15,8 +15,8 @@ use crate::{
     controller::keys::{KeyStates, TrackedRead, Trigger},
     error::{Result, contain},
     informer::{Listener, Notice},
-    object::{Object, Stamp},
-    store::Store,
+    object::{Object, Revision},
+    store::{Decodability, Store},
 };
 
 type Mapper<K, T> = Box<dyn Fn(&T, &Store<K>) -> Vec<<K as Object>::Key> + Send + Sync>;
@@ -31,8 +31,8 @@ pub(crate) struct Route<K: Object, T> {
 
 /// Everything that a controller of `K` does with one type `T`, which may be `K` itself.
 ///
-/// It runs on the informer's task, during a drain. It takes the lock of the reconciled kind's store,
-/// the tracker's and that of the key states, one after the other.
+/// It runs on the informer's task, during a drain. It takes the lock of the reconciled kind's
+/// store, the tracker's and that of the key states, one after the other.
 pub(crate) struct KindHandler<K: Object, T: Object> {
     pub(crate) cache: Arc<Cache<T>>,
     pub(crate) reconciled: Store<K>,
@@ -62,7 +62,13 @@ impl<K: Object, T: Object> KindHandler<K, T> {
         keys
     }
 
-    fn wake(&self, relation: &str, mut keys: Vec<K::Key>, cause: &T::Key, change: Option<Stamp>) {
+    fn wake(
+        &self,
+        relation: &str,
+        mut keys: Vec<K::Key>,
+        cause: &T::Key,
+        change: Option<Revision>,
+    ) {
         if keys.is_empty() {
             return;
         }
@@ -78,7 +84,7 @@ impl<K: Object, T: Object> KindHandler<K, T> {
 impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
     fn notify(&self, notice: &Notice<'_, T>) {
         let cause = &notice.change.key;
-        let change = Some(notice.change.stamp);
+        let change = Some(notice.change.revision);
         for route in &self.routes {
             if passes(route.predicate.as_ref(), notice) {
                 self.wake(route.relation, self.follow(route, notice), cause, change);
@@ -90,7 +96,7 @@ impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
         self.wake("read", readers, cause, change);
     }
 
-    fn decodability_changed(&self, key: &T::Key, _: bool) {
+    fn decodability_changed(&self, key: &T::Key, _: Decodability) {
         self.wake("read", self.tracker.readers_of(key), key, None);
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     controller::keys::{KeyStates, Trigger},
     informer::{Informer, Listener, Notice},
     object::Object,
-    store::Effect,
+    store::{Decodability, Effect},
 };
 
 /// controller-runtime's `EnqueueRequestForObject`.
@@ -34,7 +34,7 @@ impl<K: Object> OwnKindHandler<K> {
 impl<K: Object> Listener<K> for OwnKindHandler<K> {
     fn notify(&self, notice: &Notice<'_, K>) {
         let key = notice.change.key.clone();
-        let revision = Some(notice.change.stamp);
+        let revision = Some(notice.change.revision);
         match &notice.change.effect {
             Effect::Added(_) => self.keys.wake(key, Trigger::Plain("created"), revision),
             Effect::Updated(..) => {
@@ -58,8 +58,8 @@ impl<K: Object> Listener<K> for OwnKindHandler<K> {
         }
     }
 
-    fn decodability_changed(&self, key: &K::Key, decodes_again: bool) {
-        if decodes_again {
+    fn decodability_changed(&self, key: &K::Key, now: Decodability) {
+        if now == Decodability::Fixed {
             self.keys.wake(key.clone(), Trigger::Plain("mended"), None);
         }
     }

@@ -8,7 +8,8 @@ use crate::{error::contain, informer::Notice, object::Object, store::Effect};
 
 type Test<K> = Arc<dyn Fn(&K, &K) -> bool + Send + Sync>;
 
-/// Says which updates are worth a reconcile. It never hides a creation, a deletion or the start of one.
+/// Says which updates are worth a reconcile. It never hides a creation, a deletion or the start of
+/// one.
 ///
 /// ```
 /// use trimtab::{Predicate, k8s_openapi::api::core::v1::Pod};
@@ -19,8 +20,8 @@ type Test<K> = Arc<dyn Fn(&K, &K) -> bool + Send + Sync>;
 pub struct Predicate<K>(Test<K>);
 
 impl<K: Object> Predicate<K> {
-    /// Passes an update if `test` holds for the old and the new object. It runs on the informer's task, so keep it
-    /// quick. If it panics, the update passes.
+    /// Passes an update if `test` holds for the old and the new object. It runs on the informer's
+    /// task, so keep it quick. If it panics, the update passes.
     pub fn new(test: impl Fn(&K, &K) -> bool + Send + Sync + 'static) -> Self {
         Self(Arc::new(test))
     }
@@ -33,7 +34,8 @@ impl<K: Object> Predicate<K> {
 }
 
 impl<K: Resource + Send + Sync + 'static> Predicate<K> {
-    /// Passes changes of the spec. For a kind without a generation, such as ConfigMap, it passes everything.
+    /// Passes changes of the spec. For a kind without a generation, such as ConfigMap, it passes
+    /// everything.
     pub fn generation() -> Self {
         Self::new(|old, new| {
             new.meta().generation.is_none() || old.meta().generation != new.meta().generation

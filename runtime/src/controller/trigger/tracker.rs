@@ -1,4 +1,5 @@
-//! Who read what of one kind. A change finds its readers through the same indexes that serve the reads.
+//! Who read what of one kind. A change finds its readers through the same indexes that serve the
+//! reads.
 
 use std::{collections::BTreeMap, sync::Arc};
 

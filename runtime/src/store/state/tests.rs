@@ -16,7 +16,8 @@ static TAGS: Index<Tagged, u32> = Index::new("tags", |object| object.1.clone());
 #[test]
 fn churning_index_values_leave_nothing_behind() {
     let store = Store::new(1, Codec(None), |object| object);
-    let staged_before_the_index = store.prepare(&9, Stamp::new(None, "1"), 0, Tagged(9, vec![7]));
+    let staged_before_the_index =
+        store.prepare(&9, Revision::new(None, "1"), 0, Tagged(9, vec![7]));
     assert!(store.list(&Query::all().index(&TAGS, 7u32)).is_empty());
     store
         .write()
@@ -26,7 +27,7 @@ fn churning_index_values_leave_nothing_behind() {
     for round in 0..1000 {
         let entry = store.prepare(
             &9,
-            Stamp::new(None, "2"),
+            Revision::new(None, "2"),
             0,
             Tagged(9, (round..round + round % 4).collect()),
         );
@@ -38,7 +39,7 @@ fn churning_index_values_leave_nothing_behind() {
 }
 
 fn put(store: &Store<Tagged>, id: u8, tags: &[u32]) {
-    let entry = store.prepare(&id, Stamp::new(None, "1"), 0, Tagged(id, tags.to_vec()));
+    let entry = store.prepare(&id, Revision::new(None, "1"), 0, Tagged(id, tags.to_vec()));
     store.write().put(id, entry, store.codec(), &mut drop);
 }
 

@@ -1,4 +1,5 @@
-//! Read your writes. The cases run on the fake and on a real server, behind a watch whose lag they set.
+//! Read your writes. The cases run on the fake and on a real server, behind a watch whose lag they
+//! set.
 
 use std::{
     panic::AssertUnwindSafe,
@@ -133,7 +134,8 @@ async fn a_write_that_leaves_the_cache_as_it_is_delays_no_read(cx: &Cx, lag: &La
 
 async fn what_was_deleted_released_or_moved_out_is_not_seen(cx: &Cx) {
     let api = cx.api::<ConfigMap>();
-    // First the cache has the object when it goes. Then it has yet to hear that the object ever existed.
+    // First the cache has the object when it goes. Then it has yet to hear that the object ever
+    // existed.
     for seen_first in [true, false] {
         for how in ["deleted", "released", "moved", "swept"] {
             let name = format!("{how}-{seen_first}");

@@ -13,7 +13,7 @@ use crate::{probe::*, world::*};
 
 in_both_modes![
     other_keys_run_while_a_first_list_builds_its_index,
-    a_mended_object_is_reconciled_whatever_the_predicate_says,
+    a_fixed_object_is_reconciled_whatever_the_predicate_says,
     an_object_that_stops_or_starts_decoding_wakes_who_got_it,
     a_deletion_wakes_who_read_the_cached_state_even_if_the_final_one_differs,
     a_get_wakes_its_reader_also_if_it_found_nothing,
@@ -268,7 +268,7 @@ async fn an_object_that_stops_or_starts_decoding_wakes_who_got_it(world: World) 
     );
 }
 
-async fn a_mended_object_is_reconciled_whatever_the_predicate_says(world: World) {
+async fn a_fixed_object_is_reconciled_whatever_the_predicate_says(world: World) {
     world.put("a", 1);
     let (_manager, runs) = world
         .start(IDLE, |c| c.predicate(Predicate::new(|_, _| false)))

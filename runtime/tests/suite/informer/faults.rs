@@ -22,8 +22,8 @@ in_both_modes![
     no_list_asks_for_version_zero,
     a_list_that_ends_early_applies_nothing_and_deletes_nothing,
     one_undecodable_object_in_a_hundred_stops_no_other,
-    an_oversized_object_is_a_clear_error_until_it_is_mended,
-    a_refusal_names_kind_verb_and_cause_until_it_is_mended,
+    an_oversized_object_is_a_clear_error_until_it_is_fixed,
+    a_refusal_names_kind_verb_and_cause_until_it_is_fixed,
     a_crd_that_is_deleted_and_installed_again_is_followed,
     the_delay_grows_and_resets_after_a_healthy_period,
     watches_that_close_at_once_are_backed_off,
@@ -248,7 +248,7 @@ async fn one_undecodable_object_in_a_hundred_stops_no_other(world: World) {
     }
 }
 
-async fn an_oversized_object_is_a_clear_error_until_it_is_mended(world: World) {
+async fn an_oversized_object_is_a_clear_error_until_it_is_fixed(world: World) {
     for world in world.with_streams_and_with_pages() {
         let maps = world.follow(Watch::<ConfigMap>::new().size_limit(10_000));
         maps.informer.synced().await;
@@ -265,7 +265,7 @@ async fn an_oversized_object_is_a_clear_error_until_it_is_mended(world: World) {
     }
 }
 
-async fn a_refusal_names_kind_verb_and_cause_until_it_is_mended(world: World) {
+async fn a_refusal_names_kind_verb_and_cause_until_it_is_fixed(world: World) {
     let widgets = world.widgets().await;
     for (code, cause) in [(403, "Forbidden"), (404, "CRD")] {
         world.fail(usize::MAX, Fault::Status(code), |_| true);

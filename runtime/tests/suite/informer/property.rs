@@ -95,7 +95,7 @@ async fn once_quiet_the_store_its_index_and_every_subscriber_agree_with_the_serv
         }
         world.link.clear_faults();
         wait(200).await;
-        // An undecodable object keeps its last state, so those are mended before the comparison.
+        // An undecodable object keeps its last state, so those are fixed before the comparison.
         informer
             .store()
             .undecodable()

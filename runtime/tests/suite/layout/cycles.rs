@@ -10,9 +10,8 @@ use super::{
 /// For each node, the nodes that it imports from, each with one import that shows it.
 type Graph = BTreeMap<String, BTreeMap<String, String>>;
 
-/// One text for each cycle, with a line for each step. Imports that stay within one of the
-/// top-level modules in `exempt` are left out.
-pub(super) fn cycles(krate: &Crate, exempt: &[&str]) -> Vec<String> {
+/// One text for each cycle, with a line for each step.
+pub(super) fn cycles(krate: &Crate) -> Vec<String> {
     let mut files = Graph::new();
     let mut siblings = Graph::new();
     for import in imports(krate) {
@@ -26,9 +25,6 @@ pub(super) fn cycles(krate: &Crate, exempt: &[&str]) -> Vec<String> {
         }
         let names = from.file_module.iter().zip(&to.file_module);
         let shared = names.take_while(|(left, right)| left == right).count();
-        if shared > 0 && exempt.contains(&from.file_module[0].as_str()) {
-            continue;
-        }
         let example = format!("{} uses {}", from.file, import.text);
         connect(&mut files, from.file.clone(), to.file.clone(), &example);
         connect(

@@ -201,7 +201,8 @@ async fn it_contends_with_kube_scheduler_in_both_directions() {
             .unwrap_or_default()
     };
     let ours = async || record().await.holder_identity.as_deref() == Some("trimtab");
-    // Watches for longer than the lease lasts, so a contender that misjudged it would have taken it.
+    // Watches for longer than the lease lasts, so a contender that misjudged it would have taken
+    // it.
     let holds = async || {
         let first = record().await;
         let renewed_for = async || {

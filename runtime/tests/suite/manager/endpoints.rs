@@ -16,13 +16,13 @@ use super::get;
 use crate::{probe::*, world::*};
 
 in_both_modes![
-    readiness_names_each_problem_until_it_is_mended,
+    readiness_names_each_problem_until_it_is_fixed,
     two_managers_in_one_process_have_separate_metrics,
     the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist,
     an_explanation_says_where_a_key_is_and_why,
 ];
 
-async fn readiness_names_each_problem_until_it_is_mended(world: World) {
+async fn readiness_names_each_problem_until_it_is_fixed(world: World) {
     world.fail(usize::MAX, Fault::Status(404), |request| {
         request.resource == "widgets"
     });

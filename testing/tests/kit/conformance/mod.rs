@@ -1,4 +1,5 @@
-//! Each case runs against the fake and against a real API server, so a difference between them fails a test.
+//! Each case runs against the fake and against a real API server, so a difference between them
+//! fails a test.
 
 /// Makes the tests `CASE::fake` and `CASE::real` for each case.
 macro_rules! cases {

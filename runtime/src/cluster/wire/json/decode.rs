@@ -1,7 +1,8 @@
 //! Decodes one frame. `managedFields` is cut out of the text, so it is never built.
 //!
-//! The usual watch event is decoded in one pass. Anything else takes two, of which the first reads only the
-//! metadata, so an object that does not fit its Rust type is still known by name and `resourceVersion`.
+//! The usual watch event is decoded in one pass. Anything else takes two, of which the first reads
+//! only the metadata, so an object that does not fit its Rust type is still known by name and
+//! `resourceVersion`.
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 

@@ -1,4 +1,5 @@
-//! Cuts a byte stream into objects without parsing them. Memory is bounded by the size limit of one object.
+//! Cuts a byte stream into objects without parsing them. Memory is bounded by the size limit of one
+//! object.
 
 use std::ops::Range;
 
@@ -86,8 +87,8 @@ struct Nesting {
 }
 
 impl Nesting {
-    /// The length of `bytes` up to and including the first bracket for which `stop` holds. `stop` gets the
-    /// bracket, and the depth after it.
+    /// The length of `bytes` up to and including the first bracket for which `stop` holds. `stop`
+    /// gets the bracket, and the depth after it.
     fn scan(&mut self, bytes: &[u8], stop: impl Fn(u8, usize) -> bool) -> Option<usize> {
         let mut at = 0;
         if self.escaped && !bytes.is_empty() {
@@ -127,7 +128,8 @@ impl Nesting {
     }
 }
 
-/// Where the value of `metadata.managedFields` is in an object, if it is spelled as an API server spells it.
+/// Where the value of `metadata.managedFields` is in an object, if it is spelled as an API server
+/// spells it.
 pub(super) fn find_managed_fields(object: &[u8]) -> Option<Range<usize>> {
     let mut nesting = Nesting::default();
     let mut at = 0;
@@ -160,7 +162,8 @@ enum Place {
     InItem,
 }
 
-/// A list: the elements of `items`. The rest is kept, because the `resourceVersion` can come before or after them.
+/// A list: the elements of `items`. The rest is kept, because the `resourceVersion` can come before
+/// or after them.
 pub(crate) struct Items {
     place: Place,
     nesting: Nesting,

@@ -1,4 +1,4 @@
-//! Leader election on a Lease.
+//! Takes part in an election.
 //!
 //! A leader may write until the renew deadline after the *start* of its last renewal that worked.
 //! Nobody else takes over before the longer lease duration after *seeing* that renewal, so the two
@@ -15,102 +15,18 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
-    health::Health,
     lease::{Contender, released},
+    options::LeaderElection,
 };
 use crate::{
     clock::{Clock, after},
     cluster::{Call, Cluster, InformerFactory, Key, code, object_path},
     error::{Error, ErrorKind, Result},
+    manager::health::Health,
     metrics::Group,
 };
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
-
-/// The options of leader election. See
-/// [`Manager::leader_election`](super::Manager::leader_election).
-///
-/// ```
-/// use std::time::Duration;
-/// use trimtab::LeaderElection;
-///
-/// let [lease, renew, retry] = [60, 40, 10].map(Duration::from_secs);
-/// let election = LeaderElection::new("websites").namespace("operators");
-/// assert!(election.timings(lease, renew, retry).is_ok());
-/// assert!(LeaderElection::new("websites").timings(renew, lease, retry).is_err());
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct LeaderElection {
-    name: String,
-    namespace: Option<String>,
-    identity: Option<String>,
-    lease: Duration,
-    renew: Duration,
-    retry: Duration,
-}
-
-impl LeaderElection {
-    /// Contends for the Lease `name` in the client's default namespace, with client-go's timings:
-    /// 15 s, 10 s and 2 s.
-    pub fn new(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            namespace: None,
-            identity: None,
-            lease: Duration::from_secs(15),
-            renew: Duration::from_secs(10),
-            retry: Duration::from_secs(2),
-        }
-    }
-
-    /// The namespace of the Lease.
-    pub fn namespace(self, namespace: &str) -> Self {
-        Self {
-            namespace: Some(namespace.to_owned()),
-            ..self
-        }
-    }
-
-    /// This replica's name in the Lease. No other may have it. By default it is `HOSTNAME` and a
-    /// random number.
-    pub fn identity(self, identity: &str) -> Self {
-        Self {
-            identity: Some(identity.to_owned()),
-            ..self
-        }
-    }
-
-    /// Others wait `lease` before they take over, a leader stops if it cannot renew for `renew`,
-    /// and everyone tries every `retry`. Fails unless `lease` is longer than `renew`, and that is
-    /// more than 1.25 times `retry`.
-    pub fn timings(self, lease: Duration, renew: Duration, retry: Duration) -> Result<Self, Error> {
-        // Jitter adds up to a quarter to `retry`.
-        let longest_retry = retry.saturating_add(retry / 4);
-        let is_ordered = lease > renew && renew > longest_retry && !retry.is_zero();
-        // `leaseDurationSeconds` has 32 bits.
-        let fits = lease.as_secs() < i32::MAX as u64;
-        if !is_ordered || !fits {
-            return Err(Error::config(format!(
-                "the election's timings need lease ({lease:?}) > renew ({renew:?}) \
-                 > 1.25 x retry ({retry:?}) > 0"
-            )));
-        }
-        Ok(Self {
-            lease,
-            renew,
-            retry,
-            ..self
-        })
-    }
-
-    pub(super) fn key(&self, default_namespace: &str) -> Key {
-        Key::new(
-            self.namespace.as_deref().unwrap_or(default_namespace),
-            &self.name,
-        )
-    }
-}
 
 /// How an attempt ended that the API server answered.
 enum Attempt {
@@ -126,7 +42,7 @@ enum Attempt {
 ///
 /// Locks: `contender`, `held` and the health's `election_problem`. Each is taken alone, and never
 /// across an `await`.
-pub(super) struct Elector {
+pub(in crate::manager) struct Elector {
     options: LeaderElection,
     key: Key,
     contender: Mutex<Contender>,
@@ -139,7 +55,7 @@ pub(super) struct Elector {
 }
 
 impl Elector {
-    pub(super) fn new(
+    pub(in crate::manager) fn new(
         options: LeaderElection,
         factory: &InformerFactory,
         clock: &Clock,
@@ -184,7 +100,7 @@ impl Elector {
     }
 
     /// Waits until this replica leads, and returns until when.
-    pub(super) async fn acquire(&self) -> Instant {
+    pub(in crate::manager) async fn acquire(&self) -> Instant {
         tracing::info!(lease = %self.key, "waiting to become the leader");
         loop {
             if let Ok(Attempt::LeadsUntil(end)) = self.attempt().await {
@@ -197,7 +113,7 @@ impl Elector {
     }
 
     /// Renews the lease until it is lost.
-    pub(super) async fn hold(&self, mut end: Instant) -> Error {
+    pub(in crate::manager) async fn hold(&self, mut end: Instant) -> Error {
         let mut last_try = Instant::now();
         let cause = loop {
             let renewal = async {
@@ -283,7 +199,7 @@ impl Elector {
 
     /// Stops leading. With `release`, a standby can take over at once; without, it waits for the
     /// lease to expire.
-    pub(super) async fn resign(&self, release: bool) {
+    pub(in crate::manager) async fn resign(&self, release: bool) {
         self.leading.set(0);
         if !release {
             return;

@@ -12,7 +12,7 @@ use std::{
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use prometheus::TextEncoder;
 
-use super::health::Health;
+use crate::manager::health::Health;
 
 /// A manager's routes as a tower `Service`. All are read-only, and none asks who is calling.
 ///
@@ -29,7 +29,7 @@ use super::health::Health;
 /// let app: axum::Router = axum::Router::new().nest_service("/controller", manager.endpoints());
 /// ```
 #[derive(Clone)]
-pub struct Endpoints(pub(super) Arc<Health>);
+pub struct Endpoints(pub(in crate::manager) Arc<Health>);
 
 impl Endpoints {
     fn answer(&self, path: &str, query: &str) -> Response<String> {

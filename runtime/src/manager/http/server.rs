@@ -10,15 +10,21 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 
-use super::{endpoints::Endpoints, health::Health};
-use crate::error::{Error, Result};
+use super::endpoints::Endpoints;
+use crate::{
+    error::{Error, Result},
+    manager::health::Health,
+};
 
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
 /// One more closes the oldest, so idle clients can use up neither the slots nor the process's
 /// descriptors.
 const MOST_CONNECTIONS: usize = 128;
 
-pub(super) async fn serve(listener: std::net::TcpListener, health: Arc<Health>) -> Result<()> {
+pub(in crate::manager) async fn serve(
+    listener: std::net::TcpListener,
+    health: Arc<Health>,
+) -> Result<()> {
     let listener = TcpListener::from_std(listener)
         .map_err(|error| Error::config(format!("cannot listen: {error}")))?;
     let mut tasks = JoinSet::new();

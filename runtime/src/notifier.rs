@@ -4,11 +4,11 @@ use tokio::sync::Notify;
 
 /// Tells waiters that some shared state has changed.
 #[derive(Debug, Default)]
-pub(crate) struct Signal(Notify);
+pub(crate) struct Notifier(Notify);
 
-impl Signal {
+impl Notifier {
     /// Call this after the change.
-    pub(crate) fn raise(&self) {
+    pub(crate) fn notify(&self) {
         self.0.notify_waiters();
     }
 
@@ -16,11 +16,11 @@ impl Signal {
     pub(crate) async fn wait_for<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
         loop {
             // Made before the check, so that a change between the check and the wait is not missed.
-            let raised = self.0.notified();
+            let notified = self.0.notified();
             if let Some(value) = check() {
                 return value;
             }
-            raised.await;
+            notified.await;
         }
     }
 
