@@ -13,6 +13,17 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     source: Option<BoxError>,
+    /// Set if nothing is wrong, and the reconcile only has to wait.
+    pub(crate) wait: Option<Wait>,
+}
+
+/// What ends the wait of a reconcile that cannot go on.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    /// A change that is sure to wake the key.
+    ForChange,
+    /// Some seconds, because no change may come.
+    Awhile,
 }
 
 /// The class of an [`Error`].
@@ -23,7 +34,8 @@ pub enum ErrorKind {
     Config,
     /// A request failed. The error's source is the [`kube::Error`], if there was one.
     Api,
-    /// The object changed or went away since it was read. A controller retries this quietly.
+    /// The object changed or went away since it was read, or is being deleted. A controller retries
+    /// this quietly.
     Conflict,
     /// The child belongs to another owner.
     NotOwner,
@@ -43,6 +55,15 @@ impl Error {
             kind,
             message: message.into(),
             source: None,
+            wait: None,
+        }
+    }
+
+    /// A write that is held back because an object is being deleted.
+    pub(crate) fn waiting(wait: Wait, message: String) -> Self {
+        Self {
+            wait: Some(wait),
+            ..Self::new(ErrorKind::Conflict, message)
         }
     }
 

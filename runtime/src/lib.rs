@@ -49,6 +49,8 @@ mod metrics;
 
 mod object;
 
+mod recent;
+
 pub mod queue;
 
 mod store;
@@ -73,7 +75,7 @@ pub use crate::{
     cluster::{InformerFactory, Key, Kind, Watch},
     controller::{
         Action, CacheSource, Cleanup, Context, Controller, IntoController, OnDeleted, Outcome,
-        Predicate, Reconcile, Reconciler, child_name,
+        Predicate, Reconcile, Reconciler, child_name, child_name_within,
     },
     error::{Error, ErrorKind, Failure},
     manager::{Endpoints, LeaderElection, Manager, Shutdown},

@@ -57,10 +57,23 @@ impl Cluster {
         if request.method().is_safe() {
             return self.transport.send(request).await;
         }
+        self.check_fence()?;
+        self.recorder.send(request, log).await
+    }
+
+    /// For a write that no read waits for, and that does no harm if it lands after a handover.
+    pub(crate) async fn send_unrecorded(
+        &self,
+        request: Request<Body>,
+    ) -> kube::Result<Response<Body>> {
+        self.check_fence()?;
+        self.transport.send(request).await
+    }
+
+    fn check_fence(&self) -> kube::Result<()> {
         self.fence
             .check()
-            .map_err(|error| kube::Error::Service(error.into()))?;
-        self.recorder.send(request, log).await
+            .map_err(|error| kube::Error::Service(error.into()))
     }
 
     /// A client whose requests go through [`send`](Self::send). Making one needs a tokio runtime.

@@ -22,9 +22,11 @@ mod connection;
 mod factory;
 
 pub(crate) use self::{
-    api::{Grant, Scope, is_namespaced, is_qualified_name, object_path, same_resource},
+    api::{
+        Grant, Scope, is_namespaced, is_qualified_name, name_selector, object_path, same_resource,
+    },
     cache::{AnyCache, Cache, scope_of},
-    client::{Call, code, is_stale_write, redact},
+    client::{Call, code, is_namespace_terminating, is_stale_write, redact},
     connection::Cluster,
     write_recorder::WriteLog,
 };

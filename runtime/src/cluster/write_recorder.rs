@@ -6,13 +6,13 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::SeqCst},
 };
 
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use kube::client::Body;
 use parking_lot::Mutex;
 
 use super::{
     cache::{AnyCache, CacheRegistry},
-    client::{Transport, WriteRequest, WriteResult, in_time, read_body},
+    client::{RereadsAfterConflict, Transport, WriteRequest, WriteResult, in_time, read_body},
 };
 use crate::object::Revision;
 
@@ -85,13 +85,18 @@ impl WriteRecorder {
         let Some(write) = WriteRequest::parse(request.method(), request.uri(), body) else {
             return self.transport.send(request).await;
         };
+        let sender_rereads = request.extensions().get::<RereadsAfterConflict>().is_some();
         let mut in_flight = InFlightWrite::begin(self, write, log);
         let exchange = async {
             let (head, reply) = self.transport.send(request).await?.into_parts();
             Ok((head, read_body(reply, LARGEST_REPLY).await?))
         };
         let (head, reply) = in_time(exchange).await?;
-        in_flight.end(|write| write.result(head.status, &reply));
+        if sender_rereads && head.status == StatusCode::CONFLICT {
+            in_flight.end(|_| None);
+        } else {
+            in_flight.end(|write| write.result(head.status, &reply));
+        }
         Ok(Response::from_parts(head, reply.into()))
     }
 }

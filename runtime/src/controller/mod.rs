@@ -8,11 +8,19 @@
 //!
 //! Each module imports only from those above it.
 
+mod names;
+
+// Writes Kubernetes Events in the background.
+mod events;
+
 // The state of each key, and the one way into the work queue.
 mod keys;
 
 // Turns the changes of caches into keys.
 mod trigger;
+
+// The requests of the write helpers, and their bodies.
+mod write;
 
 // What a reconcile can read and write.
 mod context;
@@ -31,7 +39,8 @@ pub(crate) use self::{
 };
 pub use self::{
     build::{CacheSource, Controller, IntoController, Reconciler},
-    context::{Context, child_name},
+    context::Context,
     hooks::{Action, Cleanup, OnDeleted, Outcome, Reconcile},
+    names::{child_name, child_name_within},
     trigger::Predicate,
 };

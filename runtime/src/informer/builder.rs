@@ -1,6 +1,9 @@
 //! The options of an informer.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use parking_lot::Mutex;
 
@@ -83,6 +86,8 @@ impl<K: Object> InformerBuilder<K> {
             origin: self.origin,
             fifo: Mutex::new(DeltaFifo::new()),
             listeners: Mutex::default(),
+            drains_begun: AtomicU64::new(0),
+            drains_ended: AtomicU64::new(0),
             pushed: Notifier::default(),
             applied: Notifier::default(),
             requests: Notifier::default(),

@@ -203,6 +203,11 @@ impl<K: Object> Informer<K> {
         listeners.push(listener);
     }
 
+    /// Ends when the listeners have been told of every change that the store showed before.
+    pub(crate) async fn listeners_told(&self) {
+        self.0.listeners_told().await;
+    }
+
     /// Shows `look` a state of which every listener has been told.
     fn between_changes(&self, look: impl FnOnce(&State<K>)) {
         let _no_drain = self.0.listeners.lock();

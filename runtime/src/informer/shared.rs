@@ -2,7 +2,10 @@
 
 use std::{
     any::Any,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use parking_lot::Mutex;
@@ -34,6 +37,8 @@ pub(super) struct Shared<K: Object> {
     pub(super) origin: Option<Origin>,
     pub(super) fifo: Mutex<DeltaFifo<K>>,
     pub(super) listeners: Mutex<Vec<Weak<dyn Listener<K>>>>,
+    pub(super) drains_begun: AtomicU64,
+    pub(super) drains_ended: AtomicU64,
     /// Notified after a push to the FIFO.
     pub(super) pushed: Notifier,
     /// Notified after a drain.
@@ -64,12 +69,21 @@ impl<K: Object> Shared<K> {
             .await;
     }
 
+    pub(super) async fn listeners_told(&self) {
+        let begun = self.drains_begun.load(SeqCst);
+        self.applied
+            .wait_until(|| self.drains_ended.load(SeqCst) >= begun)
+            .await;
+    }
+
     pub(super) async fn keep_draining(&self) {
         loop {
             self.pushed
                 .wait_until(|| !self.fifo.lock().is_empty())
                 .await;
+            self.drains_begun.fetch_add(1, SeqCst);
             self.drain();
+            self.drains_ended.fetch_add(1, SeqCst);
             self.applied.notify();
         }
     }

@@ -12,7 +12,7 @@ pub(super) use self::{cache_options::CacheOptions, scope::collection_path};
 pub(crate) use self::{
     grant::Grant,
     scope::{Scope, is_namespaced, object_path, same_resource},
-    selector::is_qualified_name,
+    selector::{is_qualified_name, name_selector},
 };
 pub use self::{
     key::{Key, Kind},

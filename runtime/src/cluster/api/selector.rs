@@ -82,6 +82,15 @@ pub(crate) fn is_qualified_name(text: &str) -> bool {
     }
 }
 
+/// The field selector for the object of this name.
+pub(crate) fn name_selector(name: &str) -> String {
+    let escaped = name
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=");
+    format!("metadata.name={escaped}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -251,6 +251,9 @@ pub(crate) trait AnyCache: Any + Send + Sync {
     /// The digest of the uid that it holds under `key`.
     fn cached_uid(&self, key: &Key) -> Option<u64>;
 
+    /// Where it holds the object with this digest of a uid. It looks at every object.
+    fn key_of_uid(&self, uid: u64) -> Option<Key>;
+
     /// `uid_before` is what `cached_uid` gave when the request began.
     fn record_write(&self, result: &WriteResult, uid_before: Option<u64>);
 }
@@ -295,6 +298,14 @@ impl<T: Object> AnyCache for Cache<T> {
 
     fn cached_uid(&self, key: &Key) -> Option<u64> {
         self.kubernetes.as_ref()?.pending_writes.cached_uid(key)
+    }
+
+    fn key_of_uid(&self, uid: u64) -> Option<Key> {
+        let to_kubernetes = self.kubernetes.as_ref()?.pending_writes.keys.to_kubernetes;
+        let state = self.informer.store().read();
+        let found = state.ordered(|_, entry| entry.revision.uid == uid);
+        let (key, _) = found.first()?;
+        Some(to_kubernetes(key).clone())
     }
 
     fn record_write(&self, result: &WriteResult, uid_before: Option<u64>) {

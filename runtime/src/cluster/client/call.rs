@@ -5,6 +5,7 @@ use kube::{client::Body, core::Status};
 use serde::de::DeserializeOwned;
 
 use super::{
+    apply_body::apply_body,
     decode::decode_json,
     redact,
     transport::{in_time, read_body, refusal},
@@ -14,6 +15,10 @@ use crate::error::{Error, ErrorKind, Result};
 /// Several times the largest object that an API server stores, even with every character escaped.
 const LARGEST_REPLY: usize = 32 << 20;
 
+/// Marks a request whose sender reads the server after a 409, so that no cache has to.
+#[derive(Clone)]
+pub(crate) struct RereadsAfterConflict;
+
 pub(crate) struct Call {
     /// Completes "cannot ...".
     what: String,
@@ -21,6 +26,7 @@ pub(crate) struct Call {
     url: String,
     content_type: &'static str,
     body: Vec<u8>,
+    rereads_after_conflict: bool,
 }
 
 impl Call {
@@ -31,6 +37,7 @@ impl Call {
             url,
             content_type: "application/json",
             body: Vec::new(),
+            rereads_after_conflict: false,
         }
     }
 
@@ -62,7 +69,23 @@ impl Call {
     pub(crate) fn apply_patch(self, body: &serde_json::Value) -> Self {
         Self {
             content_type: "application/apply-patch+yaml",
+            body: apply_body(body).into_bytes(),
+            ..self
+        }
+    }
+
+    pub(crate) fn json_patch(self, body: &serde_json::Value) -> Self {
+        Self {
+            content_type: "application/json-patch+json",
             ..self.json(body)
+        }
+    }
+
+    /// See [`RereadsAfterConflict`].
+    pub(crate) fn rereads_after_conflict(self) -> Self {
+        Self {
+            rereads_after_conflict: true,
+            ..self
         }
     }
 
@@ -71,11 +94,14 @@ impl Call {
         T: DeserializeOwned,
         F: Future<Output = kube::Result<Response<Body>>>,
     {
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(self.method)
             .uri(self.url)
-            .header(header::CONTENT_TYPE, self.content_type)
-            .body(Body::from(self.body));
+            .header(header::CONTENT_TYPE, self.content_type);
+        if self.rereads_after_conflict {
+            request = request.extension(RereadsAfterConflict);
+        }
+        let request = request.body(Body::from(self.body));
         let exchange = async {
             let response = send(request.map_err(kube::Error::HttpError)?).await?;
             if !response.status().is_success() {
@@ -118,6 +144,11 @@ pub(crate) fn code(error: &Error) -> Option<u16> {
 /// owns, is no such case.
 pub(crate) fn is_stale_write(status: &Status) -> bool {
     status.code == 409 && status.reason == "Conflict" && !has_cause(status, "FieldManagerConflict")
+}
+
+/// Whether a creation was refused because its namespace is being deleted.
+pub(crate) fn is_namespace_terminating(status: &Status) -> bool {
+    status.code == 403 && has_cause(status, "NamespaceTerminating")
 }
 
 fn has_cause(status: &Status, reason: &str) -> bool {

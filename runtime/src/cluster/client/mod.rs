@@ -1,5 +1,6 @@
 //! One request and its reply.
 
+mod apply_body;
 mod call;
 mod decode;
 mod fence;
@@ -7,13 +8,14 @@ pub(crate) mod redact;
 mod transport;
 mod write_request;
 
-pub(crate) use self::{
-    call::{Call, code, is_stale_write},
-    fence::Fence,
-    transport::Transport,
-};
 pub(super) use self::{
+    call::RereadsAfterConflict,
     decode::decode_json,
     transport::{REPLY_DEADLINE, in_time, read_body, refusal},
     write_request::{WriteRequest, WriteResult},
+};
+pub(crate) use self::{
+    call::{Call, code, is_namespace_terminating, is_stale_write},
+    fence::Fence,
+    transport::Transport,
 };

@@ -2,106 +2,163 @@
 //! refuse.
 
 use kube::core::{Status, response::StatusCause};
+use serde::de::IgnoredAny;
 
 use crate::error::{Error, chain, truncated};
 
-const LONGEST: usize = 1024;
+const LONGEST_DETAIL: usize = 4096;
+const LONGEST_REASON: usize = 64;
+const LONGEST_EXPECTATION: usize = 200;
+
+/// Serde's errors that quote what they found.
+const SERDE_QUOTES: [&str; 4] = [
+    "invalid type",
+    "invalid value",
+    "invalid length",
+    "unknown variant",
+];
+
+/// In the server's messages, a value comes after one of these.
+const BEFORE_A_VALUE: [&str; 6] = [
+    "Invalid value",
+    "Unsupported value",
+    "Duplicate value",
+    ", got ",
+    "parsing time",
+    "error found in #",
+];
+
+/// The problems that a refused apply lists, one to a line, each after the path of its field.
+const APPLY_PROBLEMS: [&str; 4] = [
+    ": expected ",
+    ": duplicate entries for key",
+    ": field not declared in schema",
+    ": element ",
+];
 
 /// What the type expected, without what it found.
 pub(crate) fn serde_error(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    let text = text
-        .rsplit_once(" at line ")
-        .map_or(&*text, |(text, _)| text);
-    let quoting = [
-        "invalid type",
-        "invalid value",
-        "invalid length",
-        "unknown variant",
-    ];
-    match (
-        quoting.iter().find(|start| text.starts_with(**start)),
-        text.rsplit_once(", expected "),
-    ) {
-        (Some(start), Some((_, expected))) => {
-            format!("{start}, expected {}", truncated(expected, 200))
-        }
-        // These hold only the parser's own words, or a field's name from the type.
-        _ if !error.is_data() || text.starts_with("missing field `") => text.to_owned(),
-        _ => "invalid value".to_owned(),
+    let whole = error.to_string();
+    let text = match whole.rsplit_once(" at line ") {
+        Some((text, _position)) => text,
+        None => &whole,
+    };
+    if let Some(problem) = SERDE_QUOTES.iter().find(|start| text.starts_with(**start))
+        && let Some((_, expected)) = text.rsplit_once(", expected ")
+    {
+        let expected = truncated(expected, LONGEST_EXPECTATION);
+        return format!("{problem}, expected {expected}");
     }
+    // These hold only the parser's own words, or a field's name from the type.
+    if !error.is_data() || text.starts_with("missing field `") {
+        return text.to_owned();
+    }
+    "invalid value".to_owned()
 }
 
 pub(crate) fn status(status: &Status) -> String {
-    let causes = status
-        .details
-        .as_ref()
-        .map_or(&[][..], |details| &details.causes);
-    let detail = if let Some((_, fields)) = status
+    let head = format!(
+        "{} {}",
+        status.code,
+        truncated(&status.reason, LONGEST_REASON)
+    );
+    let detail = detail(status);
+    format!(
+        "{}: {}",
+        head.trim_end(),
+        truncated(&detail, LONGEST_DETAIL)
+    )
+}
+
+fn detail(status: &Status) -> String {
+    // What comes before this quotes the whole object.
+    if let Some((_, fields)) = status
         .message
         .rsplit_once("strict decoding error: unknown field ")
     {
-        // What comes before this quotes the whole object.
-        format!("unknown field {fields}")
-    } else if status.code == 422 && !causes.is_empty() {
-        causes.iter().map(cause).collect::<Vec<_>>().join("; ")
-    } else {
-        let line = status.message.lines().next().unwrap_or_default();
-        let quotes = [
-            "Invalid value",
-            "Unsupported value",
-            ", got ",
-            "parsing time",
-            "error found in #",
-        ];
-        let end = quotes
+        return format!("unknown field {fields}");
+    }
+    match &status.details {
+        Some(details) if status.code == 422 && !details.causes.is_empty() => {
+            let causes: Vec<_> = details.causes.iter().map(cause).collect();
+            causes.join("; ")
+        }
+        _ => lines_without_values(&status.message),
+    }
+}
+
+/// Joins the lines of a message, each cut where a value begins.
+fn lines_without_values(message: &str) -> String {
+    let mut kept = Vec::new();
+    // A value, or the diff after a `Forbidden`, can run over any number of lines.
+    let mut may_be_in_a_value = false;
+    for line in message.lines() {
+        if may_be_in_a_value && !is_apply_problem(line) {
+            continue;
+        }
+        let value_start = BEFORE_A_VALUE
             .iter()
-            .filter_map(|quote| line.find(quote))
-            .min()
-            .unwrap_or(line.len());
-        line[..end].trim_end_matches([' ', ':', ',']).to_owned()
-    };
-    let head = format!("{} {}", status.code, truncated(&status.reason, 64));
-    format!("{}: {}", head.trim_end(), truncated(&detail, LONGEST))
+            .filter_map(|words| line.find(words))
+            .min();
+        may_be_in_a_value |= value_start.is_some() || line.contains("Forbidden: ");
+        let line = &line[..value_start.unwrap_or(line.len())];
+        // This is how an apply's error quotes a member of a set.
+        let line = line.split("[=").next().unwrap_or_default();
+        let line = line.trim_start().trim_end_matches([' ', ':', ',']);
+        if !line.is_empty() {
+            kept.push(line);
+        }
+    }
+    kept.join("; ")
+}
+
+fn is_apply_problem(line: &str) -> bool {
+    line.starts_with("  .") && APPLY_PROBLEMS.iter().any(|problem| line.contains(problem))
 }
 
 /// A cause reads `Problem: <value>: explanation`, where the value and the explanation are optional.
 fn cause(cause: &StatusCause) -> String {
-    let line = cause.message.lines().next().unwrap_or_default();
+    let (line, more_lines) = cause
+        .message
+        .split_once('\n')
+        .unwrap_or((&cause.message, ""));
     let (problem, rest) = line.split_once(": ").unwrap_or((line, ""));
-    let explanation = if matches!(
-        problem,
-        "Invalid value" | "Unsupported value" | "Duplicate value" | "Not found"
-    ) {
-        let mut values =
-            serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
-        let after_value = values
-            .next()
-            .and_then(Result::ok)
-            .map_or("", |_| &rest[values.byte_offset()..]);
-        // A schema's type error repeats the value at the end.
-        after_value
-            .split(": \"")
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches(": ")
-    } else {
-        rest
+    let explanation = match problem {
+        "Invalid value" | "Unsupported value" | "Duplicate value" | "Not found" => {
+            after_value(rest)
+        }
+        _ => rest,
     };
-    [&*cause.field, problem, explanation]
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(": ")
+    let parts = [&*cause.field, problem, explanation];
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    let first = parts.join(": ");
+    // Otherwise the other lines are a diff, or the rest of a value.
+    let explanation_goes_on = problem != "Forbidden" && !explanation.is_empty();
+    if explanation_goes_on && !more_lines.trim().is_empty() {
+        format!("{first}; {}", lines_without_values(more_lines))
+    } else {
+        first
+    }
+}
+
+/// What follows the JSON value that `text` begins with. It is empty if the value's end is unclear.
+fn after_value(text: &str) -> &str {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let Some(Ok(_)) = values.next() else {
+        return "";
+    };
+    let rest = &text[values.byte_offset()..];
+    // A schema's type error repeats the value at the end.
+    let explanation = rest.split(": \"").next().unwrap_or_default();
+    explanation.trim_start_matches(": ")
 }
 
 /// The server's answer, wherever it is in the chain. `anyhow` hides the `kube::Error`, but not its
 /// source.
 pub(crate) fn find_status<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Status> {
-    chain(error).find_map(|link| {
-        link.downcast_ref::<Box<Status>>()
-            .map(|status| &**status)
-            .or(link.downcast_ref())
+    chain(error).find_map(|link| match link.downcast_ref::<Box<Status>>() {
+        Some(boxed) => Some(&**boxed),
+        None => link.downcast_ref(),
     })
 }
 
@@ -127,7 +184,7 @@ pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     if let Some(found) = chain(error).find_map(|link| link.downcast_ref::<serde_json::Error>()) {
         text = text.replace(&found.to_string(), &serde_error(found));
     }
-    truncated(&text, 2 * LONGEST).to_owned()
+    truncated(&text, 2 * LONGEST_DETAIL).to_owned()
 }
 
 #[cfg(test)]
@@ -156,6 +213,27 @@ mod tests {
         ] {
             assert!(!describe(&invalid(message)).contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn every_line_keeps_its_cause_and_loses_its_value() {
+        let message = "failed to create typed patch object: errors:\n  \
+            .spec.env: duplicate entries for key [name=\"A\"]\n  \
+            .spec.port: expected numeric (int or float), got &{hunter2\nhunter2: x\n}\n  \
+            .spec.tags: duplicate entries for key [=\"hunter2\"]";
+        assert_eq!(
+            status(&Status::failure(message, "").with_code(500)),
+            "500: failed to create typed patch object: errors; \
+             .spec.env: duplicate entries for key [name=\"A\"]; \
+             .spec.port: expected numeric (int or float); \
+             .spec.tags: duplicate entries for key"
+        );
+        assert_eq!(
+            describe(&invalid(
+                "Invalid value: \"hunter2\": too short\nand too plain"
+            )),
+            "ApiError: 422 Invalid: data.key: Invalid value: too short; and too plain"
+        );
     }
 
     #[test]

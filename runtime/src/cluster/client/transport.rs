@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{Client, client::Body, core::Status};
 use prometheus::{IntCounterVec, Registry};
@@ -12,12 +12,15 @@ use prometheus::{IntCounterVec, Registry};
 use crate::{
     error::{Error, ErrorKind, truncated},
     metrics::Group,
+    recent::Recent,
 };
 
 /// The server gives up on a request after a minute, and `kube` never does.
 pub(crate) const REPLY_DEADLINE: Duration = Duration::from_secs(65);
 
 const LARGEST_REFUSAL: usize = 4 << 20;
+const REMEMBERED_WARNINGS: usize = 1024;
+const LONGEST_WARNING: usize = 4096;
 
 /// The way to the API server, which every request takes. Clones are handles to the same one.
 #[derive(Clone)]
@@ -26,6 +29,7 @@ pub(crate) struct Transport {
     client: Option<Client>,
     host: Arc<str>,
     requests: IntCounterVec,
+    logged_warnings: Arc<Recent>,
 }
 
 impl Transport {
@@ -44,6 +48,7 @@ impl Transport {
             client,
             host: host.into(),
             requests,
+            logged_warnings: Arc::new(Recent::new(REMEMBERED_WARNINGS)),
         }
     }
 
@@ -69,8 +74,27 @@ impl Transport {
         self.requests
             .with_label_values(&[code, method.as_str(), &self.host])
             .inc();
+        if let Ok(response) = &response {
+            self.log_warnings(response.headers());
+        }
         response
     }
+
+    fn log_warnings(&self, headers: &HeaderMap) {
+        for value in headers.get_all(header::WARNING) {
+            if self.logged_warnings.insert(value.as_bytes()) {
+                let text = warning_text(&String::from_utf8_lossy(value.as_bytes()));
+                let warning = truncated(&text, LONGEST_WARNING);
+                tracing::warn!(warning, "the API server sent a warning");
+            }
+        }
+    }
+}
+
+/// The header reads `299 - "text"`, with quotes and backslashes escaped as in JSON.
+fn warning_text(header: &str) -> String {
+    let quoted = header.trim_start_matches("299 - ");
+    serde_json::from_str(quoted).unwrap_or_else(|_| header.to_owned())
 }
 
 pub(crate) async fn in_time<T>(exchange: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::error::{FrameError, ReadError, is_lasting};
 use crate::{
     cluster::{
-        api::{Key, Scope, collection_path},
+        api::{Key, Scope, collection_path, name_selector},
         client::{REPLY_DEADLINE, Transport, redact, refusal},
     },
     source::SourceError,
@@ -113,11 +113,7 @@ impl Collection {
             if !selector.is_empty() {
                 selector.push(',');
             }
-            selector += "metadata.name=";
-            selector += &name
-                .replace('\\', r"\\")
-                .replace(',', r"\,")
-                .replace('=', r"\=");
+            selector += &name_selector(name);
         }
         selector
     }

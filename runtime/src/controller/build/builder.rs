@@ -15,7 +15,7 @@ use crate::{
     controller::{
         hooks::{Cleanup, Hook, OnDeleted, Reconcile, hook},
         run::with_finalizer,
-        trigger::{Predicate, Route, owner_route},
+        trigger::{Predicate, Relation, Route, owner_route},
     },
     error::short_name,
     object::Object,
@@ -177,7 +177,7 @@ impl<R: Reconciler> Controller<R> {
         mapper: impl Fn(&T, &Store<R::Kind>) -> Vec<KeyOf<R>> + Send + Sync + 'static,
     ) -> Self {
         let route = Route {
-            relation: "watched",
+            relation: Relation::Watched,
             predicate,
             mapper: Box::new(mapper),
         };

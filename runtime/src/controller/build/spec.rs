@@ -12,7 +12,8 @@ use crate::{
     clock::Clock,
     cluster::{AnyCache, Cluster, Grant, Scope, is_qualified_name},
     controller::{
-        context::ControllerHandles,
+        context::{ControllerHandles, WriteMemory},
+        events::EventRecorder,
         hooks::Hook,
         keys::KeyStates,
         run::{AnyController, ControllerRunner, Metrics, RunOptions},
@@ -186,6 +187,8 @@ impl<K: Object> ControllerSpec<K> {
             can_strand_finalizer: self.finalizer.is_some() && has_selector,
         };
         let metrics = Metrics::new(&self.name, self.options.workers);
+        let resource = reconciled.scope().map(|scope| scope.resource.clone());
+        let events = EventRecorder::new(&self.name, cluster.clone(), resource);
         let handles = ControllerHandles {
             name: self.name,
             cluster: cluster.clone(),
@@ -195,7 +198,8 @@ impl<K: Object> ControllerSpec<K> {
             kinds,
             keys,
             write_wait: metrics.write_wait.clone(),
-            events: Default::default(),
+            events: Arc::new(events),
+            memory: WriteMemory::default(),
         };
         ControllerRunner::new(
             handles,

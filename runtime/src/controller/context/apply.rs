@@ -3,12 +3,12 @@
 use kube::core::ApiResource;
 use serde::Serialize;
 
-use super::{
-    manifest::{address_of, manifest},
-    state::Context,
-};
+use serde_json::Value;
+
+use super::state::Context;
 use crate::{
     cluster::{Kind, code, same_resource},
+    controller::write::{Address, AfterConflict, manifest},
     error::{Error, Result},
 };
 
@@ -16,24 +16,53 @@ impl<K: Kind> Context<K> {
     /// Creates or updates `object` by server-side apply, and returns it as stored.
     ///
     /// The controller's name is the field manager. It takes over the fields that `object` sets, and
-    /// removes those that it set before and no longer does. Without a namespace, the object goes
-    /// into the reconciled object's. Its kind must be in `writes` or `owns`.
+    /// removes those that it set before and no longer does. A field that is `None` is not set.
+    /// Without a namespace, the object goes into the reconciled object's. Its kind must be in
+    /// `writes` or `owns`.
+    ///
+    /// A uid or a `resourceVersion` in `object` is a precondition. So to copy an object, give the
+    /// copy new `metadata`.
     pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         object: T,
     ) -> Result<T, Error> {
-        let address = address_of(&object, self.key().namespace())?;
+        let address = Address::of(&object, self.key().namespace())?;
         let body = manifest(&object, &address)?;
+        let reply = Box::pin(self.apply_manifest(&address, body)).await?;
+        address.decode_reply(&reply)
+    }
+
+    async fn apply_manifest(&self, address: &Address, body: Value) -> Result<Value> {
         self.check_declared(&address.resource, "patch")?;
         let is_own_kind = self
             .resource()
             .is_ok_and(|own| same_resource(own, &address.resource));
-        let reply = if is_own_kind && address.key == *self.key() {
-            self.apply_own(&address, body).await?
-        } else {
-            self.writer().apply(&address, &body).await?
-        };
-        address.decode_reply(&reply)
+        if is_own_kind && address.key == *self.key() {
+            return self.apply_own(address, body).await;
+        }
+        // An owner reference that was made by hand needs the same care as one of `apply_owned`,
+        // unless a `resourceVersion` shows that the object is as the caller saw it.
+        if body["metadata"].get("resourceVersion").is_none()
+            && let Some(reference) = self.reference_in(&body)
+        {
+            if reference["controller"] == true
+                && body["metadata"].get("uid").is_none()
+                && let Some(kind) = self.kind_that_caches_child(address)
+            {
+                return self.apply_child(kind, address, body).await;
+            }
+            self.check_not_terminating()?;
+        }
+        match self
+            .writer()
+            .apply(address, &body, AfterConflict::CacheCatchesUp)
+            .await
+        {
+            Err(error) if code(&error) == Some(409) => {
+                Err(self.explain_conflict(address, &body, error))
+            }
+            result => result,
+        }
     }
 
     /// Deletes `object`, and leaves its children to the garbage collector. If it is gone, is going,
@@ -43,7 +72,7 @@ impl<K: Kind> Context<K> {
         if object.is_terminating() {
             return Ok(());
         }
-        let address = address_of(object, self.key().namespace())?;
+        let address = Address::of(object, self.key().namespace())?;
         self.check_declared(&address.resource, "delete")?;
         match self
             .writer()

@@ -1,23 +1,44 @@
 //! Applies owned objects.
+//!
+//! The garbage collector removes owner references and children while reconciles run, and the caches
+//! learn of it late. So:
+//! - A child that exists is written only at the `resourceVersion` at which its owner was read.
+//! - A child is adopted only if the server, asked after the child was read, has a live owner.
+//! - A child that may have been collected is created again only after the same question.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{ResourceExt, core::PartialObjectMeta};
-use serde::Serialize;
-use serde_json::json;
-
-use super::{
-    manifest::{address_of, manifest},
-    state::Context,
+use kube::{
+    ResourceExt,
+    core::{ObjectMeta, SelectorExt},
 };
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::state::{Context, Phase};
 use crate::{
-    cluster::{Kind, code, same_resource},
-    controller::trigger::controller_of,
+    cluster::{Kind, Scope, code, same_resource},
+    controller::{
+        trigger::{AnyKindHandler, controller_of},
+        write::{Address, AfterConflict, manifest},
+    },
     error::{Error, ErrorKind, Result},
 };
 
-/// An apply with a version that no object has creates a missing object and conflicts with an
-/// existing one.
+/// An apply with a `resourceVersion` that no object has creates a missing object, and conflicts
+/// with an existing one.
 const ONLY_IF_ABSENT: &str = "9223372036854775807";
+
+/// A child's status may change at any time, so a conflict is tried again with a fresh read.
+const MOST_TRIES: usize = 5;
+
+/// What is known of a child before an apply.
+enum Child {
+    Exists(Box<ObjectMeta>),
+    /// Not in the cache, and nothing suggests that it ever existed.
+    Uncached,
+    /// The server said so, and it may have existed.
+    Missing,
+}
 
 impl<K: Kind> Context<K> {
     /// Like [`apply`](Self::apply), and makes the reconciled object the child's controller. Its
@@ -25,96 +46,217 @@ impl<K: Kind> Context<K> {
     ///
     /// An object of that name that nobody controls is adopted. One that something else controls is
     /// left alone, with an [`ErrorKind::NotOwner`].
+    ///
+    /// An object that is being deleted adopts nothing, and only its `cleanup` can create a child.
+    /// Otherwise this fails with an [`ErrorKind::Conflict`], which `?` turns into a quiet wait.
     pub async fn apply_owned<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         mut child: T,
     ) -> Result<T, Error> {
         let owner = self.owner_reference()?;
-        child
-            .owner_references_mut()
-            .retain(|other| other.uid != owner.uid);
-        child.owner_references_mut().push(owner.clone());
-        let address = address_of(&child, self.key().namespace())?;
-        let mut body = manifest(&child, &address)?;
-        let super::writer::Address { resource, key } = &address;
-        let what = format!("{} {key}", resource.kind);
-        if self
-            .key()
-            .namespace()
-            .is_some_and(|namespace| key.namespace() != Some(namespace))
-        {
-            return Err(Error::config(format!(
-                "{} cannot own {what}, which is outside its namespace",
-                self.key()
-            )));
-        }
-        let wiring = self.controller.kinds.iter().find(|wiring| {
-            wiring
-                .owned_scope()
-                .is_some_and(|scope| same_resource(&scope.resource, resource))
-        });
-        let wiring = wiring.ok_or_else(|| {
-            Error::config(format!(
-                "cannot own {what}; add {} to `owns(..)`",
-                resource.kind
-            ))
-        })?;
-
-        // Tracked, so that this key wakes when another owner's child goes away.
-        let read = wiring.track_child(self.key().clone(), key);
-        let existing = match wiring.child(key, &self.controller.write_wait).await? {
-            Some(existing) => existing,
-            // It may exist all the same, behind a lagging watch or outside the selector.
-            None => {
-                body["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
-                match self.writer().apply(&address, &body).await {
-                    Err(error) if code(&error) == Some(409) => {}
-                    created => return address.decode_reply(&created?),
-                }
-                self.writer()
-                    .get::<PartialObjectMeta>(&address)
-                    .await?
-                    .metadata
-            }
-        };
-        body["metadata"]["uid"] = json!(existing.uid);
-        body["metadata"]["resourceVersion"] = match controller_of(&existing) {
-            // Its status may change at any time, and that must not stand in the way.
-            Some(controller) if controller.uid == owner.uid => json!(""),
-            Some(OwnerReference { kind, name, .. }) => {
-                read.into_iter().for_each(|read| self.keep(read));
-                return Err(Error::new(
-                    ErrorKind::NotOwner,
-                    format!("cannot own {what}: the {kind} {name:?} controls it"),
-                ));
-            }
-            None => json!(existing.resource_version),
-        };
-        address.decode_reply(&self.writer().apply(&address, &body).await?)
+        let owners = child.owner_references_mut();
+        owners.retain(|other| other.uid != owner.uid);
+        owners.push(owner);
+        let address = Address::of(&child, self.key().namespace())?;
+        let body = manifest(&child, &address)?;
+        let kind = self.owned_kind(&address)?;
+        let reply = Box::pin(self.apply_child(kind, &address, body)).await?;
+        address.decode_reply(&reply)
     }
 
-    fn owner_reference(&self) -> Result<OwnerReference> {
-        let (object, resource) = (self.object()?, self.resource()?);
-        if object.is_terminating()
-            && object
-                .finalizers()
-                .iter()
-                .any(|name| name == "foregroundDeletion" || name == "orphan")
-        {
-            // The garbage collector waits for the children to go, so new ones would keep it
-            // waiting.
-            return Err(Error::new(
-                ErrorKind::Conflict,
-                format!("{} is being deleted, so it gets no children", self.key()),
-            ));
+    fn owned_kind(&self, child: &Address) -> Result<&dyn AnyKindHandler<K>> {
+        let owner = self.key();
+        if owner.namespace().is_some() && owner.namespace() != child.key.namespace() {
+            return Err(Error::config(format!(
+                "{owner} cannot own {child}, which is outside its namespace"
+            )));
         }
-        Ok(OwnerReference {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-            name: self.key().name().to_owned(),
-            uid: object.uid().unwrap_or_default(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
+        // If no cache has its namespace, reading the first one says so.
+        let first = || self.owned_caches(child).next().map(|(kind, _)| kind);
+        self.kind_that_caches_child(child)
+            .or_else(first)
+            .ok_or_else(|| {
+                let kind = &child.resource.kind;
+                Error::config(format!("cannot own {child}; add {kind} to `owns(..)`"))
+            })
+    }
+
+    pub(super) fn kind_that_caches_child(&self, child: &Address) -> Option<&dyn AnyKindHandler<K>> {
+        let (kind, _) = self
+            .owned_caches(child)
+            .find(|(_, scope)| scope.partition_of(child.key.namespace()).is_some())?;
+        Some(kind)
+    }
+
+    /// There are several if the controller owns the child's kind as several Rust types.
+    fn owned_caches(
+        &self,
+        child: &Address,
+    ) -> impl Iterator<Item = (&dyn AnyKindHandler<K>, &Scope)> {
+        let kinds = self.controller.kinds.iter();
+        kinds
+            .filter_map(|kind| Some((&**kind, kind.owned_scope()?)))
+            .filter(|(_, scope)| same_resource(&scope.resource, &child.resource))
+    }
+
+    /// `body` has the owner reference.
+    pub(super) async fn apply_child(
+        &self,
+        kind: &dyn AnyKindHandler<K>,
+        address: &Address,
+        body: Value,
+    ) -> Result<Value> {
+        // Subscribing comes first, so that this key wakes if another owner's child goes away.
+        let read = kind.track_child(self.key().clone(), &address.key);
+        let result = self.apply_until_no_conflict(kind, address, body).await;
+        match (&result, read) {
+            (Ok(stored), _) => self.warn_if_unwatched(address, stored),
+            (Err(error), Some(read)) if error.kind() == ErrorKind::NotOwner => self.keep(read),
+            (Err(_), _) => {}
+        }
+        result
+    }
+
+    async fn apply_until_no_conflict(
+        &self,
+        kind: &dyn AnyKindHandler<K>,
+        address: &Address,
+        body: Value,
+    ) -> Result<Value> {
+        let id = kind.child_id(&address.key);
+        let mut child = self.look_up(kind, address, id).await?;
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let after_conflict = match tries {
+                MOST_TRIES => AfterConflict::CacheCatchesUp,
+                _ => AfterConflict::CallerRereads,
+            };
+            let result = match &child {
+                Child::Exists(stored) => {
+                    self.update(address, body.clone(), stored, after_conflict)
+                        .await
+                }
+                Child::Uncached | Child::Missing => {
+                    self.create(address, body.clone(), id, &child).await
+                }
+            };
+            match result {
+                Err(error) if code(&error) == Some(409) && tries < MOST_TRIES => {}
+                result => return result,
+            }
+            child = self.read_live(address).await?;
+        }
+    }
+
+    async fn look_up(
+        &self,
+        kind: &dyn AnyKindHandler<K>,
+        address: &Address,
+        id: u64,
+    ) -> Result<Child> {
+        let keys = &self.controller.keys;
+        if let Some(cached) = kind
+            .child(&address.key, &self.controller.write_wait)
+            .await?
+        {
+            keys.with_children(self.key(), |children| children.forget(id));
+            return Ok(Child::Exists(Box::new(cached)));
+        }
+        // No event would tell of the deletion of a child that the cache has never had.
+        if keys.with_children(self.key(), |children| children.is_unseen(id)) {
+            return self.read_live(address).await;
+        }
+        Ok(Child::Uncached)
+    }
+
+    async fn read_live(&self, address: &Address) -> Result<Child> {
+        Ok(match self.writer().get_metadata(address).await? {
+            Some(stored) => Child::Exists(Box::new(stored)),
+            None => Child::Missing,
         })
+    }
+
+    async fn create(
+        &self,
+        address: &Address,
+        mut body: Value,
+        id: u64,
+        child: &Child,
+    ) -> Result<Value> {
+        self.check_not_a_copy(address, &body)?;
+        self.check_not_terminating()?;
+        let keys = &self.controller.keys;
+        let may_have_been_collected = matches!(child, Child::Missing)
+            || keys.with_children(self.key(), |children| children.has_unexplained_loss())
+            || self.is_deleted_in_cache()?;
+        if may_have_been_collected {
+            self.check_owner_live().await?;
+        }
+
+        if let Some(metadata) = body["metadata"].as_object_mut() {
+            metadata.remove("uid");
+        }
+        body["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
+        keys.with_children(self.key(), |children| children.creating(id));
+        let result = self
+            .writer()
+            .apply(address, &body, AfterConflict::CacheCatchesUp)
+            .await;
+        if let Err(error) = &result
+            && matches!(code(error), Some(400 | 403 | 404 | 422))
+        {
+            keys.with_children(self.key(), |children| children.forget(id));
+        }
+        result
+    }
+
+    async fn update(
+        &self,
+        address: &Address,
+        mut body: Value,
+        stored: &ObjectMeta,
+        after_conflict: AfterConflict,
+    ) -> Result<Value> {
+        let owner_uid = self.object()?.uid().unwrap_or_default();
+        match controller_of(stored) {
+            Some(controller) if controller.uid == owner_uid => {}
+            Some(OwnerReference { kind, name, .. }) => {
+                let message = format!("cannot own {address}: the {kind} {name:?} controls it");
+                return Err(Error::new(ErrorKind::NotOwner, message));
+            }
+            // It may have been orphaned, and then it must outlive this owner.
+            None if self.phase() == Some(Phase::Cleanup) => {
+                if let Some(references) = body["metadata"]["ownerReferences"].as_array_mut() {
+                    references.retain(|reference| reference["uid"] != owner_uid);
+                }
+            }
+            None => self.check_owner_live().await?,
+        }
+        body["metadata"]["uid"] = json!(stored.uid);
+        body["metadata"]["resourceVersion"] = json!(stored.resource_version);
+        self.writer().apply(address, &body, after_conflict).await
+    }
+
+    fn warn_if_unwatched(&self, child: &Address, stored: &Value) {
+        let labels = Deserialize::deserialize(&stored["metadata"]["labels"]).unwrap_or_default();
+        let mut selector = None;
+        for (_, scope) in self.owned_caches(child) {
+            if scope.labels.matches(&labels) {
+                return;
+            }
+            selector = Some(&scope.labels);
+        }
+        let kind = (&child.resource.group, &child.resource.kind);
+        if let Some(selector) = selector
+            && self.controller.memory.unwatched_kinds.insert(kind)
+        {
+            tracing::warn!(
+                %child,
+                %selector,
+                "this child does not match the label selector of its cache, so it is not watched and \
+                 will not be repaired; give it those labels"
+            );
+        }
     }
 }

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use prometheus::Histogram;
 
-use super::event_counts::EventCounts;
 use crate::{
     clock::Clock,
     cluster::{Cache, Cluster, Grant},
-    controller::{keys::KeyStates, trigger::AnyKindHandler},
+    controller::{events::EventRecorder, keys::KeyStates, trigger::AnyKindHandler},
     object::Object,
+    recent::Recent,
 };
+
+const REMEMBERED_OBJECTS: usize = 16_384;
+const REMEMBERED_MISTAKES: usize = 4096;
 
 /// All that a reconcile can reach of its controller. It is fixed when the controller is built.
 pub(crate) struct ControllerHandles<K: Object> {
@@ -25,5 +28,26 @@ pub(crate) struct ControllerHandles<K: Object> {
     pub(crate) keys: Arc<KeyStates<K>>,
     /// How long reads wait for this process's writes.
     pub(crate) write_wait: Histogram,
-    pub(crate) events: EventCounts,
+    pub(crate) events: Arc<EventRecorder>,
+    pub(crate) memory: WriteMemory,
+}
+
+/// What the write helpers remember between runs. Forgetting costs a request or a repeated message.
+pub(crate) struct WriteMemory {
+    /// The uids and `resourceVersion`s at which the reconciled type held all of the status.
+    pub(super) whole_statuses: Recent,
+    /// The applies whose own uid or `resourceVersion` was refused.
+    pub(super) refused_preconditions: Recent,
+    /// The kinds of which a child was reported as outside its cache.
+    pub(super) unwatched_kinds: Recent,
+}
+
+impl Default for WriteMemory {
+    fn default() -> Self {
+        Self {
+            whole_statuses: Recent::new(REMEMBERED_OBJECTS),
+            refused_preconditions: Recent::new(REMEMBERED_MISTAKES),
+            unwatched_kinds: Recent::new(REMEMBERED_MISTAKES),
+        }
+    }
 }

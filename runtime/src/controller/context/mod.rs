@@ -3,15 +3,16 @@
 mod apply;
 mod children;
 mod controller_handles;
-mod event_counts;
+mod copies;
 mod events;
-mod manifest;
-mod names;
 mod own_object;
+mod owner;
 mod reads;
 mod state;
 mod status;
-mod writer;
 
-pub(super) use self::controller_handles::ControllerHandles;
-pub use self::{names::child_name, state::Context};
+pub use self::state::Context;
+pub(super) use self::{
+    controller_handles::{ControllerHandles, WriteMemory},
+    state::Phase,
+};

@@ -7,9 +7,10 @@ use kube::{ResourceExt, core::ApiResource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{state::Context, writer::Address};
+use super::state::{Context, Phase};
 use crate::{
     cluster::{AnyCache, Kind, code},
+    controller::write::{Address, AfterConflict},
     error::{Error, ErrorKind, Result},
 };
 
@@ -35,7 +36,7 @@ impl<K: Kind> Context<K> {
     /// The object that the hook was handed, or an error after its deletion.
     pub(super) fn object(&self) -> Result<Arc<K>> {
         match &*self.seen.lock() {
-            Some(seen) if seen.exists => Ok(seen.object.clone()),
+            Some(seen) if seen.phase != Phase::OnDeleted => Ok(seen.object.clone()),
             _ => Err(Error::config(format!(
                 "{} is deleted, so it takes no writes and no children",
                 self.key()
@@ -93,7 +94,10 @@ impl<K: Kind> Context<K> {
 
     pub(super) async fn apply_own(&self, address: &Address, mut body: Value) -> Result<Value> {
         self.add_preconditions(&mut body)?;
-        let result = self.writer().apply(address, &body).await;
+        let result = self
+            .writer()
+            .apply(address, &body, AfterConflict::CacheCatchesUp)
+            .await;
         self.note_result(result).await
     }
 

@@ -10,10 +10,10 @@ use kube::{Api, Client, Resource, core::NamespaceResourceScope};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{controller_handles::ControllerHandles, writer::Writer};
+use super::controller_handles::ControllerHandles;
 use crate::{
     cluster::Kind,
-    controller::keys::TrackedRead,
+    controller::{keys::TrackedRead, write::Writer},
     object::{Object, Revision},
 };
 
@@ -50,12 +50,19 @@ pub struct Context<K: Object> {
 /// The reconciled object as this run last saw it.
 pub(super) struct Seen<K> {
     pub(super) object: Arc<K>,
-    /// False in `on_deleted`.
-    pub(super) exists: bool,
+    pub(super) phase: Phase,
     /// The reply to this run's latest write to it.
     pub(super) last_reply: Option<Arc<Value>>,
     /// Its status as JSON, once that has been asked for since the latest write.
     pub(super) status: Option<Arc<Value>>,
+}
+
+/// Which hook is running.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Reconcile,
+    Cleanup,
+    OnDeleted,
 }
 
 impl<K: Object> Context<K> {
@@ -100,21 +107,17 @@ impl<K: Object> Context<K> {
     }
 
     /// Makes `object` the one that the helpers are about.
-    pub(crate) fn see(&self, object: Arc<K>) {
-        self.set_seen(object, true);
-    }
-
-    pub(crate) fn see_deleted(&self, last: Arc<K>) {
-        self.set_seen(last, false);
-    }
-
-    fn set_seen(&self, object: Arc<K>, exists: bool) {
+    pub(crate) fn see(&self, object: Arc<K>, phase: Phase) {
         *self.seen.lock() = Some(Seen {
             object,
-            exists,
+            phase,
             last_reply: None,
             status: None,
         });
+    }
+
+    pub(super) fn phase(&self) -> Option<Phase> {
+        Some(self.seen.lock().as_ref()?.phase)
     }
 
     pub(crate) fn into_reads_and_writes(self) -> (Vec<TrackedRead>, Vec<Revision>) {

@@ -1,15 +1,16 @@
 //! The status of the reconciled object, and its conditions.
 
-use std::sync::Arc;
+use std::{hash::Hash, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{manifest::to_json, state::Context};
+use super::state::Context;
 use crate::{
     cluster::Kind,
+    controller::write::{StatusPatch, is_equivalent, to_json},
     error::{Error, Result, short_name, truncated},
 };
 
@@ -19,7 +20,8 @@ const LONGEST_MESSAGE: usize = 32_768;
 impl<K: Kind + Serialize> Context<K> {
     /// Makes `status` the reconciled object's status. If it is that already, no request is sent. A
     /// field that `status` lacks is removed, so start from the object's own if others write to it
-    /// too.
+    /// too. What the Rust type does not know stays, also in a list's entries that have not changed.
+    /// The order of conditions is no change.
     ///
     /// Fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if the object has changed
     /// since this run saw it, so a decision made on an old state is never stored. A field that the
@@ -31,13 +33,60 @@ impl<K: Kind + Serialize> Context<K> {
                 short_name::<S>()
             )));
         };
-        let patch = difference(self.status()?.as_object().unwrap_or(&Map::new()), wanted);
-        if patch.is_empty() {
-            Ok(())
-        } else {
-            self.patch_own("set the status", Some("status"), json!({"status": patch}))
-                .await
+        let known = self.status()?;
+        match StatusPatch::new(&known, wanted) {
+            Some(patch) => Box::pin(self.patch_status(patch)).await,
+            None => Ok(()),
         }
+    }
+
+    async fn patch_status(&self, mut patch: StatusPatch<'_>) -> Result<()> {
+        if patch.has_kept_entries()
+            && let Some(stored) = self.stored_status().await?
+        {
+            patch.restore_kept_entries(&stored);
+        }
+        let body = json!({"status": patch.into_json()});
+        self.patch_own("set the status", Some("status"), body)
+            .await?;
+
+        // The next run is likely to start from this state, and then need not ask for it.
+        if let Some(reply) = self.last_reply()
+            && self
+                .status()
+                .is_ok_and(|known| is_equivalent(&known, &reply["status"]))
+        {
+            self.controller
+                .memory
+                .whole_statuses
+                .insert(self.state_id()?);
+        }
+        Ok(())
+    }
+
+    /// The status with the fields that `K` lacks. `None` if it is known to lack none, or if the
+    /// object has changed, so that the patch will be refused anyway.
+    async fn stored_status(&self) -> Result<Option<Value>> {
+        if let Some(reply) = self.last_reply() {
+            return Ok(Some(reply["status"].clone()));
+        }
+        if self
+            .controller
+            .memory
+            .whole_statuses
+            .contains(self.state_id()?)
+        {
+            return Ok(None);
+        }
+        let live: Option<Value> = self.writer().list_one(&self.own_address()?).await?;
+        let version = self.resource_version()?;
+        let same = live.filter(|live| live["metadata"]["resourceVersion"] == version);
+        Ok(same.map(|same| same["status"].clone()))
+    }
+
+    /// The uid and the `resourceVersion` that this run saw last.
+    fn state_id(&self) -> Result<impl Hash> {
+        Ok((self.object()?.meta().uid.clone(), self.resource_version()?))
     }
 
     /// A condition for `status.conditions`, about the object's current generation. Its
@@ -90,48 +139,13 @@ impl<K: Kind + Serialize> Context<K> {
             .as_ref()
             .and_then(|reply| K::deserialize(&**reply).ok());
         let mut object = to_json("the object", latest.as_ref().unwrap_or(&subject))?;
-        Ok(seen
-            .status
-            .insert(Arc::new(
-                object
-                    .get_mut("status")
-                    .map(Value::take)
-                    .unwrap_or_default(),
-            ))
-            .clone())
-    }
-}
-
-/// The merge patch from `old` to `new`, where null and absent are the same.
-fn difference(old: &Map<String, Value>, new: Map<String, Value>) -> Map<String, Value> {
-    let removed = old
-        .iter()
-        .filter(|(field, value)| !value.is_null() && !new.contains_key(*field));
-    let mut patch: Map<_, _> = removed
-        .map(|(field, _)| (field.clone(), Value::Null))
-        .collect();
-    for (field, value) in new {
-        let change = match (old.get(&field).unwrap_or(&Value::Null), value) {
-            (Value::Object(old), Value::Object(new)) => Some(difference(old, new))
-                .filter(|inner| !inner.is_empty())
-                .map(Value::Object),
-            (old, new) => (*old != new).then_some(new),
-        };
-        patch.extend(change.map(|change| (field, change)));
-    }
-    patch
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_patch_holds_only_what_changed_and_null_for_what_went() {
-        let old = json!({"same": 1, "gone": 2, "unset": 3, "null": null, "map": {"a": 1, "b": 2}, "list": [1, 2]});
-        let new = json!({"same": 1, "unset": null, "absent": null, "map": {"a": 1, "c": 3}, "list": [1], "empty": {}});
-        let patch = difference(old.as_object().unwrap(), new.as_object().unwrap().clone());
-        let expected = json!({"gone": null, "unset": null, "map": {"b": null, "c": 3}, "list": [1], "empty": {}});
-        assert_eq!(Value::Object(patch), expected);
+        let status = Arc::new(
+            object
+                .get_mut("status")
+                .map(Value::take)
+                .unwrap_or_default(),
+        );
+        seen.status = Some(status.clone());
+        Ok(status)
     }
 }

@@ -1,5 +1,6 @@
 //! What a controller knows of each key between its runs.
 
+mod children;
 mod loop_guard;
 mod report;
 mod states;

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::error::truncated;
+use crate::error::{Wait, truncated};
 
 const LONGEST_ERROR: usize = 512;
 
@@ -29,6 +29,8 @@ impl fmt::Display for Trigger {
 pub(crate) enum Ending {
     Done,
     RequeueAfter(Duration),
+    /// It stopped early because something is being deleted, which is no failure.
+    Waiting(Wait, String),
     Conflict(String),
     Error(String),
     Terminal(String),
@@ -49,7 +51,7 @@ pub(crate) struct Report {
     pub(crate) outcome: &'static str,
     pub(crate) error: Option<Box<str>>,
     pub(crate) ended: Timestamp,
-    pub(super) succeeded: bool,
+    pub(super) has_failed: bool,
 }
 
 impl Report {
@@ -57,6 +59,7 @@ impl Report {
         let (outcome, error) = match ending {
             Ending::Done => ("done", None),
             Ending::RequeueAfter(_) => ("requeue", None),
+            Ending::Waiting(_, reason) => ("waiting", Some(reason)),
             Ending::Conflict(error) => ("conflict", Some(error)),
             Ending::Error(error) => ("error", Some(error)),
             Ending::Terminal(error) => ("terminal error", Some(error)),
@@ -69,7 +72,7 @@ impl Report {
             outcome,
             error,
             ended,
-            succeeded: ending.is_success(),
+            has_failed: !ending.is_success() && !matches!(ending, Ending::Waiting(..)),
         }
     }
 }

@@ -7,12 +7,13 @@ use parking_lot::Mutex;
 use prometheus::Registry;
 
 use super::{
+    children::ChildHistory,
     loop_guard::LoopGuard,
     report::{Ending, Report, Trigger},
     tracked_read::TrackedRead,
 };
 use crate::{
-    error::Result,
+    error::{Result, Wait},
     object::{Object, Revision},
     queue::{Position, Priority, Work, WorkQueue},
     store::Value,
@@ -20,6 +21,9 @@ use crate::{
 
 /// A smaller table of records is never shrunk.
 const SMALL_TABLE: usize = 4096;
+
+/// How long a key waits for the end of a deletion that it may hear nothing of.
+const AWHILE: Duration = Duration::from_secs(5);
 
 /// Owns a controller's work queue. Every key enters it through [`enqueue`](Self::enqueue).
 ///
@@ -45,6 +49,7 @@ struct Record<K> {
 #[derive(Default)]
 struct History {
     loop_guard: LoopGuard,
+    children: ChildHistory,
     reads_of_success: Vec<TrackedRead>,
     /// Those of the last run that failed since. It may have stopped before it had read everything.
     reads_of_failure: Vec<TrackedRead>,
@@ -134,6 +139,16 @@ impl<K: Object> KeyStates<K> {
         self.enqueue(key, Schedule::Now(Priority::High));
     }
 
+    /// The key must be running, or be woken next, because only the end of a run removes a record.
+    pub(crate) fn with_children<T>(
+        &self,
+        key: &K::Key,
+        visit: impl FnOnce(&mut ChildHistory) -> T,
+    ) -> T {
+        let mut records = self.records.lock();
+        visit(&mut records.entry(key.clone()).or_default().history.children)
+    }
+
     /// Waits for a key. `None` after [`halt`](Self::halt).
     pub(crate) fn take(&self) -> impl Future<Output = Option<Work<K::Key>>> {
         self.queue.take()
@@ -174,20 +189,23 @@ impl<K: Object> KeyStates<K> {
     pub(crate) fn finish(&self, work: Work<K::Key>, run: Finished) {
         let key = work.key();
         match run.ending {
-            Ending::Done | Ending::Terminal(_) => {
+            Ending::Done | Ending::Terminal(_) | Ending::Waiting(Wait::ForChange, _) => {
                 self.remember(key, run, None);
                 work.succeed();
             }
-            Ending::RequeueAfter(delay) => {
-                self.remember(key, run, Some(Trigger::Plain("requeue")));
-                self.enqueue(key.clone(), Schedule::After(delay));
-                work.succeed();
-            }
+            Ending::RequeueAfter(delay) => self.requeue(work, run, delay),
+            Ending::Waiting(Wait::Awhile, _) => self.requeue(work, run, AWHILE),
             Ending::Conflict(_) | Ending::Error(_) | Ending::Panic | Ending::Timeout => {
                 self.remember(key, run, Some(Trigger::Plain("retry")));
                 self.enqueue(key.clone(), Schedule::Retry(work));
             }
         }
+    }
+
+    fn requeue(&self, work: Work<K::Key>, run: Finished, delay: Duration) {
+        self.remember(work.key(), run, Some(Trigger::Plain("requeue")));
+        self.enqueue(work.key().clone(), Schedule::After(delay));
+        work.succeed();
     }
 
     /// `next` is the trigger of the run that this one asks for.
@@ -250,7 +268,7 @@ impl<K: Object> KeyStates<K> {
         let mut failing: Vec<_> = records
             .iter()
             .filter_map(|(key, record)| Some((key, record.history.report.as_deref()?)))
-            .filter(|(_, report)| !report.succeeded)
+            .filter(|(_, report)| report.has_failed)
             .collect();
         failing.sort_unstable_by_key(|(key, _)| *key);
         let first = failing.into_iter().take(most);
@@ -292,7 +310,10 @@ impl History {
     }
 
     fn is_blank(&self) -> bool {
-        self.loop_guard.is_blank() && self.report.is_none() && self.reads().next().is_none()
+        self.loop_guard.is_blank()
+            && self.children.is_blank()
+            && self.report.is_none()
+            && self.reads().next().is_none()
     }
 }
 

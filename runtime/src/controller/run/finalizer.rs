@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use crate::{
     cluster::Kind,
     controller::{
-        context::Context,
+        context::{Context, Phase},
         hooks::{Action, Hook, Outcome},
     },
     error::{ErrorKind, Result},
@@ -41,7 +41,7 @@ impl<K: Kind> Finalizer<K> {
             let Some(reloaded) = cx.reload().await? else {
                 return Ok(Action::done());
             };
-            cx.see(reloaded.clone());
+            cx.see(reloaded.clone(), Phase::Reconcile);
             object = reloaded;
         }
         if object.is_terminating() {
@@ -62,6 +62,7 @@ impl<K: Kind> Finalizer<K> {
         if !self.is_on(&object) {
             return Ok(Action::done());
         }
+        cx.see(object.clone(), Phase::Cleanup);
         let action = (self.cleanup)(object, cx).await?;
         if action == Action::done() {
             self.remove(cx).await?;
@@ -86,7 +87,7 @@ impl<K: Kind> Finalizer<K> {
             let Some(reloaded) = cx.reload().await? else {
                 return Ok(());
             };
-            cx.see(reloaded);
+            cx.see(reloaded, Phase::Cleanup);
         }
         self.try_to_remove(cx).await
     }

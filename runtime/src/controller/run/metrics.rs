@@ -96,6 +96,7 @@ impl Metrics {
         match ending {
             Ending::Done => self.success.inc(),
             Ending::RequeueAfter(_) => self.requeue_after.inc(),
+            Ending::Waiting(..) => self.requeue.inc(),
             Ending::Conflict(_) => {
                 self.conflicts.inc();
                 self.requeue.inc();

@@ -4,7 +4,7 @@ use std::{
     panic::AssertUnwindSafe,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
@@ -16,14 +16,14 @@ use tracing::Instrument;
 
 use super::{explain, metrics::Metrics};
 use crate::{
-    cluster::{is_stale_write, redact},
+    cluster::{is_namespace_terminating, is_stale_write, redact},
     controller::{
-        context::{Context, ControllerHandles},
+        context::{Context, ControllerHandles, Phase},
         hooks::{Hook, Outcome},
         keys::{Ending, Finished, Report, Trigger},
         trigger::OwnKindHandler,
     },
-    error::{Error, ErrorKind, Result, chain},
+    error::{Error, ErrorKind, Result, Wait, chain},
     object::Object,
     queue::Work,
 };
@@ -78,6 +78,8 @@ pub(crate) struct ControllerRunner<K: Object> {
     metrics: Metrics,
     keeps_reports: bool,
     has_started: AtomicBool,
+    /// Those that have not ended.
+    workers_left: AtomicUsize,
 }
 
 impl<K: Object> ControllerRunner<K> {
@@ -92,6 +94,7 @@ impl<K: Object> ControllerRunner<K> {
     ) -> Result<Arc<Self>> {
         let runner = Arc::new(Self {
             handles: Arc::new(handles),
+            workers_left: AtomicUsize::new(options.workers),
             options,
             own_kind: Arc::new(own_kind),
             key_streams: Mutex::new(key_streams),
@@ -126,6 +129,9 @@ impl<K: Object> ControllerRunner<K> {
     async fn work(self: Arc<Self>) {
         while let Some(work) = self.handles.keys.take().await {
             self.process(work).await;
+        }
+        if self.workers_left.fetch_sub(1, SeqCst) == 1 {
+            self.handles.events.flush().await;
         }
     }
 
@@ -184,7 +190,7 @@ impl<K: Object> ControllerRunner<K> {
             && let Some(last) = keys.next_deletion(cx.key())
         {
             let last = reconciled.informer().store().codec().decode(&last);
-            cx.see_deleted(last.clone());
+            cx.see(last.clone(), Phase::OnDeleted);
             match ending_of(on_deleted(last, cx).await) {
                 Ending::Done => {}
                 // It is over for that object, and a new one with its key must still run.
@@ -195,7 +201,7 @@ impl<K: Object> ControllerRunner<K> {
         }
         match reconciled.get(cx.key(), write_wait).await {
             Ok(Some(object)) => {
-                cx.see(object.clone());
+                cx.see(object.clone(), Phase::Reconcile);
                 ending_of((self.options.reconcile)(object, cx).await)
             }
             Ok(None) => {
@@ -211,6 +217,7 @@ impl<K: Object> ControllerRunner<K> {
         self.metrics.count(ending);
         match ending {
             Ending::Done | Ending::RequeueAfter(_) => {}
+            Ending::Waiting(_, reason) => tracing::debug!(reason, "waiting for a deletion"),
             Ending::Conflict(error) => {
                 tracing::debug!(error, "a newer write came first; retrying");
                 if self.handles.keys.failures(key) >= QUIET_CONFLICTS {
@@ -272,11 +279,17 @@ fn ending_of(outcome: Outcome) -> Ending {
     };
     let error = &*failure.error;
     let text = redact::describe(error);
-    let mut ours = chain(error).filter_map(|link| link.downcast_ref::<Error>());
-    let is_conflict = ours.any(|error| error.kind() == ErrorKind::Conflict)
-        || redact::find_status(error).is_some_and(is_stale_write);
+    let ours = || chain(error).filter_map(|link| link.downcast_ref::<Error>());
+    let status = redact::find_status(error);
+    let is_conflict = ours().any(|error| error.kind() == ErrorKind::Conflict)
+        || status.is_some_and(is_stale_write);
     if failure.is_terminal() {
         Ending::Terminal(text)
+    } else if let Some(wait) = ours().find_map(|error| error.wait) {
+        Ending::Waiting(wait, text)
+    } else if status.is_some_and(is_namespace_terminating) {
+        // An owner outside that namespace may live to see it come back.
+        Ending::Waiting(Wait::Awhile, text)
     } else if is_conflict {
         Ending::Conflict(text)
     } else {
@@ -297,7 +310,7 @@ impl<K: Object> AnyController for ControllerRunner<K> {
         self.own_kind.attach(self.handles.reconciled.informer());
 
         let workers = (0..self.options.workers).map(|_| self.clone().work().boxed());
-        let mut background = Vec::new();
+        let mut background: Vec<_> = self.handles.events.senders().collect();
         for stream in self.key_streams.lock().drain(..) {
             background.push(self.clone().forward(stream).boxed());
         }

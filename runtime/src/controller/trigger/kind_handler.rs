@@ -15,16 +15,31 @@ use crate::{
     controller::keys::{KeyStates, TrackedRead, Trigger},
     error::{Result, contain},
     informer::{Listener, Notice},
-    object::{Object, Revision},
-    store::{Decodability, Store},
+    object::{Object, Revision, digest},
+    store::{Decodability, Effect, Store},
 };
 
 type Mapper<K, T> = Box<dyn Fn(&T, &Store<K>) -> Vec<<K as Object>::Key> + Send + Sync>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Relation {
+    Owned,
+    Watched,
+}
+
+impl Relation {
+    /// The first word of the trigger.
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Owned => "owned",
+            Self::Watched => "watched",
+        }
+    }
+}
+
 /// One `owns` or `watches`.
 pub(crate) struct Route<K: Object, T> {
-    /// The first word of the trigger: `owned` or `watched`.
-    pub(crate) relation: &'static str,
+    pub(crate) relation: Relation,
     pub(crate) predicate: Option<Predicate<T>>,
     pub(crate) mapper: Mapper<K, T>,
 }
@@ -62,6 +77,27 @@ impl<K: Object, T: Object> KindHandler<K, T> {
         keys
     }
 
+    /// Tells the owners of a child that it has appeared or gone. No predicate hides either.
+    fn note_child(&self, owners: &[K::Key], notice: &Notice<'_, T>) {
+        for owner in owners {
+            match notice.change.effect {
+                Effect::Added(_) => {
+                    let id = self.id_of(&notice.change.key);
+                    self.keys
+                        .with_children(owner, |children| children.forget(id));
+                }
+                Effect::Deleted { .. } => self
+                    .keys
+                    .with_children(owner, |children| children.lose_one()),
+                Effect::Updated(..) => {}
+            }
+        }
+    }
+
+    fn id_of(&self, child: &T::Key) -> u64 {
+        digest((self.cache.name(), child))
+    }
+
     fn wake(
         &self,
         relation: &str,
@@ -86,9 +122,14 @@ impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
         let cause = &notice.change.key;
         let change = Some(notice.change.revision);
         for route in &self.routes {
-            if passes(route.predicate.as_ref(), notice) {
-                self.wake(route.relation, self.follow(route, notice), cause, change);
+            if !passes(route.predicate.as_ref(), notice) {
+                continue;
             }
+            let keys = self.follow(route, notice);
+            if route.relation == Relation::Owned {
+                self.note_child(&keys, notice);
+            }
+            self.wake(route.relation.as_str(), keys, cause, change);
         }
         let readers = self
             .tracker
@@ -113,7 +154,11 @@ pub(crate) trait AnyKindHandler<K: Object>: Any + Send + Sync {
 
     fn track_child(&self, reader: K::Key, child: &Key) -> Option<TrackedRead>;
 
-    /// The metadata of a child, from the cache.
+    /// What a child is called in its owner's history.
+    fn child_id(&self, child: &Key) -> u64;
+
+    /// The metadata of a child, from the cache. If the child has left the cache, its owner's history
+    /// says so by the time that this returns.
     fn child<'a>(
         &'a self,
         key: &'a Key,
@@ -141,6 +186,12 @@ impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
         Some(self.tracker.track_key(reader, child))
     }
 
+    fn child_id(&self, child: &Key) -> u64 {
+        self.cache
+            .store_key(child)
+            .map_or(0, |child| self.id_of(child))
+    }
+
     fn child<'a>(
         &'a self,
         key: &'a Key,
@@ -151,6 +202,9 @@ impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
                 return Ok(None);
             };
             let child = self.cache.get(key, waited).await?;
+            if child.is_none() {
+                self.cache.informer().listeners_told().await;
+            }
             Ok(child.map(|child| meta(&child).clone()))
         };
         read.boxed()

@@ -8,7 +8,7 @@ mod tracker;
 
 pub use self::predicate::Predicate;
 pub(super) use self::{
-    kind_handler::{AnyKindHandler, KindHandler, Route},
+    kind_handler::{AnyKindHandler, KindHandler, Relation, Route},
     own_kind::OwnKindHandler,
     owner::{controller_of, owner_route},
     tracker::ReadTracker,

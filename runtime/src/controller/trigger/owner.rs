@@ -6,7 +6,10 @@ use kube::{
     core::{ApiResource, ObjectMeta},
 };
 
-use super::{kind_handler::Route, predicate::Predicate};
+use super::{
+    kind_handler::{Relation, Route},
+    predicate::Predicate,
+};
 use crate::{
     cluster::{Key, Kind, Scope},
     error::{Error, Result},
@@ -31,7 +34,7 @@ pub(crate) fn owner_route<K: Kind, T: Kind>(
     let owners_changed =
         Predicate::new(|old: &T, new: &T| old.owner_references() != new.owner_references());
     Ok(Route {
-        relation: "owned",
+        relation: Relation::Owned,
         predicate: predicate.map(|predicate| predicate.or(owners_changed)),
         mapper: Box::new(move |child: &T, _: &Store<K>| owner_keys(&scope, child)),
     })

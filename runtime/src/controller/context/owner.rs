@@ -1,0 +1,96 @@
+//! The reconciled object as an owner: its reference, and whether it may have a new child.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{
+    ResourceExt,
+    core::{ObjectMeta, PartialObjectMeta},
+};
+use serde_json::Value;
+
+use super::state::{Context, Phase};
+use crate::{
+    cluster::{AnyCache, Kind},
+    error::{Error, Result, Wait},
+    object::digest,
+};
+
+/// While an owner has one of these, the garbage collector is orphaning or deleting its children.
+const COLLECTOR_FINALIZERS: [&str; 2] = ["orphan", "foregroundDeletion"];
+
+impl<K: Kind> Context<K> {
+    pub(super) fn owner_reference(&self) -> Result<OwnerReference> {
+        let resource = self.resource()?;
+        Ok(OwnerReference {
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.clone(),
+            name: self.key().name().to_owned(),
+            uid: self.object()?.uid().unwrap_or_default(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        })
+    }
+
+    /// The owner reference in a manifest that is to the reconciled object.
+    pub(super) fn reference_in<'a>(&self, body: &'a Value) -> Option<&'a Value> {
+        let references = body["metadata"]["ownerReferences"].as_array()?;
+        let uid = self.object().ok()?.uid()?;
+        references.iter().find(|reference| reference["uid"] == uid)
+    }
+
+    /// Goes by the object that the hook was handed.
+    pub(super) fn check_not_terminating(&self) -> Result<()> {
+        self.check_may_have_children(self.object()?.meta())
+    }
+
+    /// Asks the server, because the cache may not show yet that the object is being deleted.
+    pub(super) async fn check_owner_live(&self) -> Result<()> {
+        self.check_not_terminating()?;
+        let uid = self.object()?.uid();
+        let lost = self
+            .controller
+            .keys
+            .with_children(self.key(), |children| children.lost());
+        let live: Option<PartialObjectMeta> = self.writer().list_one(&self.own_address()?).await?;
+        let Some(live) = live.filter(|live| live.metadata.uid == uid) else {
+            let message = format!("{} has been deleted, so it gets no children", self.key());
+            return Err(Error::waiting(Wait::ForChange, message));
+        };
+        self.check_may_have_children(&live.metadata)?;
+        self.controller
+            .keys
+            .with_children(self.key(), |children| children.owner_outlived(lost));
+        Ok(())
+    }
+
+    /// Whether the cache has learned of the object's deletion since the hook was handed it.
+    pub(super) fn is_deleted_in_cache(&self) -> Result<bool> {
+        let cache = &self.controller.reconciled;
+        let uid = digest(self.object()?.meta().uid.as_deref());
+        if cache.cached_uid(self.key()) != Some(uid) {
+            return Ok(true);
+        }
+        let cached = cache.informer().store().get(self.key());
+        Ok(cached.is_none_or(|cached| cached.is_terminating()))
+    }
+
+    fn check_may_have_children(&self, owner: &ObjectMeta) -> Result<()> {
+        if owner.deletion_timestamp.is_none() {
+            return Ok(());
+        }
+        let key = self.key();
+        if self.phase() != Some(Phase::Cleanup) {
+            let message =
+                format!("{key} is being deleted, so only a `cleanup` can give it children");
+            return Err(Error::waiting(Wait::ForChange, message));
+        }
+        let mut finalizers = owner.finalizers.iter().flatten();
+        if finalizers.any(|name| COLLECTOR_FINALIZERS.contains(&&**name)) {
+            // A predicate may hide the removal of that finalizer.
+            let message = format!(
+                "{key} is being deleted, and gets no children until the garbage collector is done"
+            );
+            return Err(Error::waiting(Wait::Awhile, message));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! What tells a child that was never created from one that the garbage collector may have deleted.
+
+use std::collections::BTreeSet;
+
+/// More children than this that no cache has shown are forgotten, which counts as a loss.
+const MOST_UNSEEN: usize = 4096;
+
+/// What has become of the children of one object, in this process. It is blank in the usual case:
+/// every child that was created is in its cache, and none has gone.
+#[derive(Default)]
+pub(crate) struct ChildHistory {
+    /// The children that were created, or may have been, and that no cache has shown since.
+    unseen: BTreeSet<u64>,
+    /// How many children have left their caches.
+    lost: u64,
+    /// How many of those went while the owner was alive, as the server has confirmed.
+    outlived: u64,
+}
+
+impl ChildHistory {
+    /// Call this before the request, whose watch event may come before its reply.
+    pub(crate) fn creating(&mut self, child: u64) {
+        if self.unseen.len() >= MOST_UNSEEN {
+            self.unseen.clear();
+            self.lost += 1;
+        }
+        self.unseen.insert(child);
+    }
+
+    /// The child is in its cache, or was not created after all.
+    pub(crate) fn forget(&mut self, child: u64) {
+        self.unseen.remove(&child);
+        if self.unseen.is_empty() {
+            // An emptied set keeps a node.
+            self.unseen = BTreeSet::new();
+        }
+    }
+
+    pub(crate) fn is_unseen(&self, child: u64) -> bool {
+        self.unseen.contains(&child)
+    }
+
+    pub(crate) fn lose_one(&mut self) {
+        self.lost += 1;
+    }
+
+    pub(crate) fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// The server has said that the owner is alive. `lost` is from before it was asked.
+    pub(crate) fn owner_outlived(&mut self, lost: u64) {
+        self.outlived = self.outlived.max(lost);
+    }
+
+    pub(crate) fn has_unexplained_loss(&self) -> bool {
+        self.lost > self.outlived
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.unseen.is_empty() && !self.has_unexplained_loss()
+    }
+}

@@ -1,0 +1,196 @@
+//! The requests of the write helpers.
+
+use std::sync::{Arc, OnceLock};
+
+use http::Method;
+use kube::{
+    Client,
+    api::{DeleteParams, Preconditions},
+    core::{ObjectMeta, PartialObjectMeta},
+};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
+
+use super::{address::Address, emptied};
+use crate::{
+    cluster::{Call, Cluster, WriteLog, code, name_selector, object_path},
+    error::{Error, Result},
+    object::Revision,
+};
+
+/// Who finds out what the server has, after it refused a write with a 409.
+#[derive(Clone, Copy)]
+pub(crate) enum AfterConflict {
+    /// The next read of the cache waits until it shows that.
+    CacheCatchesUp,
+    CallerRereads,
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    items: Option<Vec<T>>,
+}
+
+/// Writes for one run, under the controller's field manager, and logs what it wrote.
+///
+/// It knows nothing of keys, hooks or the reconciled kind. It has no lock of its own.
+pub(crate) struct Writer {
+    cluster: Arc<Cluster>,
+    field_manager: String,
+    log: Arc<WriteLog>,
+    /// Made on first use, because making one spawns a task.
+    client: OnceLock<Client>,
+}
+
+impl Writer {
+    pub(crate) fn new(cluster: Arc<Cluster>, field_manager: String) -> Self {
+        Self {
+            cluster,
+            field_manager,
+            log: Arc::new(WriteLog::new()),
+            client: OnceLock::new(),
+        }
+    }
+
+    /// A client whose writes go into the same log, on whichever task they are made.
+    pub(crate) fn client(&self) -> Client {
+        let make = || self.cluster.clone().client(Some(self.log.clone()));
+        self.client.get_or_init(make).clone()
+    }
+
+    /// Ends the run, and returns what it wrote.
+    pub(crate) fn finish(self) -> Vec<Revision> {
+        self.log.close()
+    }
+
+    async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+        // Boxed, so that each use does not add the whole client's future to a reconcile's.
+        Box::pin(call.run(|request| self.cluster.send(request, Some(&self.log)))).await
+    }
+
+    /// A call that makes the controller the manager of what it writes.
+    fn managed_call(&self, what: String, method: Method, url: String) -> Call {
+        Call::new(what, method, url).param("fieldManager", &self.field_manager)
+    }
+
+    /// `None` if the object does not exist.
+    pub(crate) async fn get_metadata(&self, object: &Address) -> Result<Option<ObjectMeta>> {
+        let call = Call::new(format!("get {object}"), Method::GET, object.path()?);
+        match self.send::<PartialObjectMeta>(call).await {
+            Ok(found) => Ok(Some(found.metadata)),
+            Err(error) if code(&error) == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads one object by a list, which a controller may do with every kind that it caches.
+    pub(crate) async fn list_one<T: DeserializeOwned>(
+        &self,
+        object: &Address,
+    ) -> Result<Option<T>> {
+        let collection = object_path(&object.resource, &object.key.sibling(""))?;
+        let call = Call::new(format!("read {object}"), Method::GET, collection)
+            .param("fieldSelector", &name_selector(object.key.name()));
+        let list: List<T> = self.send(call).await?;
+        Ok(list.items.into_iter().flatten().next())
+    }
+
+    /// Every apply of every helper is sent from here. `body` is a [manifest](super::manifest()).
+    pub(crate) async fn apply(
+        &self,
+        object: &Address,
+        body: &Value,
+        after_conflict: AfterConflict,
+    ) -> Result<Value> {
+        let stored = match self.apply_once(object, body, after_conflict).await {
+            Ok(stored) if emptied::became_null(body, &stored) => stored,
+            Err(error) if emptied::may_explain(&error, body) => {
+                self.remove_last_members(object, body, error).await?
+            }
+            result => return result,
+        };
+        let mut body = body.clone();
+        for precondition in ["uid", "resourceVersion"] {
+            body["metadata"][precondition] = stored["metadata"][precondition].clone();
+        }
+        self.apply_once(object, &body, after_conflict).await
+    }
+
+    async fn apply_once(
+        &self,
+        object: &Address,
+        body: &Value,
+        after_conflict: AfterConflict,
+    ) -> Result<Value> {
+        let call = self.managed_call(format!("apply {object}"), Method::PATCH, object.path()?);
+        let call = call.param("force", "true").apply_patch(body);
+        match after_conflict {
+            AfterConflict::CacheCatchesUp => self.send(call).await,
+            AfterConflict::CallerRereads => self.send(call.rereads_after_conflict()).await,
+        }
+    }
+
+    /// Does the part of an apply that the server [cannot](emptied), and returns the object. If
+    /// there is no such part, `refusal` stands.
+    async fn remove_last_members(
+        &self,
+        object: &Address,
+        body: &Value,
+        refusal: Error,
+    ) -> Result<Value> {
+        let path = object.path()?;
+        let patch = || self.managed_call(format!("apply {object}"), Method::PATCH, path.clone());
+        // A patch of nothing reads the object with no permission but the one to apply.
+        let read = patch().param("dryRun", "All").merge_patch(&json!({}));
+        let stored: Value = match self.send(read).await {
+            Err(error) if code(&error) == Some(404) => return Err(refusal),
+            result => result?,
+        };
+        let mut operations = emptied::operations(body, &stored, &self.field_manager);
+        let is_same_object = body["metadata"]
+            .get("uid")
+            .is_none_or(|uid| *uid == stored["metadata"]["uid"]);
+        if operations.is_empty() || !is_same_object {
+            return Err(refusal);
+        }
+        let version = body["metadata"]
+            .get("resourceVersion")
+            .unwrap_or(&stored["metadata"]["resourceVersion"]);
+        operations
+            .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+        self.send(patch().json_patch(&Value::Array(operations)))
+            .await
+    }
+
+    /// `what` completes "cannot ... of this object".
+    pub(crate) async fn merge_patch(
+        &self,
+        what: &str,
+        object: &Address,
+        subresource: Option<&str>,
+        patch: &Value,
+    ) -> Result<Value> {
+        let url = match subresource {
+            Some(subresource) => format!("{}/{subresource}", object.path()?),
+            None => object.path()?,
+        };
+        let call = self.managed_call(format!("{what} of {object}"), Method::PATCH, url);
+        // Strict, or a field that the schema lacks would be dropped without a word.
+        self.send(call.param("fieldValidation", "Strict").merge_patch(patch))
+            .await
+    }
+
+    /// Deletes in the background, and only the object with this uid.
+    pub(crate) async fn delete(&self, object: &Address, uid: Option<String>) -> Result<()> {
+        let options = DeleteParams::background().preconditions(Preconditions {
+            uid,
+            resource_version: None,
+        });
+        let call = Call::new(format!("delete {object}"), Method::DELETE, object.path()?);
+        self.send::<IgnoredAny>(call.json(&json!(options))).await?;
+        Ok(())
+    }
+}
