@@ -3,12 +3,12 @@
 use std::{future::pending, marker::PhantomData, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::core::{ApiResource, PartialObjectMeta};
 use serde_json::json;
-use trimtab::{Kind, Store, Watch, prelude::*, queue::Retry};
+use trimtab::{Kind, Store, prelude::*, queue::Retry};
 use trimtab_testing::TestManager;
 
-use crate::{probe::Runs, world::*};
+use crate::{probe::Runs, world::*, writes::AnyKind};
 
 #[derive(Reconciler)]
 #[reconciler(kind = K, name = "generic", workers = 2, timeout = "7s", resync = "1h")]
@@ -86,44 +86,6 @@ async fn a_generic_controller_gets_every_option() {
     wait(30).await;
     assert_eq!(runs.gaps("7 failing true"), [13_000, 13_000]);
     assert_eq!(runs.gaps("7 hanging true"), [7_000 + 13_000]);
-}
-
-#[derive(Reconciler)]
-#[reconciler(kind = DynamicObject, source = Watch::dynamic(self.0.clone()), owns(ConfigMap))]
-struct AnyKind(ApiResource);
-
-impl Reconcile<DynamicObject> for AnyKind {
-    async fn reconcile(&self, object: Arc<DynamicObject>, cx: &Context<DynamicObject>) -> Outcome {
-        cx.apply_owned(crate::probe::map("child")).await?;
-        cx.set_status(noted(&object.data["spec"]["size"])).await?;
-        Ok(Action::done())
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_kind_that_is_known_only_at_run_time_is_reconciled() {
-    let world = World::new(false, Default::default());
-    world.put("a", 5);
-    let _manager = TestManager::start(
-        world
-            .link
-            .manager()
-            .controller(AnyKind(ApiResource::erase::<Widget>(&()))),
-    );
-    world.settle().await;
-    world
-        .cluster
-        .delete::<ConfigMap>("default", "child")
-        .unwrap();
-    world.settle().await;
-    assert_eq!(
-        (
-            AnyKind::NAME,
-            world.widget("a").unwrap().status.unwrap().note.unwrap()
-        ),
-        ("any-kind", "5".to_owned())
-    );
-    assert_eq!(world.cluster.list::<ConfigMap>().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -19,6 +19,32 @@ macro_rules! in_both_modes {
     )*};
 }
 
+/// Runs each named `async fn(Server)` on the fake with either store, and on a real control plane.
+macro_rules! on_both_servers {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            use crate::server::{Server, in_time};
+
+            #[tokio::test(start_paused = true)]
+            async fn fake() {
+                in_time(super::$name(Server::fake(false).await)).await;
+            }
+
+            #[cfg(feature = "packed")]
+            #[tokio::test(start_paused = true)]
+            async fn fake_packed() {
+                in_time(super::$name(Server::fake(true).await)).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs a real control plane"]
+            async fn real() {
+                in_time(super::$name(Server::real().await)).await;
+            }
+        }
+    )*};
+}
+
 mod controller;
 mod derive;
 mod informer;
@@ -27,4 +53,6 @@ mod manager;
 mod probe;
 mod public_api;
 mod queue;
+mod server;
 mod world;
+mod writes;

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use trimtab::prelude::*;
 use trimtab_testing::TestManager;
 
-use crate::world::{Widget, World, in_mode};
+use crate::world::{Widget, World, in_mode, until};
 
 /// A [`Hook`] with this body. Falling off its end is `Action::done()`.
 macro_rules! hook {
@@ -50,6 +50,12 @@ impl Runs {
 
     pub(crate) fn count(&self, what: &str) -> usize {
         self.times(what).len()
+    }
+
+    /// Waits until it has run so many times.
+    pub(crate) async fn reach(&self, what: &str, times: usize) {
+        let description = format!("{what:?} has run {times} times");
+        until(&description, async || self.count(what) >= times).await;
     }
 
     /// The milliseconds between its runs.

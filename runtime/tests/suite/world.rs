@@ -319,7 +319,7 @@ pub(crate) fn logs() -> String {
 
 /// One global subscriber with a buffer for each thread, because scoped subscribers race with other
 /// tests.
-fn capture_logs() {
+pub(crate) fn capture_logs() {
     struct Buffer;
     impl io::Write for Buffer {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

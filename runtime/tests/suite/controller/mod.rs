@@ -3,4 +3,3 @@ mod outcomes;
 mod own_writes;
 mod reads;
 mod triggers;
-mod writes;
