@@ -201,7 +201,13 @@ impl Case {
         };
         let [first, second] = &self.values;
 
-        let created = apply(Some(first)).await;
+        let mut created = apply(Some(first)).await;
+        let mut expected_codes = vec![201, 200, 200];
+        if kind == "PersistentVolumeClaim" {
+            // The real server stores a new claim again at its first apply, whoever sends that.
+            created = apply(Some(first)).await;
+            expected_codes.push(200);
+        }
         let again = apply(Some(first)).await;
         assert_eq!(
             again["metadata"]["resourceVersion"], created["metadata"]["resourceVersion"],
@@ -214,7 +220,7 @@ impl Case {
             .iter()
             .map(|request| request.code)
             .collect();
-        assert_eq!(codes, [201, 200, 200], "{kind}");
+        assert_eq!(codes, expected_codes, "{kind}");
         apply(None).await;
 
         objects

@@ -11,7 +11,12 @@ use crate::fake::base::{Failure, FieldPath, Json};
 pub(super) fn check(config: &Value, shape: Shape<'_>) -> Result<(), Failure> {
     let mut problems = Vec::new();
     find_problems(config, shape, &String::new, &mut problems);
-    let why = match problems.as_slice() {
+    refuse_untyped(&problems)
+}
+
+/// Fails if an applied configuration has any problem with its schema.
+pub(crate) fn refuse_untyped(problems: &[String]) -> Result<(), Failure> {
+    let why = match problems {
         [] => return Ok(()),
         [only] => only.clone(),
         several => format!("errors:\n  {}", several.join("\n  ")),

@@ -12,6 +12,7 @@ pub(crate) mod strategic;
 
 pub(crate) use self::{
     editor::{Applied, Conflicts, Editor},
+    list_keys::refuse_untyped,
     managers::{Manager, take_managers},
     shape::Shape,
 };

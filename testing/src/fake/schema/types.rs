@@ -19,29 +19,30 @@ impl Schema {
     }
 
     /// The check that an applied configuration gets, which may be partial and so cannot be
-    /// validated.
-    pub(crate) fn check_types(&self, value: &Value, path: FieldPath<'_>) -> Result<(), String> {
+    /// validated. Adds a problem for each value of the wrong type.
+    pub(crate) fn check_types(
+        &self,
+        value: &Value,
+        path: FieldPath<'_>,
+        problems: &mut Vec<String>,
+    ) {
         // A fraction in an integer field passes here, and is refused by validation.
         let numeric = value.is_number() && self.data_type == "integer";
         if !value.is_null() && !numeric && !self.admits(value) {
-            return Err(format!(
-                ".{}: expected {}, got {}",
-                path(),
-                self.data_type,
-                type_of(value)
-            ));
+            let (expected, got) = (&self.data_type, type_of(value));
+            problems.push(format!(".{}: expected {expected}, got {got}", path()));
+            return;
         }
         for (key, member) in value.members() {
             if let Some(schema) = self.member(key) {
-                schema.check_types(member, &|| join(&path(), key))?;
+                schema.check_types(member, &|| join(&path(), key), problems);
             }
         }
         if let Some(schema) = &self.items {
             for (index, item) in value.items().iter().enumerate() {
-                schema.check_types(item, &|| format!("{}[{index}]", path()))?;
+                schema.check_types(item, &|| format!("{}[{index}]", path()), problems);
             }
         }
-        Ok(())
     }
 }
 

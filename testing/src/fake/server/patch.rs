@@ -11,7 +11,7 @@ use super::{
 use crate::fake::{
     base::{Causes, Failure, Json, Reason},
     kinds::Form,
-    merge::{Applied, Conflicts, json_patch, strategic, take_managers},
+    merge::{Applied, Conflicts, json_patch, refuse_untyped, strategic, take_managers},
     schema::Nulls,
 };
 
@@ -147,15 +147,18 @@ fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
     if !config["metadata"]["managedFields"].items().is_empty() {
         return Err(Failure::new(400, "metadata.managedFields must be nil"));
     }
-    let untyped =
-        |why: String| Failure::unclassified(format!("failed to create typed patch object: {why}"));
-    let pruned = kind.prune(config.clone(), Nulls::Keep).map_err(untyped)?;
-    if let Some(path) = pruned.unknown.first() {
-        return Err(untyped(format!(".{path}: field not declared in schema")));
+    let mut problems = Vec::new();
+    match kind.prune(config.clone(), Nulls::Keep) {
+        Err(problem) => problems.push(problem),
+        Ok(pruned) => {
+            let unknown = pruned.unknown.first();
+            problems.extend(unknown.map(|path| format!(".{path}: field not declared in schema")));
+        }
     }
     if let Form::Custom(schema) = &kind.form {
-        schema.check_types(&config, &String::new).map_err(untyped)?;
+        schema.check_types(&config, &String::new, &mut problems);
     }
+    refuse_untyped(&problems)?;
     config.unset("apiVersion");
     config.unset("kind");
     match write.part {
