@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use serde_json::Value;
 
-use super::state::Context;
+use super::{owner::Dependent, state::Context};
 use crate::{
     cluster::{Kind, code, same_resource},
     controller::write::{Address, AfterConflict, manifest},
@@ -51,7 +51,7 @@ impl<K: Kind> Context<K> {
             {
                 return self.apply_child(kind, address, body).await;
             }
-            self.check_not_terminating()?;
+            self.check_owner(Dependent::Former)?;
         }
         match self
             .writer()
@@ -86,13 +86,7 @@ impl<K: Kind> Context<K> {
 
     /// Otherwise the write would work in every test, and be refused under the generated RBAC.
     fn check_declared(&self, resource: &ApiResource, verb: &str) -> Result<()> {
-        let is_granted = self
-            .controller
-            .grants
-            .iter()
-            .filter(|grant| same_resource(&grant.resource, resource))
-            .any(|grant| grant.verbs.iter().any(|granted| granted == verb));
-        if is_granted {
+        if self.is_granted(resource, verb) {
             return Ok(());
         }
         Err(Error::config(format!(

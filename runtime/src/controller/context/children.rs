@@ -14,7 +14,10 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::state::{Context, Phase};
+use super::{
+    owner::Dependent,
+    state::{Context, Phase},
+};
 use crate::{
     cluster::{Kind, Scope, code, same_resource},
     controller::{
@@ -47,8 +50,8 @@ impl<K: Kind> Context<K> {
     /// An object of that name that nobody controls is adopted. One that something else controls is
     /// left alone, with an [`ErrorKind::NotOwner`].
     ///
-    /// An object that is being deleted adopts nothing, and only its `cleanup` can create a child.
-    /// Otherwise this fails with an [`ErrorKind::Conflict`], which `?` turns into a quiet wait.
+    /// An object that is being deleted adopts nothing, and only its `cleanup` can create a child
+    /// again. Otherwise this fails with an [`ErrorKind::Conflict`], which `?` turns into a quiet wait.
     pub async fn apply_owned<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         mut child: T,
@@ -185,13 +188,13 @@ impl<K: Kind> Context<K> {
         child: &Child,
     ) -> Result<Value> {
         self.check_not_a_copy(address, &body)?;
-        self.check_not_terminating()?;
         let keys = &self.controller.keys;
-        let may_have_been_collected = matches!(child, Child::Missing)
-            || keys.with_children(self.key(), |children| children.has_unexplained_loss())
-            || self.is_deleted_in_cache()?;
-        if may_have_been_collected {
-            self.check_owner_live().await?;
+        let may_have_existed = matches!(child, Child::Missing)
+            || keys.with_children(self.key(), |children| children.may_have_lost(id));
+        if may_have_existed {
+            self.check_owner_live(Dependent::Former).await?;
+        } else if self.has_sign_of_deletion()? {
+            self.check_owner_live(Dependent::New).await?;
         }
 
         if let Some(metadata) = body["metadata"].as_object_mut() {
@@ -231,7 +234,7 @@ impl<K: Kind> Context<K> {
                     references.retain(|reference| reference["uid"] != owner_uid);
                 }
             }
-            None => self.check_owner_live().await?,
+            None => self.check_owner_live(Dependent::Former).await?,
         }
         body["metadata"]["uid"] = json!(stored.uid);
         body["metadata"]["resourceVersion"] = json!(stored.resource_version);

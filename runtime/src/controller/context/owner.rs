@@ -17,6 +17,15 @@ use crate::{
 /// While an owner has one of these, the garbage collector is orphaning or deleting its children.
 const COLLECTOR_FINALIZERS: [&str; 2] = ["orphan", "foregroundDeletion"];
 
+/// What an owner reference is about to be put on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dependent {
+    /// An object that is not known to have existed.
+    New,
+    /// One that the garbage collector may have orphaned or deleted.
+    Former,
+}
+
 impl<K: Kind> Context<K> {
     pub(super) fn owner_reference(&self) -> Result<OwnerReference> {
         let resource = self.resource()?;
@@ -38,13 +47,13 @@ impl<K: Kind> Context<K> {
     }
 
     /// Goes by the object that the hook was handed.
-    pub(super) fn check_not_terminating(&self) -> Result<()> {
-        self.check_may_have_children(self.object()?.meta())
+    pub(super) fn check_owner(&self, dependent: Dependent) -> Result<()> {
+        self.check_may_own(self.object()?.meta(), dependent)
     }
 
     /// Asks the server, because the cache may not show yet that the object is being deleted.
-    pub(super) async fn check_owner_live(&self) -> Result<()> {
-        self.check_not_terminating()?;
+    pub(super) async fn check_owner_live(&self, dependent: Dependent) -> Result<()> {
+        self.check_owner(dependent)?;
         let uid = self.object()?.uid();
         let lost = self
             .controller
@@ -55,15 +64,19 @@ impl<K: Kind> Context<K> {
             let message = format!("{} has been deleted, so it gets no children", self.key());
             return Err(Error::waiting(Wait::ForChange, message));
         };
-        self.check_may_have_children(&live.metadata)?;
-        self.controller
-            .keys
-            .with_children(self.key(), |children| children.owner_outlived(lost));
-        Ok(())
+        if live.metadata.deletion_timestamp.is_none() {
+            let keys = &self.controller.keys;
+            keys.with_children(self.key(), |children| children.owner_outlived(lost));
+        }
+        self.check_may_own(&live.metadata, dependent)
     }
 
-    /// Whether the cache has learned of the object's deletion since the hook was handed it.
-    pub(super) fn is_deleted_in_cache(&self) -> Result<bool> {
+    /// Whether a child has gone, or the cache knows of the object's deletion by now.
+    pub(super) fn has_sign_of_deletion(&self) -> Result<bool> {
+        let keys = &self.controller.keys;
+        if keys.with_children(self.key(), |children| children.has_unexplained_loss()) {
+            return Ok(true);
+        }
         let cache = &self.controller.reconciled;
         let uid = digest(self.object()?.meta().uid.as_deref());
         if cache.cached_uid(self.key()) != Some(uid) {
@@ -73,12 +86,21 @@ impl<K: Kind> Context<K> {
         Ok(cached.is_none_or(|cached| cached.is_terminating()))
     }
 
-    fn check_may_have_children(&self, owner: &ObjectMeta) -> Result<()> {
+    /// Only a controller that may write its own kind can keep a finalizer by hand. If it does, its
+    /// `reconcile` has the work of a `cleanup`.
+    fn may_keep_a_finalizer(&self) -> bool {
+        self.resource()
+            .is_ok_and(|own| self.is_granted(own, "patch") || self.is_granted(own, "update"))
+    }
+
+    fn check_may_own(&self, owner: &ObjectMeta, dependent: Dependent) -> Result<()> {
         if owner.deletion_timestamp.is_none() {
             return Ok(());
         }
         let key = self.key();
-        if self.phase() != Some(Phase::Cleanup) {
+        let is_cleaning_up = self.phase() == Some(Phase::Cleanup)
+            || (dependent == Dependent::New && self.may_keep_a_finalizer());
+        if !is_cleaning_up {
             let message =
                 format!("{key} is being deleted, so only a `cleanup` can give it children");
             return Err(Error::waiting(Wait::ForChange, message));

@@ -6,13 +6,16 @@ use std::{
 };
 
 use jiff::Timestamp;
-use kube::{Api, Client, Resource, core::NamespaceResourceScope};
+use kube::{
+    Api, Client, Resource,
+    core::{ApiResource, NamespaceResourceScope},
+};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::controller_handles::ControllerHandles;
 use crate::{
-    cluster::Kind,
+    cluster::{Kind, same_resource},
     controller::{keys::TrackedRead, write::Writer},
     object::{Object, Revision},
 };
@@ -99,6 +102,14 @@ impl<K: Object> Context<K> {
         let ControllerHandles { cluster, name, .. } = &*self.controller;
         self.writer
             .get_or_init(|| Box::new(Writer::new(cluster.clone(), name.clone())))
+    }
+
+    /// Whether the controller's generated RBAC allows this.
+    pub(super) fn is_granted(&self, resource: &ApiResource, verb: &str) -> bool {
+        let grants = self.controller.grants.iter();
+        grants
+            .filter(|grant| same_resource(&grant.resource, resource))
+            .any(|grant| grant.verbs.iter().any(|granted| granted == verb))
     }
 
     /// Keeps the key subscribed to what it read, until a later run replaces its reads.

@@ -1,9 +1,9 @@
 //! What tells a child that was never created from one that the garbage collector may have deleted.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem::take};
 
-/// More children than this that no cache has shown are forgotten, which counts as a loss.
-const MOST_UNSEEN: usize = 4096;
+/// Bounds both sets. Beyond it, every child may have been lost.
+const MOST_REMEMBERED: usize = 4096;
 
 /// What has become of the children of one object, in this process. It is blank in the usual case:
 /// every child that was created is in its cache, and none has gone.
@@ -15,14 +15,17 @@ pub(crate) struct ChildHistory {
     lost: u64,
     /// How many of those went while the owner was alive, as the server has confirmed.
     outlived: u64,
+    /// The children that have left since the two counts were last equal.
+    recently_lost: BTreeSet<u64>,
 }
 
 impl ChildHistory {
     /// Call this before the request, whose watch event may come before its reply.
     pub(crate) fn creating(&mut self, child: u64) {
-        if self.unseen.len() >= MOST_UNSEEN {
-            self.unseen.clear();
-            self.lost += 1;
+        if self.unseen.len() >= MOST_REMEMBERED {
+            for forgotten in take(&mut self.unseen) {
+                self.lose(forgotten);
+            }
         }
         self.unseen.insert(child);
     }
@@ -40,8 +43,15 @@ impl ChildHistory {
         self.unseen.contains(&child)
     }
 
-    pub(crate) fn lose_one(&mut self) {
+    pub(crate) fn lose(&mut self, child: u64) {
         self.lost += 1;
+        if self.recently_lost.len() < MOST_REMEMBERED {
+            self.recently_lost.insert(child);
+        }
+    }
+
+    pub(crate) fn may_have_lost(&self, child: u64) -> bool {
+        self.recently_lost.contains(&child) || self.recently_lost.len() == MOST_REMEMBERED
     }
 
     pub(crate) fn lost(&self) -> u64 {
@@ -51,6 +61,9 @@ impl ChildHistory {
     /// The server has said that the owner is alive. `lost` is from before it was asked.
     pub(crate) fn owner_outlived(&mut self, lost: u64) {
         self.outlived = self.outlived.max(lost);
+        if !self.has_unexplained_loss() {
+            self.recently_lost.clear();
+        }
     }
 
     pub(crate) fn has_unexplained_loss(&self) -> bool {

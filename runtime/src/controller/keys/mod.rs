@@ -7,6 +7,7 @@ mod states;
 mod tracked_read;
 
 pub(super) use self::{
+    children::ChildHistory,
     report::{Ending, Report, Trigger},
     states::{Finished, KeyStates, KeyStatus},
     tracked_read::{ReadId, ReadTable, TrackedRead},

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{AnyCache, Cache, Key, Scope},
-    controller::keys::{KeyStates, TrackedRead, Trigger},
+    controller::keys::{ChildHistory, KeyStates, TrackedRead, Trigger},
     error::{Result, contain},
     informer::{Listener, Notice},
     object::{Object, Revision, digest},
@@ -79,18 +79,15 @@ impl<K: Object, T: Object> KindHandler<K, T> {
 
     /// Tells the owners of a child that it has appeared or gone. No predicate hides either.
     fn note_child(&self, owners: &[K::Key], notice: &Notice<'_, T>) {
+        let note = match notice.change.effect {
+            Effect::Added(_) => ChildHistory::forget,
+            Effect::Deleted { .. } => ChildHistory::lose,
+            Effect::Updated(..) => return,
+        };
+        let id = self.id_of(&notice.change.key);
         for owner in owners {
-            match notice.change.effect {
-                Effect::Added(_) => {
-                    let id = self.id_of(&notice.change.key);
-                    self.keys
-                        .with_children(owner, |children| children.forget(id));
-                }
-                Effect::Deleted { .. } => self
-                    .keys
-                    .with_children(owner, |children| children.lose_one()),
-                Effect::Updated(..) => {}
-            }
+            self.keys
+                .with_children(owner, |children| note(children, id));
         }
     }
 

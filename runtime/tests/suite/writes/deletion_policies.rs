@@ -17,6 +17,8 @@ on_both_servers![
     an_owner_reference_that_was_made_by_hand_is_not_put_back,
     a_collected_child_is_not_created_again_whatever_the_caches_have_seen,
     a_cleanup_creates_a_child_and_adopts_no_orphan,
+    a_finalizer_that_is_kept_by_hand_can_have_a_new_child,
+    a_manager_that_starts_after_the_deletion_creates_no_child,
     seeded_races_lose_no_orphan_and_bring_back_no_collected_child,
 ];
 
@@ -198,6 +200,44 @@ async fn a_cleanup_creates_a_child_and_adopts_no_orphan(server: Server) {
         play(DeleteParams::background(), false),
     ])
     .await;
+}
+
+async fn a_finalizer_that_is_kept_by_hand_can_have_a_new_child(server: Server) {
+    let reconcile: Hook = hook!(|widget, cx, _| {
+        let name = if widget.is_terminating() {
+            "backup"
+        } else {
+            "child"
+        };
+        cx.apply_owned(map(name)).await?
+    });
+    for options in [DeleteParams::background(), DeleteParams::foreground()] {
+        let server = server.sibling().await;
+        let (widgets, maps) = (server.of::<Widget>(), server.of::<ConfigMap>());
+        server.put("a", 1).await;
+        widgets.set_finalizers("a", &[OURS]).await;
+        let _running = server.start(reconcile, |c| c.owns::<ConfigMap>(None));
+        maps.exists("child").await;
+        widgets.delete_with("a", &options).await;
+        assert!(!is_orphan(&maps.exists("backup").await));
+    }
+}
+
+async fn a_manager_that_starts_after_the_deletion_creates_no_child(server: Server) {
+    server.put("a", 1).await;
+    server.of::<Widget>().set_finalizers("a", &[THEIRS]).await;
+    server.of::<Widget>().delete("a").await;
+    server
+        .inside(
+            |c| c,
+            script!(|server, cx| {
+                let error = cx.apply_owned(map("child")).await.unwrap_err();
+                assert_eq!(error.kind(), trimtab::ErrorKind::Conflict);
+                assert_mentions(error, &["is being deleted", "`cleanup`"]);
+                assert!(server.link.requests().is_empty());
+            }),
+        )
+        .await;
 }
 
 const OWNERS: usize = 6;

@@ -203,8 +203,8 @@ impl Case {
 
         let mut created = apply(Some(first)).await;
         let mut expected_codes = vec![201, 200, 200];
-        if kind == "PersistentVolumeClaim" {
-            // The real server stores a new claim again at its first apply, whoever sends that.
+        if kind == "PersistentVolumeClaim" || kind == "Job" {
+            // The real server stores these once more, unchanged, at their first update.
             created = apply(Some(first)).await;
             expected_codes.push(200);
         }
