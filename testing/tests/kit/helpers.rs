@@ -103,7 +103,7 @@ async fn installing_again_disturbs_no_watch() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn raw_object_is_served_undecodable_and_can_be_mended() {
+async fn raw_object_is_served_undecodable_and_can_be_fixed() {
     let cluster = with_widgets();
     let uid = cluster.create(&widget("a", 1)).unwrap().uid();
     cluster

@@ -1,4 +1,4 @@
-//! The simulation catches bugs: each faulty controller fails within 100 seeds, and its mended twin
+//! The simulation catches bugs: each faulty controller fails within 100 seeds, and its corrected twin
 //! passes.
 
 use std::{
