@@ -2,13 +2,15 @@
 //! refuse.
 
 use kube::core::{Status, response::StatusCause};
-use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::error::{Error, chain, truncated};
 
 const LONGEST_DETAIL: usize = 4096;
 const LONGEST_REASON: usize = 64;
 const LONGEST_EXPECTATION: usize = 200;
+/// A shorter value would be found in the explanation's own words.
+const SHORTEST_REPEAT: usize = 5;
 
 /// Serde's errors that quote what they found.
 const SERDE_QUOTES: [&str; 4] = [
@@ -127,9 +129,9 @@ fn cause(cause: &StatusCause) -> String {
         "Invalid value" | "Unsupported value" | "Duplicate value" | "Not found" => {
             after_value(rest)
         }
-        _ => rest,
+        _ => rest.to_owned(),
     };
-    let parts = [&*cause.field, problem, explanation];
+    let parts = [&*cause.field, problem, &explanation];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
     let first = parts.join(": ");
     // Otherwise the other lines are a diff, or the rest of a value.
@@ -142,15 +144,20 @@ fn cause(cause: &StatusCause) -> String {
 }
 
 /// What follows the JSON value that `text` begins with. It is empty if the value's end is unclear.
-fn after_value(text: &str) -> &str {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let Some(Ok(_)) = values.next() else {
-        return "";
+fn after_value(text: &str) -> String {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let Some(Ok(value)) = values.next() else {
+        return String::new();
     };
     let rest = &text[values.byte_offset()..];
     // A schema's type error repeats the value at the end.
     let explanation = rest.split(": \"").next().unwrap_or_default();
-    explanation.trim_start_matches(": ")
+    let explanation = explanation.trim_start_matches(": ");
+    // Other explanations repeat it anywhere.
+    match value.as_str() {
+        Some(value) if value.len() >= SHORTEST_REPEAT => explanation.replace(value, "..."),
+        _ => explanation.to_owned(),
+    }
 }
 
 /// The server's answer, wherever it is in the chain. `anyhow` hides the `kube::Error`, but not its
@@ -209,6 +216,7 @@ mod tests {
         );
         for message in [
             r#"Invalid value: core.Spec{Key:"hunter2"}: no"#,
+            r#"Invalid value: "hunter2 x": expected exactly 5 fields, found 2: [hunter2 x]"#,
             "Forbidden: may not change\n- hunter2",
         ] {
             assert!(!describe(&invalid(message)).contains("hunter2"));

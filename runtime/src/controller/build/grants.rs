@@ -21,6 +21,14 @@ pub(super) struct DeclaredWrite {
     pub(super) inherits_namespaces: bool,
 }
 
+impl DeclaredWrite {
+    pub(super) fn can_change(&self, resource: &ApiResource) -> bool {
+        let mut verbs = self.grant.verbs.iter();
+        same_resource(&self.grant.resource, resource)
+            && verbs.any(|verb| verb == "patch" || verb == "update")
+    }
+}
+
 /// All that a controller's permissions depend on.
 pub(super) struct Needs<'a> {
     /// The controller's.

@@ -188,12 +188,17 @@ impl<K: Object> ControllerSpec<K> {
         };
         let metrics = Metrics::new(&self.name, self.options.workers);
         let resource = reconciled.scope().map(|scope| scope.resource.clone());
+        let may_keep_a_finalizer = self.finalizer.is_none()
+            && resource
+                .as_ref()
+                .is_some_and(|own| self.writes.iter().any(|write| write.can_change(own)));
         let events = EventRecorder::new(&self.name, cluster.clone(), resource);
         let handles = ControllerHandles {
             name: self.name,
             cluster: cluster.clone(),
             clock: environment.clock.clone(),
             grants,
+            may_keep_a_finalizer,
             reconciled,
             kinds,
             keys,

@@ -2,10 +2,9 @@
 
 use kube::core::ApiResource;
 use serde::Serialize;
-
 use serde_json::Value;
 
-use super::{owner::Dependent, state::Context};
+use super::state::Context;
 use crate::{
     cluster::{Kind, code, same_resource},
     controller::write::{Address, AfterConflict, manifest},
@@ -22,6 +21,9 @@ impl<K: Kind> Context<K> {
     ///
     /// A uid or a `resourceVersion` in `object` is a precondition. So to copy an object, give the
     /// copy new `metadata`.
+    ///
+    /// An owner reference to the reconciled object is guarded as that of
+    /// [`apply_owned`](Self::apply_owned) is. That costs a read unless the kind is in `owns`.
     pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         object: T,
@@ -40,29 +42,18 @@ impl<K: Kind> Context<K> {
         if is_own_kind && address.key == *self.key() {
             return self.apply_own(address, body).await;
         }
-        // An owner reference that was made by hand needs the same care as one of `apply_owned`,
-        // unless a `resourceVersion` shows that the object is as the caller saw it.
-        if body["metadata"].get("resourceVersion").is_none()
-            && let Some(reference) = self.reference_in(&body)
-        {
-            if reference["controller"] == true
-                && body["metadata"].get("uid").is_none()
-                && let Some(kind) = self.kind_that_caches_child(address)
-            {
-                return self.apply_child(kind, address, body).await;
-            }
-            self.check_owner(Dependent::Former)?;
-        }
-        match self
-            .writer()
-            .apply(address, &body, AfterConflict::CacheCatchesUp)
-            .await
-        {
-            Err(error) if code(&error) == Some(409) => {
-                Err(self.explain_conflict(address, &body, error))
-            }
-            result => result,
-        }
+        let result = if self.has_reference_in(&body) {
+            self.apply_dependent(address, &body).await
+        } else {
+            let writer = self.writer();
+            writer
+                .apply(address, &body, AfterConflict::CacheCatchesUp)
+                .await
+        };
+        result.map_err(|error| match code(&error) {
+            Some(409) => self.explain_conflict(address, &body, error),
+            _ => error,
+        })
     }
 
     /// Deletes `object`, and leaves its children to the garbage collector. If it is gone, is going,
@@ -79,9 +70,11 @@ impl<K: Kind> Context<K> {
             .delete(&address, object.meta().uid.clone())
             .await
         {
-            Err(error) if matches!(code(&error), Some(404 | 409)) => Ok(()),
-            result => result,
+            Ok(()) => self.note_deleted_child(&address),
+            Err(error) if matches!(code(&error), Some(404 | 409)) => {}
+            Err(error) => return Err(error),
         }
+        Ok(())
     }
 
     /// Otherwise the write would work in every test, and be refused under the generated RBAC.

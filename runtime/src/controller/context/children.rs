@@ -9,18 +9,16 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     ResourceExt,
-    core::{ObjectMeta, SelectorExt},
+    core::{ObjectMeta, PartialObjectMeta, SelectorExt},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    owner::Dependent,
-    state::{Context, Phase},
-};
+use super::{owner::Dependent, state::Context};
 use crate::{
     cluster::{Kind, Scope, code, same_resource},
     controller::{
+        keys::ChildHistory,
         trigger::{AnyKindHandler, controller_of},
         write::{Address, AfterConflict, manifest},
     },
@@ -43,6 +41,49 @@ enum Child {
     Missing,
 }
 
+/// An apply whose body has an owner reference to the reconciled object.
+struct ChildApply<'a, K: Kind> {
+    address: &'a Address,
+    body: &'a Value,
+    /// `None` if no cache of an owned kind could have the child.
+    kind: Option<&'a dyn AnyKindHandler<K>>,
+    /// The reference came with the caller's object. Then the uid and `resourceVersion` in `body`
+    /// hold, and the server decides what becomes of another controller's reference.
+    is_by_hand: bool,
+}
+
+impl<K: Kind> ChildApply<'_, K> {
+    fn id(&self) -> Option<u64> {
+        Some(self.kind?.child_id(&self.address.key))
+    }
+
+    fn precondition(&self, field: &str) -> Option<&str> {
+        self.body["metadata"][field]
+            .as_str()
+            .filter(|_| self.is_by_hand)
+    }
+
+    fn has_preconditions(&self) -> bool {
+        self.precondition("uid")
+            .or(self.precondition("resourceVersion"))
+            .is_some()
+    }
+
+    /// The body to send. The caller's preconditions go before these.
+    fn body_at(&self, uid: Option<&str>, version: Option<&str>) -> Value {
+        let mut body = self.body.clone();
+        if let Some(metadata) = body["metadata"].as_object_mut() {
+            for (field, value) in [("uid", uid), ("resourceVersion", version)] {
+                match self.precondition(field).or(value) {
+                    Some(value) => metadata.insert(field.to_owned(), json!(value)),
+                    None => metadata.remove(field),
+                };
+            }
+        }
+        body
+    }
+}
+
 impl<K: Kind> Context<K> {
     /// Like [`apply`](Self::apply), and makes the reconciled object the child's controller. Its
     /// kind must be in `owns`.
@@ -63,8 +104,48 @@ impl<K: Kind> Context<K> {
         let address = Address::of(&child, self.key().namespace())?;
         let body = manifest(&child, &address)?;
         let kind = self.owned_kind(&address)?;
-        let reply = Box::pin(self.apply_child(kind, &address, body)).await?;
-        address.decode_reply(&reply)
+        let apply = ChildApply {
+            address: &address,
+            body: &body,
+            kind: Some(kind),
+            is_by_hand: false,
+        };
+        // Subscribing comes first, so that this key wakes if another owner's child goes away.
+        let read = kind.track_child(self.key().clone(), &address.key);
+        let result = Box::pin(self.apply_child(&apply)).await;
+        match (&result, read) {
+            (Ok(stored), _) => self.warn_if_unwatched(&address, stored),
+            (Err(error), Some(read)) if error.kind() == ErrorKind::NotOwner => self.keep(read),
+            (Err(_), _) => {}
+        }
+        address.decode_reply(&result?)
+    }
+
+    /// For a `body` into which the caller has put the owner reference.
+    pub(super) async fn apply_dependent(&self, address: &Address, body: &Value) -> Result<Value> {
+        let kind = self.kind_that_caches_child(address);
+        let apply = ChildApply {
+            address,
+            body,
+            kind,
+            is_by_hand: true,
+        };
+        let stored = self.apply_child(&apply).await?;
+        self.warn_if_unwatched(address, &stored);
+        Ok(stored)
+    }
+
+    /// Keeps a child that the controller has deleted from being taken for a collected one.
+    pub(super) fn note_deleted_child(&self, child: &Address) {
+        if let Some(kind) = self.kind_that_caches_child(child)
+            && self.is_cleaning_up()
+        {
+            self.history(|children| children.dismiss(kind.child_id(&child.key)));
+        }
+    }
+
+    fn history<T>(&self, access: impl FnOnce(&mut ChildHistory) -> T) -> T {
+        self.controller.keys.with_children(self.key(), access)
     }
 
     fn owned_kind(&self, child: &Address) -> Result<&dyn AnyKindHandler<K>> {
@@ -84,7 +165,7 @@ impl<K: Kind> Context<K> {
             })
     }
 
-    pub(super) fn kind_that_caches_child(&self, child: &Address) -> Option<&dyn AnyKindHandler<K>> {
+    fn kind_that_caches_child(&self, child: &Address) -> Option<&dyn AnyKindHandler<K>> {
         let (kind, _) = self
             .owned_caches(child)
             .find(|(_, scope)| scope.partition_of(child.key.namespace()).is_some())?;
@@ -102,142 +183,132 @@ impl<K: Kind> Context<K> {
             .filter(|(_, scope)| same_resource(&scope.resource, &child.resource))
     }
 
-    /// `body` has the owner reference.
-    pub(super) async fn apply_child(
-        &self,
-        kind: &dyn AnyKindHandler<K>,
-        address: &Address,
-        body: Value,
-    ) -> Result<Value> {
-        // Subscribing comes first, so that this key wakes if another owner's child goes away.
-        let read = kind.track_child(self.key().clone(), &address.key);
-        let result = self.apply_until_no_conflict(kind, address, body).await;
-        match (&result, read) {
-            (Ok(stored), _) => self.warn_if_unwatched(address, stored),
-            (Err(error), Some(read)) if error.kind() == ErrorKind::NotOwner => self.keep(read),
-            (Err(_), _) => {}
-        }
-        result
-    }
-
-    async fn apply_until_no_conflict(
-        &self,
-        kind: &dyn AnyKindHandler<K>,
-        address: &Address,
-        body: Value,
-    ) -> Result<Value> {
-        let id = kind.child_id(&address.key);
-        let mut child = self.look_up(kind, address, id).await?;
-        let mut tries = 0;
+    async fn apply_child(&self, apply: &ChildApply<'_, K>) -> Result<Value> {
+        // Reading again would not make the caller's preconditions hold.
+        let mut tries_left = if apply.has_preconditions() {
+            1
+        } else {
+            MOST_TRIES
+        };
+        let mut child = self.look_up(apply).await?;
         loop {
-            tries += 1;
-            let after_conflict = match tries {
-                MOST_TRIES => AfterConflict::CacheCatchesUp,
+            tries_left -= 1;
+            let after_conflict = match tries_left {
+                0 => AfterConflict::CacheCatchesUp,
                 _ => AfterConflict::CallerRereads,
             };
             let result = match &child {
-                Child::Exists(stored) => {
-                    self.update(address, body.clone(), stored, after_conflict)
-                        .await
-                }
-                Child::Uncached | Child::Missing => {
-                    self.create(address, body.clone(), id, &child).await
-                }
+                Child::Exists(stored) => self.update(apply, stored, after_conflict).await,
+                Child::Uncached | Child::Missing => self.create(apply, &child).await,
             };
             match result {
-                Err(error) if code(&error) == Some(409) && tries < MOST_TRIES => {}
+                Err(error) if code(&error) == Some(409) && tries_left > 0 => {}
                 result => return result,
             }
-            child = self.read_live(address).await?;
+            child = self.read_live(apply.address).await?;
         }
     }
 
-    async fn look_up(
-        &self,
-        kind: &dyn AnyKindHandler<K>,
-        address: &Address,
-        id: u64,
-    ) -> Result<Child> {
-        let keys = &self.controller.keys;
-        if let Some(cached) = kind
-            .child(&address.key, &self.controller.write_wait)
-            .await?
-        {
-            keys.with_children(self.key(), |children| children.forget(id));
-            return Ok(Child::Exists(Box::new(cached)));
-        }
-        // No event would tell of the deletion of a child that the cache has never had.
-        if keys.with_children(self.key(), |children| children.is_unseen(id)) {
+    async fn look_up(&self, apply: &ChildApply<'_, K>) -> Result<Child> {
+        let address = apply.address;
+        let Some(kind) = apply.kind else {
             return self.read_live(address).await;
+        };
+        let id = kind.child_id(&address.key);
+        match kind.child(&address.key, &self.controller.write_wait).await {
+            Ok(Some(cached)) => {
+                self.history(|children| children.forget(id));
+                // The caller may have read a later state, in which the child is an orphan.
+                let version = apply.precondition("resourceVersion");
+                if version.is_none() || version == cached.resource_version.as_deref() {
+                    return Ok(Child::Exists(Box::new(cached)));
+                }
+            }
+            Ok(None) => {
+                // No event would tell of the deletion of a child that the cache has never had.
+                let is_unseen = self.history(|children| children.is_unseen(id));
+                if !is_unseen && !apply.has_preconditions() {
+                    return Ok(Child::Uncached);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::Undecodable => {}
+            Err(error) => return Err(error),
         }
-        Ok(Child::Uncached)
+        self.read_live(address).await
     }
 
     async fn read_live(&self, address: &Address) -> Result<Child> {
-        Ok(match self.writer().get_metadata(address).await? {
-            Some(stored) => Child::Exists(Box::new(stored)),
-            None => Child::Missing,
-        })
+        let stored = if self.is_granted(&address.resource, "get") {
+            self.writer().get_metadata(address).await?
+        } else {
+            let stored = self
+                .writer()
+                .read_by_patch::<PartialObjectMeta>(address)
+                .await?;
+            stored.map(|stored| stored.metadata)
+        };
+        Ok(stored.map_or(Child::Missing, |stored| Child::Exists(Box::new(stored))))
     }
 
-    async fn create(
-        &self,
-        address: &Address,
-        mut body: Value,
-        id: u64,
-        child: &Child,
-    ) -> Result<Value> {
-        self.check_not_a_copy(address, &body)?;
-        let keys = &self.controller.keys;
-        let may_have_existed = matches!(child, Child::Missing)
-            || keys.with_children(self.key(), |children| children.may_have_lost(id));
-        if may_have_existed {
+    async fn create(&self, apply: &ChildApply<'_, K>, child: &Child) -> Result<Value> {
+        self.check_not_a_copy(apply.address, apply.body)?;
+        let body = apply.body_at(None, Some(ONLY_IF_ABSENT));
+        let send = self
+            .writer()
+            .apply(apply.address, &body, AfterConflict::CacheCatchesUp);
+        let Some(id) = apply.id() else {
+            // Without a cache, nothing tells whether it has existed.
+            self.check_owner_live(Dependent::New).await?;
+            return send.await;
+        };
+        let may_be_collected = self.history(|children| {
+            let may_have_existed = matches!(child, Child::Missing) || children.may_have_lost(id);
+            may_have_existed && !children.was_dismissed(id)
+        });
+        if may_be_collected {
             self.check_owner_live(Dependent::Former).await?;
         } else if self.has_sign_of_deletion()? {
             self.check_owner_live(Dependent::New).await?;
         }
 
-        if let Some(metadata) = body["metadata"].as_object_mut() {
-            metadata.remove("uid");
-        }
-        body["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
-        keys.with_children(self.key(), |children| children.creating(id));
-        let result = self
-            .writer()
-            .apply(address, &body, AfterConflict::CacheCatchesUp)
-            .await;
+        self.history(|children| children.creating(id));
+        let result = send.await;
         if let Err(error) = &result
             && matches!(code(error), Some(400 | 403 | 404 | 422))
         {
-            keys.with_children(self.key(), |children| children.forget(id));
+            self.history(|children| children.forget(id));
         }
         result
     }
 
     async fn update(
         &self,
-        address: &Address,
-        mut body: Value,
+        apply: &ChildApply<'_, K>,
         stored: &ObjectMeta,
         after_conflict: AfterConflict,
     ) -> Result<Value> {
+        let address = apply.address;
         let owner_uid = self.object()?.uid().unwrap_or_default();
-        match controller_of(stored) {
-            Some(controller) if controller.uid == owner_uid => {}
-            Some(OwnerReference { kind, name, .. }) => {
-                let message = format!("cannot own {address}: the {kind} {name:?} controls it");
-                return Err(Error::new(ErrorKind::NotOwner, message));
-            }
-            // It may have been orphaned, and then it must outlive this owner.
-            None if self.phase() == Some(Phase::Cleanup) => {
-                if let Some(references) = body["metadata"]["ownerReferences"].as_array_mut() {
-                    references.retain(|reference| reference["uid"] != owner_uid);
-                }
-            }
-            None => self.check_owner_live(Dependent::Former).await?,
+        if let Some(OwnerReference {
+            kind, name, uid, ..
+        }) = controller_of(stored)
+            && *uid != owner_uid
+            && !apply.is_by_hand
+        {
+            let message = format!("cannot own {address}: the {kind} {name:?} controls it");
+            return Err(Error::new(ErrorKind::NotOwner, message));
         }
-        body["metadata"]["uid"] = json!(stored.uid);
-        body["metadata"]["resourceVersion"] = json!(stored.resource_version);
+        let mut body = apply.body_at(stored.uid.as_deref(), stored.resource_version.as_deref());
+        let mut owners = stored.owner_references.iter().flatten();
+        let is_adoption = !owners.any(|owner| owner.uid == owner_uid);
+        if is_adoption && self.is_cleaning_up() {
+            // It may have been orphaned, and then it must outlive this owner.
+            if let Some(references) = body["metadata"]["ownerReferences"].as_array_mut() {
+                references.retain(|reference| reference["uid"] != owner_uid);
+            }
+        } else if is_adoption {
+            self.check_owner_live(Dependent::Former).await?;
+        }
         self.writer().apply(address, &body, after_conflict).await
     }
 
@@ -252,7 +323,7 @@ impl<K: Kind> Context<K> {
         }
         let kind = (&child.resource.group, &child.resource.kind);
         if let Some(selector) = selector
-            && self.controller.memory.unwatched_kinds.insert(kind)
+            && self.controller.memory.warnings.insert(kind)
         {
             tracing::warn!(
                 %child,

@@ -22,6 +22,9 @@ pub(crate) struct ControllerHandles<K: Object> {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) clock: Clock,
     pub(crate) grants: Vec<Grant>,
+    /// It has no `finalizer` and its own kind in `writes`, so its `reconcile` may have the work of a
+    /// `cleanup`.
+    pub(crate) may_keep_a_finalizer: bool,
     pub(crate) reconciled: Arc<Cache<K>>,
     /// One for each declared type, the reconciled one too.
     pub(crate) kinds: Vec<Arc<dyn AnyKindHandler<K>>>,
@@ -38,8 +41,8 @@ pub(crate) struct WriteMemory {
     pub(super) whole_statuses: Recent,
     /// The applies whose own uid or `resourceVersion` was refused.
     pub(super) refused_preconditions: Recent,
-    /// The kinds of which a child was reported as outside its cache.
-    pub(super) unwatched_kinds: Recent,
+    /// What has been warned of, such as a kind with a child outside its cache.
+    pub(super) warnings: Recent,
 }
 
 impl Default for WriteMemory {
@@ -47,7 +50,7 @@ impl Default for WriteMemory {
         Self {
             whole_statuses: Recent::new(REMEMBERED_OBJECTS),
             refused_preconditions: Recent::new(REMEMBERED_MISTAKES),
-            unwatched_kinds: Recent::new(REMEMBERED_MISTAKES),
+            warnings: Recent::new(REMEMBERED_MISTAKES),
         }
     }
 }

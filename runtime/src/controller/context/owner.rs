@@ -39,21 +39,21 @@ impl<K: Kind> Context<K> {
         })
     }
 
-    /// The owner reference in a manifest that is to the reconciled object.
-    pub(super) fn reference_in<'a>(&self, body: &'a Value) -> Option<&'a Value> {
-        let references = body["metadata"]["ownerReferences"].as_array()?;
-        let uid = self.object().ok()?.uid()?;
-        references.iter().find(|reference| reference["uid"] == uid)
-    }
-
-    /// Goes by the object that the hook was handed.
-    pub(super) fn check_owner(&self, dependent: Dependent) -> Result<()> {
-        self.check_may_own(self.object()?.meta(), dependent)
+    /// Whether a manifest has an owner reference to the reconciled object.
+    pub(super) fn has_reference_in(&self, body: &Value) -> bool {
+        let Ok(owner) = self.owner_reference() else {
+            return false;
+        };
+        let mut references = body["metadata"]["ownerReferences"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        references.any(|reference| reference["uid"] == owner.uid)
     }
 
     /// Asks the server, because the cache may not show yet that the object is being deleted.
     pub(super) async fn check_owner_live(&self, dependent: Dependent) -> Result<()> {
-        self.check_owner(dependent)?;
+        self.check_may_own(self.object()?.meta(), dependent)?;
         let uid = self.object()?.uid();
         let lost = self
             .controller
@@ -86,11 +86,11 @@ impl<K: Kind> Context<K> {
         Ok(cached.is_none_or(|cached| cached.is_terminating()))
     }
 
-    /// Only a controller that may write its own kind can keep a finalizer by hand. If it does, its
-    /// `reconcile` has the work of a `cleanup`.
-    fn may_keep_a_finalizer(&self) -> bool {
-        self.resource()
-            .is_ok_and(|own| self.is_granted(own, "patch") || self.is_granted(own, "update"))
+    /// Whether the running hook may be what a finalizer waits for.
+    pub(super) fn is_cleaning_up(&self) -> bool {
+        let is_terminating = self.object().is_ok_and(|object| object.is_terminating());
+        self.phase() == Some(Phase::Cleanup)
+            || (is_terminating && self.controller.may_keep_a_finalizer)
     }
 
     fn check_may_own(&self, owner: &ObjectMeta, dependent: Dependent) -> Result<()> {
@@ -98,12 +98,13 @@ impl<K: Kind> Context<K> {
             return Ok(());
         }
         let key = self.key();
-        let is_cleaning_up = self.phase() == Some(Phase::Cleanup)
-            || (dependent == Dependent::New && self.may_keep_a_finalizer());
-        if !is_cleaning_up {
+        let refusal = || {
             let message =
                 format!("{key} is being deleted, so only a `cleanup` can give it children");
-            return Err(Error::waiting(Wait::ForChange, message));
+            Err(Error::waiting(Wait::ForChange, message))
+        };
+        if !self.is_cleaning_up() {
+            return refusal();
         }
         let mut finalizers = owner.finalizers.iter().flatten();
         if finalizers.any(|name| COLLECTOR_FINALIZERS.contains(&&**name)) {
@@ -113,6 +114,22 @@ impl<K: Kind> Context<K> {
             );
             return Err(Error::waiting(Wait::Awhile, message));
         }
+        // The finalizer that holds the object may well be another controller's.
+        if dependent == Dependent::Former && self.phase() != Some(Phase::Cleanup) {
+            self.warn_of_held_deletion(
+                "a child of this object is not created again, because the object is being deleted; \
+                 if `reconcile` keeps a finalizer by hand, it must remove it without that child",
+            );
+            return refusal();
+        }
         Ok(())
+    }
+
+    /// Logs, once for each object, why its deletion may never end.
+    pub(crate) fn warn_of_held_deletion(&self, message: &'static str) {
+        let uid = self.object().ok().and_then(|object| object.uid());
+        if self.controller.memory.warnings.insert((message, uid)) {
+            tracing::warn!("{message}");
+        }
     }
 }

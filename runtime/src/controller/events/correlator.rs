@@ -5,6 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use tokio::time::Instant;
 
 use super::event::{Identity, Occurrence};
+use crate::object::digest;
 
 /// These two are client-go's.
 const BURST: u32 = 25;
@@ -29,7 +30,8 @@ pub(super) struct Correlator {
 }
 
 struct Known {
-    identity: Identity,
+    /// A digest, because a message can be long.
+    identity: u64,
     /// The count that the server has, which saves a repeat two requests.
     stored_count: Option<i64>,
 }
@@ -90,15 +92,16 @@ impl Correlator {
             self.known.pop_front();
         }
         self.known.push_back(Known {
-            identity: identity.clone(),
+            identity: digest(identity),
             stored_count: None,
         });
     }
 
     fn find_known(&mut self, identity: &Identity) -> Option<&mut Known> {
+        let identity = digest(identity);
         self.known
             .iter_mut()
-            .find(|known| known.identity == *identity)
+            .find(|known| known.identity == identity)
     }
 
     /// How many occurrences wait to be written.

@@ -14,7 +14,7 @@ pub(crate) struct Subject {
     pub(crate) uid: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Hash, PartialEq)]
 pub(crate) enum EventType {
     Normal,
     Warning,
@@ -30,7 +30,7 @@ impl EventType {
 }
 
 /// What tells the Events about one object apart.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Hash, PartialEq)]
 pub(super) struct Identity {
     pub(super) event_type: EventType,
     pub(super) reason: String,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, mem::take};
 
-/// Bounds both sets. Beyond it, every child may have been lost.
+/// Bounds each set. Beyond it, every child may have been lost.
 const MOST_REMEMBERED: usize = 4096;
 
 /// What has become of the children of one object, in this process. It is blank in the usual case:
@@ -17,6 +17,8 @@ pub(crate) struct ChildHistory {
     outlived: u64,
     /// The children that have left since the two counts were last equal.
     recently_lost: BTreeSet<u64>,
+    /// The children that the controller itself has deleted while the owner was being deleted.
+    dismissed: BTreeSet<u64>,
 }
 
 impl ChildHistory {
@@ -54,6 +56,16 @@ impl ChildHistory {
         self.recently_lost.contains(&child) || self.recently_lost.len() == MOST_REMEMBERED
     }
 
+    pub(crate) fn dismiss(&mut self, child: u64) {
+        if self.dismissed.len() < MOST_REMEMBERED {
+            self.dismissed.insert(child);
+        }
+    }
+
+    pub(crate) fn was_dismissed(&self, child: u64) -> bool {
+        self.dismissed.contains(&child)
+    }
+
     pub(crate) fn lost(&self) -> u64 {
         self.lost
     }
@@ -71,6 +83,6 @@ impl ChildHistory {
     }
 
     pub(super) fn is_blank(&self) -> bool {
-        self.unseen.is_empty() && !self.has_unexplained_loss()
+        self.unseen.is_empty() && self.dismissed.is_empty() && !self.has_unexplained_loss()
     }
 }

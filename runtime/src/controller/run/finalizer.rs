@@ -6,7 +6,7 @@ use futures::FutureExt;
 use kube::ResourceExt;
 
 use crate::{
-    cluster::Kind,
+    cluster::{Kind, is_namespace_terminating, redact},
     controller::{
         context::{Context, Phase},
         hooks::{Action, Hook, Outcome},
@@ -63,7 +63,16 @@ impl<K: Kind> Finalizer<K> {
             return Ok(Action::done());
         }
         cx.see(object.clone(), Phase::Cleanup);
-        let action = (self.cleanup)(object, cx).await?;
+        let outcome = (self.cleanup)(object, cx).await;
+        if let Err(failure) = &outcome
+            && redact::find_status(&*failure.error).is_some_and(is_namespace_terminating)
+        {
+            cx.warn_of_held_deletion(
+                "`cleanup` cannot create anything in a namespace that is being deleted, and the \
+                 finalizer stays until it is done; let it skip that step",
+            );
+        }
+        let action = outcome?;
         if action == Action::done() {
             self.remove(cx).await?;
         }

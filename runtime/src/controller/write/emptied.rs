@@ -4,29 +4,68 @@
 //! was applied. A schema refuses that, each time. Once the members are gone by another request, the
 //! same apply passes.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
+use kube::core::ApiResource;
 use serde_json::{Map, Value, json};
 
 use crate::{cluster::redact, error::Error};
 
-/// Whether the server may have refused `body` for this reason.
+/// Whether the server may have refused `body` for this reason, and for no other. With another
+/// mistake in it, nothing of it must be stored.
 pub(super) fn may_explain(error: &Error, body: &Value) -> bool {
-    let Some(status) = redact::find_status(error) else {
+    let Some(status) = redact::find_status(error).filter(|status| status.code == 422) else {
         return false;
     };
-    let mut causes = status.details.iter().flat_map(|details| &details.causes);
-    let misses_something = causes.any(|cause| {
-        cause.message.starts_with("Invalid value: \"null\"") || cause.reason == "FieldValueRequired"
-    });
-    status.code == 422 && misses_something && has_empty_container(body)
+    let mut empty = BTreeSet::new();
+    find_empty(body, "", &mut empty);
+    let causes = status.details.iter().flat_map(|details| &details.causes);
+    // This one only says that the schema's rules were not checked.
+    let mut causes = causes
+        .filter(|cause| !matches!(&*cause.field, "<nil>" | ""))
+        .peekable();
+    causes.peek().is_some()
+        && causes.all(|cause| {
+            let misses_something = cause.message.starts_with("Invalid value: \"null\"")
+                || cause.reason == "FieldValueRequired";
+            misses_something && empty.contains(&shape(&cause.field))
+        })
 }
 
-fn has_empty_container(value: &Value) -> bool {
-    match value {
-        Value::Object(members) => members.is_empty() || members.values().any(has_empty_container),
-        Value::Array(items) => items.is_empty() || items.iter().any(has_empty_container),
+/// A field's path without its punctuation and numbers. The server's positions in a list are those
+/// after the merge, and it spells a map's key in two ways.
+fn shape(path: &str) -> String {
+    path.replace(|c: char| c.is_ascii_digit() || ".[]".contains(c), "")
+}
+
+/// Collects the [`shape`] of the path of each empty object and list.
+fn find_empty(value: &Value, path: &str, found: &mut BTreeSet<String>) {
+    let is_empty = match value {
+        Value::Object(members) => {
+            for (name, member) in members {
+                if member.is_object() || member.is_array() {
+                    find_empty(member, &format!("{path}.{name}"), found);
+                }
+            }
+            members.is_empty()
+        }
+        Value::Array(items) => {
+            for item in items {
+                find_empty(item, path, found);
+            }
+            items.is_empty()
+        }
         _ => false,
+    };
+    if is_empty {
+        found.insert(shape(path));
     }
+}
+
+/// Kubernetes' own kinds always give some empty lists as null, such as a Role's `rules`.
+pub(super) fn is_custom(resource: &ApiResource) -> bool {
+    resource.group.contains('.') && !resource.group.ends_with(".k8s.io")
 }
 
 /// Whether a nullable field was stored as null although `applied` has it empty.

@@ -79,10 +79,24 @@ impl Writer {
     /// `None` if the object does not exist.
     pub(crate) async fn get_metadata(&self, object: &Address) -> Result<Option<ObjectMeta>> {
         let call = Call::new(format!("get {object}"), Method::GET, object.path()?);
-        match self.send::<PartialObjectMeta>(call).await {
-            Ok(found) => Ok(Some(found.metadata)),
+        let found = self.find::<PartialObjectMeta>(call).await?;
+        Ok(found.map(|found| found.metadata))
+    }
+
+    /// A dry run of an empty patch reads an object with no permission but the one to apply.
+    pub(crate) async fn read_by_patch<T: DeserializeOwned>(
+        &self,
+        object: &Address,
+    ) -> Result<Option<T>> {
+        let call = self.managed_call(format!("apply {object}"), Method::PATCH, object.path()?);
+        self.find(call.param("dryRun", "All").merge_patch(&json!({})))
+            .await
+    }
+
+    async fn find<T: DeserializeOwned>(&self, call: Call) -> Result<Option<T>> {
+        match self.send(call).await {
             Err(error) if code(&error) == Some(404) => Ok(None),
-            Err(error) => Err(error),
+            result => result.map(Some),
         }
     }
 
@@ -106,7 +120,11 @@ impl Writer {
         after_conflict: AfterConflict,
     ) -> Result<Value> {
         let stored = match self.apply_once(object, body, after_conflict).await {
-            Ok(stored) if emptied::became_null(body, &stored) => stored,
+            Ok(stored)
+                if emptied::is_custom(&object.resource) && emptied::became_null(body, &stored) =>
+            {
+                stored
+            }
             Err(error) if emptied::may_explain(&error, body) => {
                 self.remove_last_members(object, body, error).await?
             }
@@ -141,13 +159,8 @@ impl Writer {
         body: &Value,
         refusal: Error,
     ) -> Result<Value> {
-        let path = object.path()?;
-        let patch = || self.managed_call(format!("apply {object}"), Method::PATCH, path.clone());
-        // A patch of nothing reads the object with no permission but the one to apply.
-        let read = patch().param("dryRun", "All").merge_patch(&json!({}));
-        let stored: Value = match self.send(read).await {
-            Err(error) if code(&error) == Some(404) => return Err(refusal),
-            result => result?,
+        let Some(stored) = self.read_by_patch::<Value>(object).await? else {
+            return Err(refusal);
         };
         let mut operations = emptied::operations(body, &stored, &self.field_manager);
         let is_same_object = body["metadata"]
@@ -161,8 +174,8 @@ impl Writer {
             .unwrap_or(&stored["metadata"]["resourceVersion"]);
         operations
             .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
-        self.send(patch().json_patch(&Value::Array(operations)))
-            .await
+        let call = self.managed_call(format!("apply {object}"), Method::PATCH, object.path()?);
+        self.send(call.json_patch(&Value::Array(operations))).await
     }
 
     /// `what` completes "cannot ... of this object".

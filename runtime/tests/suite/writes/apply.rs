@@ -4,6 +4,7 @@ use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::CronJob,
     core::v1::{ConfigMap, Secret},
+    rbac::v1::Role,
 };
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use crate::{probe::*, server::*, world::*};
 on_both_servers![
     none_is_left_out_and_an_explicit_null_is_sent,
     the_last_field_of_an_object_can_be_dropped,
+    a_refused_apply_that_empties_a_field_stores_nothing,
+    an_empty_list_of_a_built_in_kind_is_applied_once,
     a_key_that_is_dropped_from_string_data_goes,
     a_dropped_service_account_goes,
     a_copy_of_a_cached_object_is_refused_with_its_remedy,
@@ -97,6 +100,47 @@ async fn the_last_field_of_an_object_can_be_dropped(server: Server) {
                         assert_eq!(server.of::<Gadget>().get("g").await["spec"], *spec);
                     }
                 }
+            }),
+        )
+        .await;
+}
+
+async fn a_refused_apply_that_empties_a_field_stores_nothing(server: Server) {
+    server
+        .inside(
+            |c| c.writes::<Deployment>(&[], None),
+            script!(|server, cx| {
+                let with = |image: Option<&str>, env: Value| {
+                    deployment(json!({"containers": [{"name": "c", "image": image, "env": env}]}))
+                };
+                cx.apply(with(Some("i"), json!([{"name": "A", "value": "a"}])))
+                    .await
+                    .unwrap();
+                let before = server.of::<Deployment>().get("d").await;
+                assert_mentions(
+                    cx.apply(with(None, json!([]))).await.unwrap_err(),
+                    &["image: Required"],
+                );
+                assert_eq!(
+                    server.of::<Deployment>().get("d").await["spec"],
+                    before["spec"]
+                );
+            }),
+        )
+        .await;
+}
+
+async fn an_empty_list_of_a_built_in_kind_is_applied_once(server: Server) {
+    server
+        .inside(
+            |c| c.writes::<Role>(&[], None),
+            script!(|server, cx| {
+                let role = Role {
+                    metadata: map("r").metadata,
+                    rules: Some(Vec::new()),
+                };
+                cx.apply(role).await.unwrap();
+                assert_eq!(server.link.requests().len(), 1);
             }),
         )
         .await;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-use kube::core::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube::{
+    Resource,
+    core::{ApiResource, DynamicObject, PartialObjectMeta},
+};
 use serde_json::{Value, json};
 use trimtab::{Watch, prelude::*};
 
@@ -12,6 +15,7 @@ use crate::{probe::*, server::*, world::*};
 on_both_servers![
     apply_owned_forces_its_fields_and_removes_those_it_dropped,
     apply_owned_refuses_another_owners_child_even_unseen_and_takes_it_when_it_goes,
+    a_reference_by_hand_moves_a_child_to_another_owner,
     a_child_that_cannot_be_right_is_refused_before_any_request,
     a_child_that_is_deleted_or_disowned_is_repaired,
     a_change_that_the_cache_has_not_seen_does_not_stand_in_the_way,
@@ -93,6 +97,26 @@ async fn apply_owned_refuses_another_owners_child_even_unseen_and_takes_it_when_
             maps.when("shared", |child| owner_name(child) == "b").await;
         }
     }
+}
+
+async fn a_reference_by_hand_moves_a_child_to_another_owner(server: Server) {
+    let reconcile: Hook = hook!(|widget, cx, _| {
+        if widget.spec.size > 0 {
+            let mut child = map("shared");
+            child.metadata.owner_references =
+                Some(Vec::from_iter(widget.controller_owner_ref(&())));
+            cx.apply(child).await?;
+        }
+    });
+    let maps = server.of::<ConfigMap>();
+    let (manager, _) = server.start(reconcile, |c| c.owns::<ConfigMap>(None));
+    for owner in ["a", "b"] {
+        server.put(owner, 1).await;
+        maps.when("shared", |child| owner_name(child) == owner)
+            .await;
+        server.put(owner, 0).await;
+    }
+    assert_eq!(manager.errors(), 0.0);
 }
 
 async fn a_child_that_cannot_be_right_is_refused_before_any_request(server: Server) {
