@@ -23,7 +23,8 @@ impl<K: Kind> Context<K> {
     /// copy new `metadata`.
     ///
     /// An owner reference to the reconciled object is guarded as that of
-    /// [`apply_owned`](Self::apply_owned) is. That costs a read unless the kind is in `owns`.
+    /// [`apply_owned`](Self::apply_owned) is. That costs a read, unless it is a controller
+    /// reference and the kind is in `owns`.
     pub async fn apply<T: Kind<DynamicType = ()> + Serialize>(
         &self,
         object: T,
@@ -42,8 +43,8 @@ impl<K: Kind> Context<K> {
         if is_own_kind && address.key == *self.key() {
             return self.apply_own(address, body).await;
         }
-        let result = if self.has_reference_in(&body) {
-            self.apply_dependent(address, &body).await
+        let result = if let Some(reference) = self.reference_in(&body) {
+            self.apply_dependent(address, &body, reference).await
         } else {
             let writer = self.writer();
             writer
@@ -79,7 +80,7 @@ impl<K: Kind> Context<K> {
 
     /// Otherwise the write would work in every test, and be refused under the generated RBAC.
     fn check_declared(&self, resource: &ApiResource, verb: &str) -> Result<()> {
-        if self.is_granted(resource, verb) {
+        if self.grants_of(resource, verb).next().is_some() {
             return Ok(());
         }
         Err(Error::config(format!(

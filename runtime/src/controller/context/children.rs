@@ -14,7 +14,10 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{owner::Dependent, state::Context};
+use super::{
+    owner::Dependent,
+    state::{Context, Phase},
+};
 use crate::{
     cluster::{Kind, Scope, code, same_resource},
     controller::{
@@ -45,7 +48,7 @@ enum Child {
 struct ChildApply<'a, K: Kind> {
     address: &'a Address,
     body: &'a Value,
-    /// `None` if no cache of an owned kind could have the child.
+    /// `None` if no cache tells this key what becomes of the child.
     kind: Option<&'a dyn AnyKindHandler<K>>,
     /// The reference came with the caller's object. Then the uid and `resourceVersion` in `body`
     /// hold, and the server decides what becomes of another controller's reference.
@@ -67,6 +70,15 @@ impl<K: Kind> ChildApply<'_, K> {
         self.precondition("uid")
             .or(self.precondition("resourceVersion"))
             .is_some()
+    }
+
+    /// Whether another read can end a conflict, which it cannot if the caller's preconditions
+    /// caused it.
+    fn may_pass_later(&self, child: &Child) -> bool {
+        let is_same_object =
+            |uid| matches!(child, Child::Exists(stored) if stored.uid.as_deref() == Some(uid));
+        self.precondition("resourceVersion").is_none()
+            && self.precondition("uid").is_none_or(is_same_object)
     }
 
     /// The body to send. The caller's preconditions go before these.
@@ -121,9 +133,16 @@ impl<K: Kind> Context<K> {
         address.decode_reply(&result?)
     }
 
-    /// For a `body` into which the caller has put the owner reference.
-    pub(super) async fn apply_dependent(&self, address: &Address, body: &Value) -> Result<Value> {
-        let kind = self.kind_that_caches_child(address);
+    /// For a `body` into which the caller has put `reference`.
+    pub(super) async fn apply_dependent(
+        &self,
+        address: &Address,
+        body: &Value,
+        reference: &Value,
+    ) -> Result<Value> {
+        // Only a child's controller hears of its deletion, and only while it exists itself.
+        let is_followed = reference["controller"] == true && self.phase() != Some(Phase::OnDeleted);
+        let kind = self.kind_that_caches_child(address).filter(|_| is_followed);
         let apply = ChildApply {
             address,
             body,
@@ -138,9 +157,9 @@ impl<K: Kind> Context<K> {
     /// Keeps a child that the controller has deleted from being taken for a collected one.
     pub(super) fn note_deleted_child(&self, child: &Address) {
         if let Some(kind) = self.kind_that_caches_child(child)
-            && self.is_cleaning_up()
+            && self.controller.may_keep_a_finalizer
         {
-            self.history(|children| children.dismiss(kind.child_id(&child.key)));
+            self.history(|children| children.spare(kind.child_id(&child.key)));
         }
     }
 
@@ -184,25 +203,22 @@ impl<K: Kind> Context<K> {
     }
 
     async fn apply_child(&self, apply: &ChildApply<'_, K>) -> Result<Value> {
-        // Reading again would not make the caller's preconditions hold.
-        let mut tries_left = if apply.has_preconditions() {
-            1
-        } else {
-            MOST_TRIES
-        };
         let mut child = self.look_up(apply).await?;
+        let mut tries = 0;
         loop {
-            tries_left -= 1;
-            let after_conflict = match tries_left {
-                0 => AfterConflict::CacheCatchesUp,
-                _ => AfterConflict::CallerRereads,
+            tries += 1;
+            let may_retry = tries < MOST_TRIES && apply.may_pass_later(&child);
+            let after_conflict = if may_retry {
+                AfterConflict::CallerRereads
+            } else {
+                AfterConflict::CacheCatchesUp
             };
             let result = match &child {
                 Child::Exists(stored) => self.update(apply, stored, after_conflict).await,
                 Child::Uncached | Child::Missing => self.create(apply, &child).await,
             };
             match result {
-                Err(error) if code(&error) == Some(409) && tries_left > 0 => {}
+                Err(error) if code(&error) == Some(409) && may_retry => {}
                 result => return result,
             }
             child = self.read_live(apply.address).await?;
@@ -215,6 +231,9 @@ impl<K: Kind> Context<K> {
             return self.read_live(address).await;
         };
         let id = kind.child_id(&address.key);
+        if self.controller.may_keep_a_finalizer && !self.is_cleaning_up() {
+            self.history(|children| children.spare_no_longer(id));
+        }
         match kind.child(&address.key, &self.controller.write_wait).await {
             Ok(Some(cached)) => {
                 self.history(|children| children.forget(id));
@@ -238,7 +257,7 @@ impl<K: Kind> Context<K> {
     }
 
     async fn read_live(&self, address: &Address) -> Result<Child> {
-        let stored = if self.is_granted(&address.resource, "get") {
+        let stored = if self.may_get(address) {
             self.writer().get_metadata(address).await?
         } else {
             let stored = self
@@ -250,6 +269,14 @@ impl<K: Kind> Context<K> {
         Ok(stored.map_or(Child::Missing, |stored| Child::Exists(Box::new(stored))))
     }
 
+    fn may_get(&self, object: &Address) -> bool {
+        self.grants_of(&object.resource, "get").any(|grant| {
+            let mut namespaces = grant.namespaces.iter();
+            grant.namespaces.is_empty()
+                || namespaces.any(|name| Some(&**name) == object.key.namespace())
+        })
+    }
+
     async fn create(&self, apply: &ChildApply<'_, K>, child: &Child) -> Result<Value> {
         self.check_not_a_copy(apply.address, apply.body)?;
         let body = apply.body_at(None, Some(ONLY_IF_ABSENT));
@@ -258,12 +285,14 @@ impl<K: Kind> Context<K> {
             .apply(apply.address, &body, AfterConflict::CacheCatchesUp);
         let Some(id) = apply.id() else {
             // Without a cache, nothing tells whether it has existed.
-            self.check_owner_live(Dependent::New).await?;
+            if self.phase() != Some(Phase::OnDeleted) {
+                self.check_owner_live(Dependent::New).await?;
+            }
             return send.await;
         };
         let may_be_collected = self.history(|children| {
             let may_have_existed = matches!(child, Child::Missing) || children.may_have_lost(id);
-            may_have_existed && !children.was_dismissed(id)
+            may_have_existed && !children.is_spared(id)
         });
         if may_be_collected {
             self.check_owner_live(Dependent::Former).await?;
@@ -271,6 +300,10 @@ impl<K: Kind> Context<K> {
             self.check_owner_live(Dependent::New).await?;
         }
 
+        if self.is_cleaning_up() {
+            // The garbage collector has finished, so it takes no more children before their owner.
+            self.history(|children| children.spare(id));
+        }
         self.history(|children| children.creating(id));
         let result = send.await;
         if let Err(error) = &result
@@ -288,7 +321,7 @@ impl<K: Kind> Context<K> {
         after_conflict: AfterConflict,
     ) -> Result<Value> {
         let address = apply.address;
-        let owner_uid = self.object()?.uid().unwrap_or_default();
+        let owner_uid = self.owner_uid().unwrap_or_default();
         if let Some(OwnerReference {
             kind, name, uid, ..
         }) = controller_of(stored)

@@ -39,16 +39,17 @@ impl<K: Kind> Context<K> {
         })
     }
 
-    /// Whether a manifest has an owner reference to the reconciled object.
-    pub(super) fn has_reference_in(&self, body: &Value) -> bool {
-        let Ok(owner) = self.owner_reference() else {
-            return false;
-        };
-        let mut references = body["metadata"]["ownerReferences"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        references.any(|reference| reference["uid"] == owner.uid)
+    /// The uid of the reconciled object, also once it has gone.
+    pub(super) fn owner_uid(&self) -> Option<String> {
+        self.seen.lock().as_ref()?.object.uid()
+    }
+
+    /// The owner reference in a manifest that is to the reconciled object.
+    pub(super) fn reference_in<'a>(&self, body: &'a Value) -> Option<&'a Value> {
+        let references = body["metadata"]["ownerReferences"].as_array()?;
+        // An object from another source cannot be looked up.
+        let uid = self.resource().ok().and(self.owner_uid())?;
+        references.iter().find(|reference| reference["uid"] == uid)
     }
 
     /// Asks the server, because the cache may not show yet that the object is being deleted.
@@ -86,10 +87,10 @@ impl<K: Kind> Context<K> {
         Ok(cached.is_none_or(|cached| cached.is_terminating()))
     }
 
-    /// Whether the running hook may be what a finalizer waits for.
+    /// Whether the running hook deals with the object's deletion.
     pub(super) fn is_cleaning_up(&self) -> bool {
         let is_terminating = self.object().is_ok_and(|object| object.is_terminating());
-        self.phase() == Some(Phase::Cleanup)
+        matches!(self.phase(), Some(Phase::Cleanup | Phase::OnDeleted))
             || (is_terminating && self.controller.may_keep_a_finalizer)
     }
 
@@ -127,8 +128,12 @@ impl<K: Kind> Context<K> {
 
     /// Logs, once for each object, why its deletion may never end.
     pub(crate) fn warn_of_held_deletion(&self, message: &'static str) {
-        let uid = self.object().ok().and_then(|object| object.uid());
-        if self.controller.memory.warnings.insert((message, uid)) {
+        if self
+            .controller
+            .memory
+            .warnings
+            .insert((message, self.owner_uid()))
+        {
             tracing::warn!("{message}");
         }
     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::controller_handles::ControllerHandles;
 use crate::{
-    cluster::{Kind, same_resource},
+    cluster::{Grant, Kind, same_resource},
     controller::{keys::TrackedRead, write::Writer},
     object::{Object, Revision},
 };
@@ -104,12 +104,16 @@ impl<K: Object> Context<K> {
             .get_or_init(|| Box::new(Writer::new(cluster.clone(), name.clone())))
     }
 
-    /// Whether the controller's generated RBAC allows this.
-    pub(super) fn is_granted(&self, resource: &ApiResource, verb: &str) -> bool {
-        let grants = self.controller.grants.iter();
-        grants
-            .filter(|grant| same_resource(&grant.resource, resource))
-            .any(|grant| grant.verbs.iter().any(|granted| granted == verb))
+    /// The rules of the controller's generated RBAC that allow this somewhere.
+    pub(super) fn grants_of(
+        &self,
+        resource: &ApiResource,
+        verb: &str,
+    ) -> impl Iterator<Item = &Grant> {
+        self.controller.grants.iter().filter(move |grant| {
+            same_resource(&grant.resource, resource)
+                && grant.verbs.iter().any(|granted| granted == verb)
+        })
     }
 
     /// Keeps the key subscribed to what it read, until a later run replaces its reads.

@@ -91,7 +91,7 @@ impl<K: Kind + Serialize> Context<K> {
 
     /// A condition for `status.conditions`, about the object's current generation. Its
     /// `lastTransitionTime` stays as it is stored for as long as `status` does. A `status` of
-    /// `None` is `Unknown`.
+    /// `None` is `Unknown`. A message is cut at 32,768 bytes, which is the server's limit.
     pub fn condition(
         &self,
         kind: &str,

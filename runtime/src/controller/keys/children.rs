@@ -17,8 +17,9 @@ pub(crate) struct ChildHistory {
     outlived: u64,
     /// The children that have left since the two counts were last equal.
     recently_lost: BTreeSet<u64>,
-    /// The children that the controller itself has deleted while the owner was being deleted.
-    dismissed: BTreeSet<u64>,
+    /// The children whose absence is not the garbage collector's work: the controller has deleted
+    /// them, or has set about creating them after the collector had finished.
+    spared: BTreeSet<u64>,
 }
 
 impl ChildHistory {
@@ -56,14 +57,19 @@ impl ChildHistory {
         self.recently_lost.contains(&child) || self.recently_lost.len() == MOST_REMEMBERED
     }
 
-    pub(crate) fn dismiss(&mut self, child: u64) {
-        if self.dismissed.len() < MOST_REMEMBERED {
-            self.dismissed.insert(child);
+    pub(crate) fn spare(&mut self, child: u64) {
+        if self.spared.len() >= MOST_REMEMBERED {
+            self.spared.pop_first();
         }
+        self.spared.insert(child);
     }
 
-    pub(crate) fn was_dismissed(&self, child: u64) -> bool {
-        self.dismissed.contains(&child)
+    pub(crate) fn spare_no_longer(&mut self, child: u64) {
+        self.spared.remove(&child);
+    }
+
+    pub(crate) fn is_spared(&self, child: u64) -> bool {
+        self.spared.contains(&child)
     }
 
     pub(crate) fn lost(&self) -> u64 {
@@ -83,6 +89,6 @@ impl ChildHistory {
     }
 
     pub(super) fn is_blank(&self) -> bool {
-        self.unseen.is_empty() && self.dismissed.is_empty() && !self.has_unexplained_loss()
+        self.unseen.is_empty() && self.spared.is_empty() && !self.has_unexplained_loss()
     }
 }

@@ -11,6 +11,7 @@ use crate::{probe::*, world::*};
 in_both_modes![
     a_write_that_gets_no_answer_fails_after_a_minute,
     a_failure_after_a_success_waits_the_base_delay_again,
+    a_failed_creation_is_retried_while_a_finalizer_is_kept_by_hand,
     a_terminal_error_waits_for_a_change_and_a_requeue_for_its_delay,
     a_panic_and_a_hang_fail_only_their_own_keys,
     only_an_optimistic_lock_conflict_is_quiet_and_it_backs_off,
@@ -19,6 +20,23 @@ in_both_modes![
     objects_that_come_and_go_leave_nothing_behind,
     workers_run_side_by_side_and_the_span_says_why,
 ];
+
+async fn a_failed_creation_is_retried_while_a_finalizer_is_kept_by_hand(world: World) {
+    world.put("a", 1);
+    let held = json!({"metadata": {"finalizers": ["example.com/ours"]}});
+    world.cluster.patch::<Widget>("default", "a", held).unwrap();
+    world.delete("a");
+    world.fail(1, Fault::Status(503), |request| request.verb == "patch");
+    let reconcile: Hook = hook!(|_, cx, _| { cx.apply_owned(map("backup")).await? });
+    let _running = world.start(reconcile, |c| c.owns::<ConfigMap>(None)).await;
+    wait(1).await;
+    assert!(
+        world
+            .cluster
+            .get::<ConfigMap>("default", "backup")
+            .is_some()
+    );
+}
 
 async fn a_failure_after_a_success_waits_the_base_delay_again(world: World) {
     world.put("a", 1);

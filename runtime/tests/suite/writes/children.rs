@@ -16,6 +16,8 @@ on_both_servers![
     apply_owned_forces_its_fields_and_removes_those_it_dropped,
     apply_owned_refuses_another_owners_child_even_unseen_and_takes_it_when_it_goes,
     a_reference_by_hand_moves_a_child_to_another_owner,
+    a_uid_by_hand_does_not_make_a_stale_cache_a_conflict,
+    a_dependent_is_read_by_get_only_where_that_is_granted,
     a_child_that_cannot_be_right_is_refused_before_any_request,
     a_child_that_is_deleted_or_disowned_is_repaired,
     a_change_that_the_cache_has_not_seen_does_not_stand_in_the_way,
@@ -117,6 +119,55 @@ async fn a_reference_by_hand_moves_a_child_to_another_owner(server: Server) {
         server.put(owner, 0).await;
     }
     assert_eq!(manager.errors(), 0.0);
+}
+
+async fn a_uid_by_hand_does_not_make_a_stale_cache_a_conflict(server: Server) {
+    server
+        .inside(
+            |c| c,
+            script!(|server, cx| {
+                let mut child = cx.apply_owned(map("child")).await.unwrap();
+                cx.get::<ConfigMap>(cx.key().sibling("child"))
+                    .await
+                    .unwrap();
+                server.link.lag("configmaps", HELD);
+                server
+                    .of::<ConfigMap>()
+                    .patch("child", json!({"data": {"theirs": ""}}))
+                    .await;
+                child.metadata.resource_version = None;
+                cx.apply(child).await.unwrap();
+                assert_eq!(server.link.count(409), 1);
+            }),
+        )
+        .await;
+}
+
+async fn a_dependent_is_read_by_get_only_where_that_is_granted(server: Server) {
+    let adjust = |c: Controller<_>| {
+        c.writes::<Secret>(&["create", "patch"], None)
+            .writes::<Secret>(&["get"], Some(&["elsewhere"]))
+    };
+    server
+        .inside(
+            adjust,
+            script!(|server, cx| {
+                let owner = reference_to(&server.of::<Widget>().get("a").await);
+                let secret = json!({"metadata": {"name": "s", "ownerReferences": [owner]}});
+                cx.apply::<Secret>(serde_json::from_value(secret).unwrap())
+                    .await
+                    .unwrap();
+                let methods: Vec<_> = server
+                    .link
+                    .requests()
+                    .into_iter()
+                    .map(|request| request.method)
+                    .collect();
+                // The dry run, the question about the owner, and the apply.
+                assert_eq!(methods, ["PATCH", "GET", "PATCH"]);
+            }),
+        )
+        .await;
 }
 
 async fn a_child_that_cannot_be_right_is_refused_before_any_request(server: Server) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use http::Method;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-use kube::{Resource, api::DeleteParams};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use trimtab::prelude::*;
@@ -14,29 +14,24 @@ use crate::{probe::*, server::*, world::*};
 
 on_both_servers![
     an_orphan_stays_whatever_the_caches_have_seen,
-    an_owner_reference_that_was_made_by_hand_is_not_put_back,
-    a_reference_by_hand_is_not_put_back_on_an_object_that_was_read,
-    a_reference_by_hand_is_not_put_back_on_a_kind_that_is_not_owned,
     a_collected_child_is_not_created_again_whatever_the_caches_have_seen,
     a_cleanup_creates_a_child_and_adopts_no_orphan,
-    a_finalizer_that_is_kept_by_hand_can_have_a_new_child,
-    a_finalizer_that_is_kept_by_hand_can_replace_its_child_and_adopts_no_orphan,
     a_cleanup_that_a_namespace_deletion_blocks_is_reported_once,
     a_manager_that_starts_after_the_deletion_creates_no_child,
     seeded_races_lose_no_orphan_and_bring_back_no_collected_child,
 ];
 
-const OURS: &str = "example.com/ours";
+pub(super) const OURS: &str = "example.com/ours";
 const THEIRS: &str = "example.com/theirs";
 
 const ONE_CHILD: Hook = hook!(|_, cx, _| { cx.apply_owned(map("child")).await? });
 
-fn is_orphan(child: &Value) -> bool {
+pub(super) fn is_orphan(child: &Value) -> bool {
     child["metadata"]["ownerReferences"].is_null()
 }
 
 /// Runs each key again and again, so that no test depends on which event wakes it.
-fn restless(controller: Controller<Probe>) -> Controller<Probe> {
+pub(super) fn restless(controller: Controller<Probe>) -> Controller<Probe> {
     controller
         .owns::<ConfigMap>(None)
         .resync(Duration::from_millis(100))
@@ -44,10 +39,10 @@ fn restless(controller: Controller<Probe>) -> Controller<Probe> {
 
 /// How an owner `a` with one child is deleted.
 #[derive(Clone, Copy, Debug)]
-struct Situation {
-    has_foreign_finalizer: bool,
-    held_watches: &'static [&'static str],
-    child_selector: &'static str,
+pub(super) struct Situation {
+    pub(super) has_foreign_finalizer: bool,
+    pub(super) held_watches: &'static [&'static str],
+    pub(super) child_selector: &'static str,
 }
 
 fn situations() -> Vec<Situation> {
@@ -77,7 +72,7 @@ fn situations() -> Vec<Situation> {
 
 impl Situation {
     /// Returns when the owner is gone, and the controller has had every chance to do harm.
-    async fn play(self, server: &Server, reconcile: Hook, options: &DeleteParams) {
+    pub(super) async fn play(self, server: &Server, reconcile: Hook, options: &DeleteParams) {
         let (widgets, maps) = (server.of::<Widget>(), server.of::<ConfigMap>());
         server.put("a", 1).await;
         if self.has_foreign_finalizer {
@@ -117,7 +112,7 @@ impl Situation {
     }
 }
 
-async fn keeps_its_orphan(server: &Server, reconcile: Hook) {
+pub(super) async fn keeps_its_orphan(server: &Server, reconcile: Hook) {
     let play = async |situation: Situation| {
         let server = server.sibling().await;
         situation
@@ -134,73 +129,6 @@ async fn keeps_its_orphan(server: &Server, reconcile: Hook) {
 
 async fn an_orphan_stays_whatever_the_caches_have_seen(server: Server) {
     keeps_its_orphan(&server, ONE_CHILD).await;
-}
-
-async fn an_owner_reference_that_was_made_by_hand_is_not_put_back(server: Server) {
-    let reconcile: Hook = hook!(|widget, cx, _| {
-        let mut child = map("child");
-        child.metadata.owner_references = Some(Vec::from_iter(widget.controller_owner_ref(&())));
-        cx.apply(child).await?
-    });
-    keeps_its_orphan(&server, reconcile).await;
-}
-
-async fn a_reference_by_hand_is_not_put_back_on_an_object_that_was_read(server: Server) {
-    let with_version: Hook = hook!(|widget, cx, _| {
-        let stored = cx.api::<ConfigMap>().get_opt("child").await?;
-        let mut child = stored.unwrap_or_else(|| map("child"));
-        child.metadata.owner_references = Some(Vec::from_iter(widget.controller_owner_ref(&())));
-        cx.apply(child).await?
-    });
-    let with_uid: Hook = hook!(|widget, cx, _| {
-        let stored = cx.api::<ConfigMap>().get_opt("child").await?;
-        let mut child = stored.unwrap_or_else(|| map("child"));
-        child.metadata.resource_version = None;
-        child.metadata.owner_references = Some(Vec::from_iter(widget.owner_ref(&())));
-        cx.apply(child).await?
-    });
-    keeps_its_orphan(&server, with_version).await;
-    keeps_its_orphan(&server, with_uid).await;
-}
-
-fn secret_of(owner: &Widget, name: &str) -> Secret {
-    let mut metadata = map(name).metadata;
-    metadata.owner_references = Some(Vec::from_iter(owner.owner_ref(&())));
-    Secret {
-        metadata,
-        ..Default::default()
-    }
-}
-
-async fn a_reference_by_hand_is_not_put_back_on_a_kind_that_is_not_owned(server: Server) {
-    let reconcile: Hook = hook!(|widget, cx, _| { cx.apply(secret_of(&widget, "child")).await? });
-    let play = async |verbs: &[&str], options: DeleteParams, stays: bool| {
-        let server = server.sibling().await;
-        let (widgets, secrets) = (server.of::<Widget>(), server.of::<Secret>());
-        server.put("a", 1).await;
-        let (manager, runs) =
-            server.start(reconcile, |c| restless(c).writes::<Secret>(verbs, None));
-        runs.reach("a", 5).await;
-        assert!(!is_orphan(&secrets.exists("child").await));
-
-        server.link.lag("widgets", HELD);
-        widgets.delete_with("a", &options).await;
-        widgets.gone("a").await;
-        if !stays {
-            secrets.gone("child").await;
-        }
-        runs.reach("a", runs.count("a") + 5).await;
-        let child = secrets.find("child").await;
-        assert_eq!(child.as_ref().map(is_orphan), stays.then_some(true));
-        assert_eq!((server.link.count(201), manager.errors()), (1, 0.0));
-    };
-    for verbs in [&[][..], &["create", "patch"]] {
-        join_all([
-            play(verbs, DeleteParams::orphan(), true),
-            play(verbs, DeleteParams::background(), false),
-        ])
-        .await;
-    }
 }
 
 async fn a_collected_child_is_not_created_again_whatever_the_caches_have_seen(server: Server) {
@@ -262,74 +190,6 @@ async fn a_cleanup_creates_a_child_and_adopts_no_orphan(server: Server) {
         play(DeleteParams::background(), false),
     ])
     .await;
-}
-
-async fn a_finalizer_that_is_kept_by_hand_can_have_a_new_child(server: Server) {
-    let reconcile: Hook = hook!(|widget, cx, _| {
-        let name = if widget.is_terminating() {
-            "backup"
-        } else {
-            "child"
-        };
-        cx.apply_owned(map(name)).await?
-    });
-    for options in [DeleteParams::background(), DeleteParams::foreground()] {
-        let server = server.sibling().await;
-        let (widgets, maps) = (server.of::<Widget>(), server.of::<ConfigMap>());
-        server.put("a", 1).await;
-        widgets.set_finalizers("a", &[OURS]).await;
-        let _running = server.start(reconcile, |c| c.owns::<ConfigMap>(None));
-        maps.exists("child").await;
-        widgets.delete_with("a", &options).await;
-        assert!(!is_orphan(&maps.exists("backup").await));
-    }
-}
-
-async fn a_finalizer_that_is_kept_by_hand_can_replace_its_child_and_adopts_no_orphan(
-    server: Server,
-) {
-    let reconcile: Hook = hook!(|widget, cx, _| {
-        cx.apply_owned(map("child")).await?;
-        if widget.is_terminating() {
-            cx.apply(secret_of(&widget, "key")).await?;
-            let backup = cx.apply_owned(map("backup")).await?;
-            if backup.data.is_some() {
-                cx.delete(&backup).await?;
-            }
-        }
-    });
-    let (widgets, maps) = (server.of::<Widget>(), server.of::<ConfigMap>());
-    let start = async |name: &str, options: DeleteParams| {
-        server.put(name, 1).await;
-        widgets.set_finalizers(name, &[OURS]).await;
-        let (manager, _) = server.start(reconcile, |c| {
-            c.owns::<ConfigMap>(None).writes::<Secret>(&[], None)
-        });
-        maps.when("child", |child| !is_orphan(child)).await;
-        server.settle().await;
-        widgets.delete_with(name, &options).await;
-        manager
-    };
-    let manager = start("a", DeleteParams::orphan()).await;
-    let first = maps.exists("backup").await;
-    maps.patch("backup", json!({"data": {"failed": ""}})).await;
-    maps.when("backup", |backup| {
-        backup["metadata"]["uid"] != first["metadata"]["uid"]
-    })
-    .await;
-    assert!(!is_orphan(&server.of::<Secret>().get("key").await));
-    assert!(is_orphan(&maps.get("child").await));
-    manager.stop().await;
-    widgets.set_finalizers("a", &[]).await;
-    widgets.gone("a").await;
-
-    // A collected child stays away, so this `reconcile` never gets as far as its finalizer.
-    let _manager = start("b", DeleteParams::foreground()).await;
-    until("it is logged", async || {
-        logs().contains("keeps a finalizer by hand")
-    })
-    .await;
-    assert_eq!(maps.find("child").await, None);
 }
 
 async fn a_cleanup_that_a_namespace_deletion_blocks_is_reported_once(server: Server) {

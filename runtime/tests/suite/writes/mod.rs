@@ -1,6 +1,7 @@
 //! The write helpers. Every test that injects no fault runs on both servers.
 
 mod apply;
+mod by_hand;
 mod children;
 mod deletion_policies;
 mod events;
