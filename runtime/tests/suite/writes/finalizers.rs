@@ -59,11 +59,21 @@ async fn a_cleanup_that_says_not_yet_keeps_the_finalizer_and_is_no_error(server:
 
 async fn two_controllers_change_only_their_own_finalizers(server: Server) {
     let widgets = server.of::<Widget>();
-    server.put("a", 1).await;
-    widgets.set_finalizers("a", &["example.com/third"]).await;
-    server.link.lag("widgets", Duration::from_millis(500));
+    server.put("first", 1).await;
     let both = ["example.com/one", "example.com/two"]
         .map(|name| server.start(IDLE, |c| c.finalizer(name)));
+    for (_, runs) in &both {
+        runs.reach("first", 1).await;
+    }
+    server.settle().await;
+    server.link.take();
+
+    // Both are watching, so each sees the same version long before it sees the other's write.
+    server.link.lag("widgets", Duration::from_millis(500));
+    let metadata = json!({"finalizers": ["example.com/third"]});
+    widgets
+        .create("a", json!({"metadata": metadata, "spec": {"size": 1}}))
+        .await;
     let widget = widgets
         .when("a", |widget| {
             widget["metadata"]["finalizers"][2].is_string()
