@@ -167,13 +167,11 @@ fn role_and_binding(
     }
 }
 
+/// Made from JSON, because `apiGroup` is optional or not, depending on the Kubernetes release of
+/// `k8s-openapi`.
 fn role_ref<R: Resource>(name: &str) -> RoleRef {
-    RoleRef {
-        // The field is optional or not, depending on the Kubernetes release of `k8s-openapi`.
-        api_group: R::GROUP.to_owned().into(),
-        kind: R::KIND.to_owned(),
-        name: name.to_owned(),
-    }
+    let fields = serde_json::json!({"apiGroup": R::GROUP, "kind": R::KIND, "name": name});
+    serde_json::from_value(fields).expect("these are a RoleRef's fields")
 }
 
 fn erase(object: impl Serialize) -> DynamicObject {
