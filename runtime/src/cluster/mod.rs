@@ -26,7 +26,7 @@ pub(crate) use self::{
         Grant, Scope, is_namespaced, is_qualified_name, name_selector, object_path, same_resource,
     },
     cache::{AnyCache, Cache, scope_of},
-    client::{Call, code, is_namespace_terminating, is_stale_write, redact},
+    client::{Call, ForElection, code, is_namespace_terminating, is_stale_write, redact},
     connection::Cluster,
     write_recorder::WriteLog,
 };

@@ -17,5 +17,5 @@ pub(super) use self::{
 pub(crate) use self::{
     call::{Call, code, is_namespace_terminating, is_stale_write},
     fence::Fence,
-    transport::Transport,
+    transport::{ForElection, Transport},
 };

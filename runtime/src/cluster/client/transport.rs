@@ -22,6 +22,10 @@ const LARGEST_REFUSAL: usize = 4 << 20;
 const REMEMBERED_WARNINGS: usize = 1024;
 const LONGEST_WARNING: usize = 4096;
 
+/// Marks a request of the leader election, which never waits behind the others.
+#[derive(Clone, Copy)]
+pub(crate) struct ForElection;
+
 /// The way to the API server, which every request takes. Clones are handles to the same one.
 #[derive(Clone)]
 pub(crate) struct Transport {

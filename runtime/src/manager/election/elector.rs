@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     clock::{Clock, after},
-    cluster::{Call, Cluster, InformerFactory, Key, code, object_path},
+    cluster::{Call, Cluster, ForElection, InformerFactory, Key, code, object_path},
     error::{Error, ErrorKind, Result},
     manager::health::Health,
     metrics::Group,
@@ -257,8 +257,11 @@ impl Elector {
         if let Some(lease) = body {
             call = call.json(&json!(lease));
         }
-        call.run(|request| self.cluster.transport.send(request))
-            .await
+        call.run(|mut request| {
+            request.extensions_mut().insert(ForElection);
+            self.cluster.transport.send(request)
+        })
+        .await
     }
 }
 
