@@ -45,6 +45,8 @@ mod clock;
 
 mod notifier;
 
+mod pacer;
+
 mod metrics;
 
 mod object;

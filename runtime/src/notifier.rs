@@ -12,6 +12,11 @@ impl Notifier {
         self.0.notify_waiters();
     }
 
+    /// Ends at the first notification after this call, even one before it is polled.
+    pub(crate) fn next(&self) -> impl Future<Output = ()> {
+        self.0.notified()
+    }
+
     /// Waits until `check` gives a value.
     pub(crate) async fn wait_for<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
         loop {

@@ -49,7 +49,7 @@ pub trait Object: Send + Sync + 'static {
 
 /// One state of one object: digests of its uid and its `resourceVersion`. They are enough to tell
 /// whether it is the same as before, and cost each cached object 16 bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Revision {
     pub(crate) uid: u64,
     /// `None` if the source gave none.
@@ -65,6 +65,14 @@ impl Revision {
         Self {
             uid: digest(uid),
             version,
+        }
+    }
+
+    /// The same object in another state.
+    pub(crate) fn at(self, version: &str) -> Self {
+        Self {
+            uid: self.uid,
+            ..Self::new(None, version)
         }
     }
 

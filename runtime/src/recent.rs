@@ -1,47 +1,63 @@
-//! A bounded memory, for things that are said or done once.
+//! A bounded memory, for what it does no harm to forget.
 
-use std::{collections::BTreeSet, hash::Hash, mem::take};
+use std::{collections::BTreeMap, hash::Hash, mem::take};
 
 use parking_lot::Mutex;
 
 use crate::object::digest;
 
-/// Remembers digests of at least the last `capacity` distinct values, and of at most twice as many.
-/// Nothing else is locked while its lock is.
-pub(crate) struct Recent {
+/// Remembers digests of at least the last `capacity` distinct keys, and of at most twice as many,
+/// each with a value. Nothing else is locked while its lock is.
+pub(crate) struct Recent<V = ()> {
     capacity: usize,
-    generations: Mutex<Generations>,
+    generations: Mutex<Generations<V>>,
 }
 
-#[derive(Default)]
-struct Generations {
-    newer: BTreeSet<u64>,
-    older: BTreeSet<u64>,
+struct Generations<V> {
+    newer: BTreeMap<u64, V>,
+    older: BTreeMap<u64, V>,
 }
 
-impl Recent {
+impl<V: Clone> Recent<V> {
     pub(crate) fn new(capacity: usize) -> Self {
+        let generations = Generations {
+            newer: BTreeMap::new(),
+            older: BTreeMap::new(),
+        };
         Self {
             capacity,
-            generations: Mutex::default(),
+            generations: Mutex::new(generations),
         }
     }
 
-    /// Returns whether the value is new.
-    pub(crate) fn insert(&self, value: impl Hash) -> bool {
-        let value = digest(value);
+    /// Returns whether the key is new.
+    pub(crate) fn put(&self, key: impl Hash, value: V) -> bool {
+        let key = digest(key);
         let mut generations = self.generations.lock();
-        let is_new = generations.newer.insert(value) && !generations.older.contains(&value);
+        let is_new =
+            generations.newer.insert(key, value).is_none() && !generations.older.contains_key(&key);
         if generations.newer.len() >= self.capacity {
             generations.older = take(&mut generations.newer);
         }
         is_new
     }
 
-    pub(crate) fn contains(&self, value: impl Hash) -> bool {
-        let value = digest(value);
+    pub(crate) fn get(&self, key: impl Hash) -> Option<V> {
+        let key = digest(key);
         let generations = self.generations.lock();
-        generations.newer.contains(&value) || generations.older.contains(&value)
+        let newer = generations.newer.get(&key);
+        newer.or_else(|| generations.older.get(&key)).cloned()
+    }
+
+    pub(crate) fn contains(&self, key: impl Hash) -> bool {
+        self.get(key).is_some()
+    }
+}
+
+impl Recent {
+    /// Returns whether the key is new.
+    pub(crate) fn insert(&self, key: impl Hash) -> bool {
+        self.put(key, ())
     }
 }
 

@@ -8,9 +8,10 @@ use prometheus::Registry;
 
 use super::{
     api::{Kind, Watch},
+    authorship::{Authorship, ClientOwner},
     cache::{Cache, CacheRegistry},
     client::{Fence, Transport},
-    write_recorder::{WriteLog, WriteRecorder},
+    write_recorder::WriteRecorder,
 };
 use crate::error::Result;
 
@@ -24,6 +25,7 @@ pub(crate) struct Cluster {
     pub(crate) transport: Transport,
     pub(crate) fence: Fence,
     pub(crate) caches: Arc<CacheRegistry>,
+    pub(crate) authorship: Arc<Authorship>,
     pub(crate) metrics: Registry,
     recorder: WriteRecorder,
 }
@@ -34,8 +36,10 @@ impl Cluster {
         let metrics = Registry::new();
         let transport = Transport::new(client, host, &metrics);
         let caches = Arc::new(CacheRegistry::new(metrics.clone()));
+        let authorship = Arc::new(Authorship::new());
         Arc::new(Self {
-            recorder: WriteRecorder::new(transport.clone(), caches.clone()),
+            recorder: WriteRecorder::new(transport.clone(), caches.clone(), authorship.clone()),
+            authorship,
             fence: Fence::default(),
             transport,
             caches,
@@ -48,17 +52,22 @@ impl Cluster {
         self.caches.for_watch(watch, &self.transport)
     }
 
-    /// `log` is that of the reconcile that sends the request, if one does.
+    /// `owner` is the run whose client sends the request, if it is one's.
     pub(crate) async fn send(
         &self,
         request: Request<Body>,
-        log: Option<&WriteLog>,
+        owner: Option<&ClientOwner>,
     ) -> kube::Result<Response<Body>> {
         if request.method().is_safe() {
             return self.transport.send(request).await;
         }
+        // The lease can be lost while a write is held back, so each attempt is checked.
         self.check_fence()?;
-        self.recorder.send(request, log).await
+        let attempt = |request| async {
+            self.check_fence()?;
+            self.recorder.send(request, owner).await
+        };
+        self.transport.when_admitted(request, attempt).await
     }
 
     /// For a write that no read waits for, and that does no harm if it lands after a handover.
@@ -66,8 +75,11 @@ impl Cluster {
         &self,
         request: Request<Body>,
     ) -> kube::Result<Response<Body>> {
-        self.check_fence()?;
-        self.transport.send(request).await
+        let attempt = |request| async {
+            self.check_fence()?;
+            self.transport.send_now(request).await
+        };
+        self.transport.when_admitted(request, attempt).await
     }
 
     fn check_fence(&self) -> kube::Result<()> {
@@ -77,12 +89,12 @@ impl Cluster {
     }
 
     /// A client whose requests go through [`send`](Self::send). Making one needs a tokio runtime.
-    pub(crate) fn client(self: Arc<Self>, log: Option<Arc<WriteLog>>) -> Client {
+    pub(crate) fn client(self: Arc<Self>, owner: Option<Arc<ClientOwner>>) -> Client {
         let namespace = self.transport.default_namespace().to_owned();
         let send = move |request| {
             let cluster = self.clone();
-            let log = log.clone();
-            async move { cluster.send(request, log.as_deref()).await }
+            let owner = owner.clone();
+            async move { cluster.send(request, owner.as_deref()).await }
         };
         Client::new(tower::service_fn(send), namespace)
     }

@@ -15,6 +15,8 @@ mod consistency;
 // The caches of one manager.
 mod cache;
 
+mod authorship;
+
 mod write_recorder;
 
 mod connection;
@@ -25,10 +27,10 @@ pub(crate) use self::{
     api::{
         Grant, Scope, is_namespaced, is_qualified_name, name_selector, object_path, same_resource,
     },
+    authorship::{Author, Authorship, ClientOwner, LINEAGE_STEPS, Lineage, Origin, as_run},
     cache::{AnyCache, Cache, scope_of},
     client::{Call, ForElection, code, is_namespace_terminating, is_stale_write, redact},
     connection::Cluster,
-    write_recorder::WriteLog,
 };
 pub use self::{
     api::{Key, Kind, Watch},

@@ -8,9 +8,9 @@ use std::sync::{
 
 use http::{Request, Response, StatusCode};
 use kube::client::Body;
-use parking_lot::Mutex;
 
 use super::{
+    authorship::{Authorship, ClientOwner, InFlightId, Origin, current_origin},
     cache::{AnyCache, CacheRegistry},
     client::{RereadsAfterConflict, Transport, WriteRequest, WriteResult, in_time, read_body},
 };
@@ -19,54 +19,24 @@ use crate::object::Revision;
 /// The reply to the deletion of a collection holds every object in it.
 const LARGEST_REPLY: usize = 1 << 30;
 
-/// What one reconcile wrote to cached kinds, so that its controller can recognise the watch events
-/// of those writes. Nothing else is locked while its lock is.
-pub(crate) struct WriteLog {
-    /// `None` once the reconcile is over. A client that is kept for longer then adds nothing.
-    revisions: Mutex<Option<Vec<Revision>>>,
-}
-
-impl WriteLog {
-    pub(crate) fn new() -> Self {
-        Self {
-            revisions: Mutex::new(Some(Vec::new())),
-        }
-    }
-
-    pub(crate) fn close(&self) -> Vec<Revision> {
-        self.revisions.lock().take().unwrap_or_default()
-    }
-
-    fn add(&self, result: &WriteResult) {
-        let revision = match result {
-            WriteResult::Stored {
-                uid,
-                resource_version,
-                ..
-            } => Revision::new(uid.as_deref(), resource_version),
-            WriteResult::Unknown { uid: Some(uid), .. } => {
-                Revision::new(Some(uid), "").of_deletion()
-            }
-            WriteResult::Unknown { uid: None, .. } => return,
-        };
-        if let Some(revisions) = &mut *self.revisions.lock() {
-            revisions.push(revision);
-        }
-    }
-}
-
 /// Sends writes, and records each with the caches of its resource. It has no lock of its own.
 pub(super) struct WriteRecorder {
     transport: Transport,
     caches: Arc<CacheRegistry>,
+    authorship: Arc<Authorship>,
     unanswered: AtomicU64,
 }
 
 impl WriteRecorder {
-    pub(super) fn new(transport: Transport, caches: Arc<CacheRegistry>) -> Self {
+    pub(super) fn new(
+        transport: Transport,
+        caches: Arc<CacheRegistry>,
+        authorship: Arc<Authorship>,
+    ) -> Self {
         Self {
             transport,
             caches,
+            authorship,
             unanswered: AtomicU64::new(0),
         }
     }
@@ -78,17 +48,17 @@ impl WriteRecorder {
     pub(super) async fn send(
         &self,
         request: Request<Body>,
-        log: Option<&WriteLog>,
+        owner: Option<&ClientOwner>,
     ) -> kube::Result<Response<Body>> {
         let body = request.body().try_clone().unwrap_or(Body::empty());
         let body = body.collect_bytes().await?;
         let Some(write) = WriteRequest::parse(request.method(), request.uri(), body) else {
-            return self.transport.send(request).await;
+            return self.transport.send_now(request).await;
         };
         let sender_rereads = request.extensions().get::<RereadsAfterConflict>().is_some();
-        let mut in_flight = InFlightWrite::begin(self, write, log);
+        let mut in_flight = InFlightWrite::begin(self, write, owner);
         let exchange = async {
-            let (head, reply) = self.transport.send(request).await?.into_parts();
+            let (head, reply) = self.transport.send_now(request).await?.into_parts();
             Ok((head, read_body(reply, LARGEST_REPLY).await?))
         };
         let (head, reply) = in_time(exchange).await?;
@@ -106,29 +76,40 @@ impl WriteRecorder {
 struct InFlightWrite<'a> {
     recorder: &'a WriteRecorder,
     write: WriteRequest,
-    log: Option<&'a WriteLog>,
-    cached_before: Vec<CachedUid>,
+    /// Set if a reconcile writes to a cached kind.
+    origin: Option<(InFlightId, Origin)>,
+    cached_before: Vec<CachedBefore>,
     has_ended: bool,
 }
 
 /// What one cache held under the written key when the request began.
-struct CachedUid {
+struct CachedBefore {
     cache: Arc<dyn AnyCache>,
-    uid: u64,
+    revision: Revision,
 }
 
 impl<'a> InFlightWrite<'a> {
-    fn begin(recorder: &'a WriteRecorder, write: WriteRequest, log: Option<&'a WriteLog>) -> Self {
+    fn begin(
+        recorder: &'a WriteRecorder,
+        write: WriteRequest,
+        owner: Option<&ClientOwner>,
+    ) -> Self {
+        let caches = recorder.caches.of_resource(&write.group, &write.plural);
+        let mut origin = None;
+        if !caches.is_empty() {
+            origin = current_origin(owner)
+                .map(|origin| (recorder.authorship.begin(write.target(), origin), origin));
+        }
         let mut cached_before = Vec::new();
-        for cache in recorder.caches.of_resource(&write.group, &write.plural) {
-            if let Some(uid) = cache.cached_uid(&write.key) {
-                cached_before.push(CachedUid { cache, uid });
+        for cache in caches {
+            if let Some(revision) = cache.cached_revision(&write.key) {
+                cached_before.push(CachedBefore { cache, revision });
             }
         }
         Self {
             recorder,
             write,
-            log,
+            origin,
             cached_before,
             has_ended: false,
         }
@@ -142,22 +123,40 @@ impl<'a> InFlightWrite<'a> {
             .recorder
             .caches
             .of_resource(&self.write.group, &self.write.plural);
-        if caches.is_empty() {
-            return;
-        }
-        let Some(result) = result(&self.write) else {
-            return;
+        let result = if caches.is_empty() {
+            None
+        } else {
+            result(&self.write)
         };
-        for cache in caches {
-            let before = self
-                .cached_before
-                .iter()
-                .find(|before| Arc::ptr_eq(&before.cache, &cache));
-            cache.record_write(&result, before.map(|before| before.uid));
+        if let Some(result) = &result {
+            for cache in caches {
+                let before = self
+                    .cached_before
+                    .iter()
+                    .find(|before| Arc::ptr_eq(&before.cache, &cache));
+                cache.record_write(result, before.map(|before| before.revision));
+            }
         }
-        if let Some(log) = self.log {
-            log.add(&result);
+        if let Some((id, origin)) = self.origin {
+            let written = result.as_ref().and_then(written_revision);
+            self.recorder.authorship.end(id, origin, written);
         }
+    }
+}
+
+/// The revision that the watch event of this write will have.
+fn written_revision(result: &WriteResult) -> Option<Revision> {
+    match result {
+        WriteResult::Stored {
+            uid,
+            resource_version,
+            is_foreign: false,
+            ..
+        } => Some(Revision::new(uid.as_deref(), resource_version)),
+        WriteResult::Gone { uid: Some(uid), .. } => {
+            Some(Revision::new(Some(uid), "").of_deletion())
+        }
+        _ => None,
     }
 }
 

@@ -91,7 +91,7 @@ impl<K: Object> InformerBuilder<K> {
             pushed: Notifier::default(),
             applied: Notifier::default(),
             requests: Notifier::default(),
-            running: tokio::sync::Mutex::new(()),
+            running: tokio::sync::Mutex::new(None),
             metrics: Metrics::new(&self.name),
             name: self.name,
         }))

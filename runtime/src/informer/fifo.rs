@@ -3,9 +3,11 @@
 //! Deltas keep their order. A drain applies all of them under one lock, and a list is one delta, so
 //! no reader sees half of either.
 
+use foldhash::HashSet;
+
 use crate::{
     object::Object,
-    store::{Changes, Codec, Entry, Progress, State, UndecodableObject, Value},
+    store::{Change, Changes, Entry, Progress, State, UndecodableObject, Value},
 };
 
 /// A reflector waits while this many deltas do.
@@ -20,8 +22,9 @@ pub(super) enum Staged<K> {
 /// A complete list of one source. Only what differs from the store is held.
 pub(super) struct Listing<K: Object> {
     pub(super) number: u64,
+    /// In key order, once the list is complete.
     pub(super) changed: Vec<(K::Key, Staged<K>)>,
-    pub(super) unchanged: Vec<K::Key>,
+    pub(super) unchanged: HashSet<K::Key>,
 }
 
 pub(super) enum Delta<K: Object> {
@@ -63,12 +66,7 @@ impl<K: Object> DeltaFifo<K> {
         });
     }
 
-    pub(super) fn apply(
-        self,
-        state: &mut State<K>,
-        codec: &Codec<K>,
-        changes: &mut Changes<'_, K>,
-    ) {
+    pub(super) fn apply(self, state: &mut State<K>, changes: &mut Changes<'_, K>) {
         for Queued {
             partition,
             version,
@@ -77,12 +75,17 @@ impl<K: Object> DeltaFifo<K> {
         {
             let mut list = state.progress[partition as usize].list;
             match delta {
-                Delta::Put(key, staged) => staged.put(key, state, codec, changes),
+                Delta::Put(key, staged) => staged.put(key, state, changes),
                 Delta::Deleted(key, last) => state.remove(&key, last, false, changes),
                 Delta::Bookmark => {}
                 Delta::Replaced(listing) => {
                     list = listing.number;
-                    listing.replace(partition, state, codec, changes);
+                    listing.replace(partition, state, &mut |change| {
+                        changes(Change {
+                            is_from_list: true,
+                            ..change
+                        });
+                    });
                 }
             }
             state.progress[partition as usize] = Progress { version, list };
@@ -91,15 +94,9 @@ impl<K: Object> DeltaFifo<K> {
 }
 
 impl<K: Object> Staged<K> {
-    fn put(
-        self,
-        key: K::Key,
-        state: &mut State<K>,
-        codec: &Codec<K>,
-        changes: &mut Changes<'_, K>,
-    ) {
+    fn put(self, key: K::Key, state: &mut State<K>, changes: &mut Changes<'_, K>) {
         match self {
-            Self::Stored(entry) => state.put(key, entry, codec, changes),
+            Self::Stored(entry) => state.put(key, entry, changes),
             Self::Undecodable(object) => state.put_undecodable(key, *object, changes),
         }
     }
@@ -107,22 +104,12 @@ impl<K: Object> Staged<K> {
 
 impl<K: Object> Listing<K> {
     /// Makes the partition hold the listed objects and no others.
-    fn replace(
-        self,
-        partition: u32,
-        state: &mut State<K>,
-        codec: &Codec<K>,
-        changes: &mut Changes<'_, K>,
-    ) {
+    fn replace(self, partition: u32, state: &mut State<K>, changes: &mut Changes<'_, K>) {
         let Self {
-            mut changed,
-            mut unchanged,
-            ..
+            changed, unchanged, ..
         } = self;
-        unchanged.sort_unstable();
-        changed.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
         let is_listed = |key: &K::Key| {
-            unchanged.binary_search(key).is_ok()
+            unchanged.contains(key)
                 || changed
                     .binary_search_by(|(listed, _)| listed.cmp(key))
                     .is_ok()
@@ -134,7 +121,7 @@ impl<K: Object> Listing<K> {
         let growth = changed.len().saturating_sub(state.entries.len());
         state.entries.reserve(growth);
         for (key, staged) in changed {
-            staged.put(key, state, codec, changes);
+            staged.put(key, state, changes);
         }
     }
 }
@@ -144,7 +131,7 @@ mod tests {
     use super::*;
     use crate::{
         object::Revision,
-        store::{Effect, Store},
+        store::{Codec, Effect, Store},
     };
 
     struct Number(u8);
@@ -175,14 +162,12 @@ mod tests {
             Delta::Replaced(Listing {
                 number: 1,
                 changed: vec![],
-                unchanged: vec![],
+                unchanged: HashSet::default(),
             }),
         );
 
         let mut changes = Vec::new();
-        fifo.apply(&mut store.write(), store.codec(), &mut |change| {
-            changes.push(change)
-        });
+        fifo.apply(&mut store.write(), &mut |change| changes.push(change));
         assert_eq!(store.keys(), [2], "the other source keeps its object");
         assert!(matches!(
             changes[2].effect,

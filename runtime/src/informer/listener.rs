@@ -26,7 +26,7 @@ pub(crate) struct Notice<'a, K: Object> {
 }
 
 impl<'a, K: Object> Notice<'a, K> {
-    pub(super) fn new(change: &'a Change<K>, codec: &'a Codec<K>) -> Self {
+    pub(crate) fn new(change: &'a Change<K>, codec: &'a Codec<K>) -> Self {
         Self {
             change,
             codec,

@@ -26,6 +26,7 @@ pub(super) struct Metrics {
     pub(super) synced: IntGauge,
     pub(super) undecodable: IntGauge,
     pub(super) silence: Gauge,
+    pub(super) live_checks: IntCounter,
     /// In the order of [`ListCause`].
     lists: [IntCounter; 5],
     /// In the order of [`RestartCause`].
@@ -58,6 +59,10 @@ impl Metrics {
             silence: group.seconds(
                 "trimtab_informer_last_heard_seconds",
                 "Time since the source was last heard.",
+            ),
+            live_checks: group.counter(
+                "trimtab_informer_live_checks_total",
+                "Lists that asked the server what this process's writes did.",
             ),
             lists: group.counters(
                 "trimtab_informer_lists_total",

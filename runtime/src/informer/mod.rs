@@ -42,6 +42,7 @@ use self::{
 use crate::{
     clock::Clock,
     error::{Error, ErrorKind},
+    notifier::Notifier,
     object::Object,
     source::Remedy,
     store::{State, Store},
@@ -78,10 +79,10 @@ impl<K: Object> Informer<K> {
 
     pub(crate) async fn run_with(self, clock: Clock) {
         let shared = &*self.0;
-        let _running = shared.running.lock().await;
+        let mut untold = shared.running.lock().await;
         let partitions = 0..shared.partitions.len();
         let reflectors = partitions.map(|index| Reflector::new(shared, index, &clock).run());
-        join(join_all(reflectors), shared.keep_draining()).await;
+        join(join_all(reflectors), shared.keep_draining(&mut untold)).await;
     }
 
     /// The cache.
@@ -172,6 +173,14 @@ impl<K: Object> Informer<K> {
         wanted
     }
 
+    /// Makes every partition open a new watch, also one that is backing off.
+    pub(crate) fn restart_watches(&self) {
+        for partition in &self.0.partitions {
+            partition.set_restart_requested(true);
+        }
+        self.0.requests.notify();
+    }
+
     /// Asks for a list now. The future ends when the store has applied it.
     pub(crate) fn relist(&self) -> impl Future<Output = ()> + Send {
         let wanted = self.request_list();
@@ -188,10 +197,18 @@ impl<K: Object> Informer<K> {
         &self,
         mut check: impl FnMut(&State<K>) -> Option<T>,
     ) -> T {
-        self.0
-            .applied
+        self.applied()
             .wait_for(|| check(&self.store().read()))
             .await
+    }
+
+    /// Notified after each change of the store.
+    pub(crate) fn applied(&self) -> &Notifier {
+        &self.0.applied
+    }
+
+    pub(crate) fn count_live_check(&self) {
+        self.0.metrics.live_checks.inc();
     }
 
     /// Shows `replay` the current state, and `listener` every change after that state for as long
@@ -208,10 +225,15 @@ impl<K: Object> Informer<K> {
         self.0.listeners_told().await;
     }
 
-    /// Shows `look` a state of which every listener has been told.
-    fn between_changes(&self, look: impl FnOnce(&State<K>)) {
-        let _no_drain = self.0.listeners.lock();
+    /// Shows `look` a state of which every listener has been told. Returns `false` without doing so
+    /// during a drain.
+    fn between_drains(&self, look: impl FnOnce(&State<K>)) -> bool {
+        let _no_new_drain = self.0.listeners.lock();
+        if self.0.is_draining() {
+            return false;
+        }
         look(&self.0.store.read());
+        true
     }
 
     pub(crate) fn unregister_metrics(&self, registry: &Registry) {

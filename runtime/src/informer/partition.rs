@@ -1,7 +1,7 @@
 //! One source of an informer, and what is known of its health.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     time::Duration,
 };
 
@@ -22,6 +22,8 @@ pub(super) struct Partition<K> {
     lists_begun: AtomicU64,
     /// The reflector lists again while this is ahead of `lists_begun`.
     lists_wanted: AtomicU64,
+    /// The reflector opens a new watch while this is set.
+    restart_wanted: AtomicBool,
     last_heard: Mutex<Instant>,
     error: Mutex<Option<SourceError>>,
 }
@@ -32,6 +34,7 @@ impl<K: Object> Partition<K> {
             source,
             lists_begun: AtomicU64::new(0),
             lists_wanted: AtomicU64::new(0),
+            restart_wanted: AtomicBool::new(false),
             last_heard: Mutex::new(Instant::now()),
             error: Mutex::new(None),
         }
@@ -55,6 +58,14 @@ impl<K: Object> Partition<K> {
 
     pub(super) fn is_list_requested(&self) -> bool {
         self.lists_wanted.load(SeqCst) > self.lists_begun()
+    }
+
+    pub(super) fn set_restart_requested(&self, is_requested: bool) {
+        self.restart_wanted.store(is_requested, SeqCst);
+    }
+
+    pub(super) fn has_request(&self) -> bool {
+        self.is_list_requested() || self.restart_wanted.load(SeqCst)
     }
 
     pub(super) fn heard(&self) {

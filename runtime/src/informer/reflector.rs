@@ -2,6 +2,7 @@
 
 use std::{cmp::Ordering, panic::AssertUnwindSafe, time::Duration};
 
+use foldhash::HashSet;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -15,6 +16,7 @@ use crate::{
     clock::{Clock, doubled},
     error::contain,
     object::{Object, Revision},
+    pacer::Pacer,
     source::{Remedy, SourceError, SourceEvent, SourceStream},
     store::UndecodableObject,
 };
@@ -26,6 +28,8 @@ const LONGEST_REQUESTED_DELAY: Duration = Duration::from_secs(600);
 /// A watch that lasted this long, or brought this many events, resets the backoff.
 const HEALTHY_TIME: Duration = Duration::from_secs(10);
 const HEALTHY_EVENTS: usize = 100;
+/// A usual error is worth a warning after this many short rounds.
+const QUIET_ROUNDS: u32 = 3;
 /// An API server sends a bookmark every minute.
 const SILENT_AFTER: Duration = Duration::from_secs(70);
 
@@ -42,13 +46,14 @@ enum End {
     Closed,
     Silent,
     Rewound,
-    ListRequested,
+    /// Somebody wants a new list or a new watch.
+    Interrupted,
 }
 
 /// How long to wait before the next step.
 #[derive(Default)]
 struct Pause {
-    /// Even if a list is asked for meanwhile.
+    /// Even if a list or a watch is asked for meanwhile.
     at_least: Duration,
     usual: Duration,
 }
@@ -93,11 +98,10 @@ impl<'a, K: Object> Reflector<'a, K> {
             let ended = ended.unwrap_or_else(|_| Err(SourceError::refused("the source panicked")));
             let pause = self.choose_step(ended);
             if !pause.usual.is_zero() {
-                // A new leader asks for a list, and must not sit out the backoff of an outage that
-                // is over.
+                // A new leader must not sit out the backoff of an outage that is over.
                 let hurried = async {
                     sleep(pause.at_least).await;
-                    self.informer.list_requested(self.partition).await;
+                    self.informer.requested(self.partition).await;
                 };
                 let _ = timeout(pause.usual, hurried).await;
             }
@@ -109,8 +113,13 @@ impl<'a, K: Object> Reflector<'a, K> {
         let was_watching = matches!(self.step, Step::Watch { .. });
         let mut at_least = Duration::ZERO;
         let (step, cause) = match ended {
-            Ok(End::ListRequested) => {
-                self.step = Step::List(ListCause::Requested);
+            Ok(End::Interrupted) => {
+                self.partition.set_restart_requested(false);
+                self.step = if self.partition.is_list_requested() {
+                    Step::List(ListCause::Requested)
+                } else {
+                    Step::Watch { suspect: false }
+                };
                 return Pause::default();
             }
             Ok(End::Closed) => (Step::Watch { suspect: false }, RestartCause::Closed),
@@ -136,7 +145,11 @@ impl<'a, K: Object> Reflector<'a, K> {
                 if error.remedy == Remedy::Relist {
                     tracing::info!(informer, %error, "listing again");
                 } else {
-                    tracing::warn!(informer, %error, "cannot follow the source; retrying");
+                    if error.is_usual && self.short_rounds < QUIET_ROUNDS {
+                        tracing::debug!(informer, %error, "the source is not ready; retrying");
+                    } else {
+                        tracing::warn!(informer, %error, "cannot follow the source; retrying");
+                    }
                     at_least = error.wait.clamp(FIRST_DELAY, LONGEST_REQUESTED_DELAY);
                 }
                 self.partition.report(error);
@@ -164,10 +177,10 @@ impl<'a, K: Object> Reflector<'a, K> {
             Step::List(cause) => Some(self.list(cause).await?),
             Step::Watch { .. } => None,
         };
-        let requested = self.informer.list_requested(self.partition);
+        let requested = self.informer.requested(self.partition);
         tokio::select! {
             biased;
-            () = requested => Ok(End::ListRequested),
+            () = requested => Ok(End::Interrupted),
             end = self.watch(stream) => end,
         }
     }
@@ -181,11 +194,12 @@ impl<'a, K: Object> Reflector<'a, K> {
         let mut listing = Listing {
             number,
             changed: Vec::new(),
-            unchanged: Vec::new(),
+            unchanged: HashSet::default(),
         };
         let mut stream = self.partition.source.list().await?;
+        let mut pacer = Pacer::new();
         loop {
-            tokio::task::coop::consume_budget().await;
+            pacer.step().await;
             let Some(event) = stream.next().await.transpose()? else {
                 return Err(SourceError::retry("the list ended before it was complete"));
             };
@@ -195,7 +209,9 @@ impl<'a, K: Object> Reflector<'a, K> {
                     let key = object.key();
                     let revision = Revision::new(object.incarnation(), &version);
                     match self.known(&key, revision) {
-                        Some(key) => listing.unchanged.push(key),
+                        Some(key) => {
+                            listing.unchanged.insert(key);
+                        }
                         None => listing
                             .changed
                             .push((key.clone(), self.stage(&key, revision, object))),
@@ -225,6 +241,8 @@ impl<'a, K: Object> Reflector<'a, K> {
                         changed = listing.changed.len(),
                         "listed"
                     );
+                    let changed = &mut listing.changed;
+                    changed.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
                     self.step = Step::Watch { suspect: false };
                     self.distrust_versions = false;
                     self.push(version, Delta::Replaced(listing));

@@ -6,6 +6,7 @@ use std::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering::SeqCst},
     },
+    vec,
 };
 
 use parking_lot::Mutex;
@@ -16,19 +17,25 @@ use super::{
     metrics::Metrics,
     partition::Partition,
 };
-use crate::{error::contain, notifier::Notifier, object::Object, store::Store};
+use crate::{
+    error::contain,
+    notifier::Notifier,
+    object::Object,
+    pacer::Pacer,
+    store::{Change, Decodability, Store},
+};
 
 pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
 
 /// Whatever the maker of an informer wants to know of it when a user hands it back.
 pub(crate) type Origin = Arc<dyn Any + Send + Sync>;
 
-/// The state of one informer. Reflectors push to the FIFO, and only [`drain`](Self::drain) changes
-/// the objects in the store.
+/// The state of one informer. Reflectors push to the FIFO, and only a drain changes the objects in
+/// the store.
 ///
-/// `listeners` is held through a whole drain, so whoever holds it sees a store of which every
-/// listener has been told. Under it a drain takes `fifo`, then the store's lock, and releases each
-/// before it calls a listener.
+/// A drain applies the FIFO under `listeners`, so a listener hears of exactly the changes after the
+/// state that it joined at. Under that it takes `fifo`, and then the store's lock. It calls the
+/// listeners under no lock, and ends before the next drain begins.
 pub(super) struct Shared<K: Object> {
     pub(super) name: String,
     pub(super) store: Store<K>,
@@ -41,13 +48,20 @@ pub(super) struct Shared<K: Object> {
     pub(super) drains_ended: AtomicU64,
     /// Notified after a push to the FIFO.
     pub(super) pushed: Notifier,
-    /// Notified after a drain.
+    /// Notified when a drain has changed the store, and again when it ends.
     pub(super) applied: Notifier,
-    /// Notified after a request for a new list.
+    /// Notified after a request for a new list or watch.
     pub(super) requests: Notifier,
     /// Held by the one run that follows the sources.
-    pub(super) running: tokio::sync::Mutex<()>,
+    pub(super) running: tokio::sync::Mutex<Option<Untold<K>>>,
     pub(super) metrics: Metrics,
+}
+
+/// The rest of a drain. It outlives a run that is dropped, so that the next run finishes it.
+pub(super) struct Untold<K: Object> {
+    listeners: Vec<Weak<dyn Listener<K>>>,
+    changes: vec::IntoIter<Change<K>>,
+    decodability_changes: Vec<(K::Key, Decodability)>,
 }
 
 impl<K: Object> Shared<K> {
@@ -57,10 +71,8 @@ impl<K: Object> Shared<K> {
             .await;
     }
 
-    pub(super) async fn list_requested(&self, partition: &Partition<K>) {
-        self.requests
-            .wait_until(|| partition.is_list_requested())
-            .await;
+    pub(super) async fn requested(&self, partition: &Partition<K>) {
+        self.requests.wait_until(|| partition.has_request()).await;
     }
 
     pub(super) async fn drained(&self) {
@@ -76,48 +88,69 @@ impl<K: Object> Shared<K> {
             .await;
     }
 
-    pub(super) async fn keep_draining(&self) {
+    pub(super) fn is_draining(&self) -> bool {
+        self.drains_ended.load(SeqCst) < self.drains_begun.load(SeqCst)
+    }
+
+    pub(super) async fn keep_draining(&self, untold: &mut Option<Untold<K>>) {
         loop {
+            if let Some(rest) = untold {
+                self.tell(rest).await;
+                *untold = None;
+                self.drains_ended.fetch_add(1, SeqCst);
+                self.applied.notify();
+            }
             self.pushed
                 .wait_until(|| !self.fifo.lock().is_empty())
                 .await;
-            self.drains_begun.fetch_add(1, SeqCst);
-            self.drain();
-            self.drains_ended.fetch_add(1, SeqCst);
+            *untold = Some(self.apply());
             self.applied.notify();
         }
     }
 
-    /// Applies everything in the FIFO, and then tells the listeners.
-    fn drain(&self) {
-        let registered = self.listeners.lock();
-        let listeners: Vec<_> = registered.iter().filter_map(Weak::upgrade).collect();
-        let codec = self.store.codec();
+    /// Begins a drain: applies everything in the FIFO.
+    fn apply(&self) -> Untold<K> {
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|listener| listener.strong_count() > 0);
+        self.drains_begun.fetch_add(1, SeqCst);
         let fifo = std::mem::replace(&mut *self.fifo.lock(), DeltaFifo::new());
 
         let mut changes = Vec::new();
         let mut state = self.store.write();
-        fifo.apply(&mut state, codec, &mut |change| {
+        fifo.apply(&mut state, &mut |change| {
             self.metrics.changed(&change.effect);
             if !listeners.is_empty() {
                 changes.push(change);
             }
         });
-        let decodability_changes = std::mem::take(&mut state.decodability_changes);
-        drop(state);
+        Untold {
+            listeners: listeners.clone(),
+            changes: changes.into_iter(),
+            decodability_changes: std::mem::take(&mut state.decodability_changes),
+        }
+    }
 
-        for change in changes {
-            let notice = Notice::new(&change, codec);
+    /// One change can wake thousands of keys, so this yields between changes.
+    async fn tell(&self, untold: &mut Untold<K>) {
+        let listeners: Vec<_> = untold.listeners.iter().filter_map(Weak::upgrade).collect();
+        let mut pacer = Pacer::new();
+        for change in &mut untold.changes {
+            self.tell_one(&change, &listeners);
+            pacer.step().await;
+        }
+        for (key, decodability) in &untold.decodability_changes {
             for listener in &listeners {
-                if contain(|| listener.notify(&notice)).is_none() {
-                    let informer = &self.name;
-                    tracing::error!(informer, key = %change.key, "a listener panicked on a change");
-                }
+                listener.decodability_changed(key, *decodability);
             }
         }
-        for (key, decodability) in decodability_changes {
-            for listener in &listeners {
-                listener.decodability_changed(&key, decodability);
+    }
+
+    fn tell_one(&self, change: &Change<K>, listeners: &[Arc<dyn Listener<K>>]) {
+        let notice = Notice::new(change, self.store.codec());
+        for listener in listeners {
+            if contain(|| listener.notify(&notice)).is_none() {
+                let informer = &self.name;
+                tracing::error!(informer, key = %change.key, "a listener panicked on a change");
             }
         }
     }

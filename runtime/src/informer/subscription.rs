@@ -23,6 +23,9 @@ use crate::{
     store::{Effect, State, Value},
 };
 
+/// A resync during a drain would overtake its events, so it tries again this much later.
+const AFTER_DRAIN: Duration = Duration::from_millis(1);
+
 /// A change that the store already has.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -76,8 +79,8 @@ struct Resync {
     timer: Pin<Box<Sleep>>,
 }
 
-/// The listener that fills one subscription. Its lock is taken under the informer's `listeners`
-/// and the store's, and nothing is locked under it.
+/// The listener that fills one subscription. Its lock may be taken under the informer's
+/// `listeners` and the store's, and nothing is locked under it.
 struct Inbox<K: Object> {
     backlog: Mutex<Backlog<K::Key, Value<K>>>,
     waker: AtomicWaker,
@@ -145,11 +148,13 @@ impl<K: Object> Stream for Subscription<K> {
         if let Some(Resync { period, timer }) = &mut this.resync
             && timer.as_mut().poll(cx).is_ready()
         {
-            timer.as_mut().reset(clock::after(Instant::now(), *period));
+            let has_resynced = this
+                .informer
+                .between_drains(|state| this.inbox.push_all(state, Item::Resync));
+            let delay = if has_resynced { *period } else { AFTER_DRAIN };
+            timer.as_mut().reset(clock::after(Instant::now(), delay));
             // The timer wakes this task only once it has been polled again.
             cx.waker().wake_by_ref();
-            this.informer
-                .between_changes(|state| this.inbox.push_all(state, Item::Resync));
         }
         this.inbox.waker.register(cx.waker());
         let Some(item) = this.inbox.backlog.lock().pop() else {

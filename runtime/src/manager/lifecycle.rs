@@ -1,4 +1,4 @@
-//! The life of a manager: sync, win the lease, list again, work, drain, release.
+//! The life of a manager: sync, win the lease, catch up, work, drain, release.
 
 use std::{convert::Infallible, net::TcpListener, sync::Arc, time::Duration};
 
@@ -151,23 +151,33 @@ impl Lifecycle<'_> {
             self.supervisor
                 .spawn("the HTTP server", AtShutdown::Cancel, server);
         }
+        self.start_tasks(spec.tasks);
+        let mut vacancy = None;
+        if let Some(elector) = &elector {
+            vacancy = self.during(elector.find_vacancy()).await?;
+            if cluster.caches.all().iter().any(|cache| cache.has_begun()) {
+                vacancy = None;
+            }
+        }
         let caches = cluster.caches.clone();
         let informers = async move { Err(caches.run(clock).await) };
         self.supervisor
             .spawn("the informers", AtShutdown::Cancel, informers);
-        self.start_tasks(spec.tasks);
         self.during(all_caches(&cluster, sync_timeout, AnyCache::synced))
             .await??;
 
         if let Some(elector) = elector {
             self.elector = Some(elector.clone());
             let won = self.during(elector.acquire()).await?;
+            // Then nobody has led since before the first lists began.
+            let is_up_to_date = vacancy.is_some_and(|vacancy| elector.has_filled(vacancy));
             let hold = async move { Err(elector.hold(won).await) };
             self.supervisor
                 .spawn("the election", AtShutdown::Cancel, hold);
-            // A quiet watch cannot prove that it has seen the last leader's writes.
-            self.during(all_caches(&cluster, sync_timeout, AnyCache::relist))
-                .await??;
+            if !is_up_to_date {
+                self.during(all_caches(&cluster, sync_timeout, AnyCache::catch_up))
+                    .await??;
+            }
         }
 
         self.start_controllers();
@@ -259,7 +269,7 @@ async fn all_caches(
     for (cache, wait) in caches.iter().zip(join_all(waits).await) {
         if wait.is_err() {
             causes.push(match cache.health() {
-                Ok(()) => format!("{} did not finish a new list", cache.name()),
+                Ok(()) => format!("{} did not catch up with the last leader", cache.name()),
                 Err(error) => error.to_string(),
             });
         }

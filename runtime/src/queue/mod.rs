@@ -18,7 +18,11 @@ use prometheus::{Registry, local::LocalHistogram};
 use tokio::{sync::Notify, time::Instant};
 
 pub(crate) use self::state::Position;
-use self::{metrics::Metrics, retry::Limiter, state::State};
+use self::{
+    metrics::Metrics,
+    retry::{Failing, Limiter},
+    state::State,
+};
 pub use self::{priority::Priority, retry::Retry};
 use crate::{clock, error::Error, notifier::Notifier};
 
@@ -51,9 +55,10 @@ pub struct WorkQueue<K>(Arc<Shared<K>>);
 ///
 /// Locks: `inner` is the only one, and is never held across an `await`. Controllers call in with
 /// their own locks held, so nothing under it calls back into them. The only foreign code that runs
-/// under it is the key's `Hash`, `Eq` and `Clone`, and the retry schedule.
+/// under it is the key's `Hash`, `Eq` and `Clone`.
 struct Shared<K> {
     name: String,
+    retry: Retry,
     inner: Mutex<Inner<K>>,
     /// Wakes one worker, which wakes the next if it leaves work or a timer behind.
     workers: Notify,
@@ -72,6 +77,24 @@ struct Inner<K> {
     worked: LocalHistogram,
 }
 
+impl<K: Clone + Eq + Hash> Inner<K> {
+    /// A key has recovered, so the outage may be over: two more need not wait for the bucket.
+    /// Returns whether the earliest timer is now a different one.
+    fn hurry_retries(&mut self) -> bool {
+        let mut is_earlier = false;
+        let mut hurried = 0;
+        while hurried < 2
+            && let Some(waiting) = self.limiter.next_waiting()
+        {
+            if matches!(self.state.position(&waiting.key), Position::Delayed(_)) {
+                is_earlier |= self.state.add_at(waiting.key, waiting.own_due);
+                hurried += 1;
+            }
+        }
+        is_earlier
+    }
+}
+
 /// How far the queue has been closed. It only ever moves down this list.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Phase {
@@ -88,13 +111,14 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         let metrics = Metrics::new(name);
         let inner = Inner {
             state: State::new(),
-            limiter: Limiter::new(retry, Instant::now()),
+            limiter: Limiter::new(&retry, Instant::now()),
             phase: Phase::Open,
             waited: metrics.waited.local(),
             worked: metrics.worked.local(),
         };
         Self(Arc::new(Shared {
             name: name.to_owned(),
+            retry,
             inner: Mutex::new(inner),
             workers: Notify::new(),
             released: Notifier::default(),
@@ -324,12 +348,17 @@ impl<K: Clone + Eq + Hash> Work<K> {
 
     /// Releases the key and queues it again after its backoff, which this returns.
     pub fn retry(self) -> Duration {
+        self.retry_after(Duration::ZERO)
+    }
+
+    pub(crate) fn retry_after(self, at_least: Duration) -> Duration {
         let queue = &self.queue.0;
-        let delay = queue
-            .inner
-            .lock()
-            .limiter
-            .next_delay(&self.key, Instant::now());
+        let before = queue.inner.lock().limiter.forget(&self.key);
+        let failing = Failing::again(before, &queue.retry);
+        let mut inner = queue.inner.lock();
+        let limiter = &mut inner.limiter;
+        let delay = limiter.next_delay(&self.key, failing, at_least, Instant::now());
+        drop(inner);
         queue.metrics.retries.inc();
         self.queue.add_after(self.key.clone(), delay);
         delay
@@ -341,10 +370,10 @@ impl<K: Clone + Eq + Hash> Drop for Work<K> {
         let queue = &self.queue.0;
         let now = Instant::now();
         let mut inner = queue.inner.lock();
-        if self.succeeded {
-            inner.limiter.forget(&self.key);
+        let mut needs_worker = inner.state.release(&self.key, now);
+        if self.succeeded && inner.limiter.forget(&self.key).is_some() {
+            needs_worker |= inner.hurry_retries();
         }
-        let needs_worker = inner.state.release(&self.key, now);
         if inner.phase != Phase::Open {
             // The release may have started a delay that was asked for before the shutdown.
             inner.state.cancel_timers();

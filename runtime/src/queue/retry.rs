@@ -1,6 +1,13 @@
 //! How long a failed key waits: the longer of its own schedule and a bucket that all keys share.
 
-use std::{collections::HashMap, fmt, hash::Hash, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    hash::Hash,
+    num::NonZeroU32,
+    sync::Arc,
+    time::Duration,
+};
 
 use governor::{
     Quota, RateLimiter,
@@ -18,7 +25,9 @@ type Delays = Box<dyn Iterator<Item = Duration> + Send>;
 /// The retry policy of a queue or a controller.
 ///
 /// By default a key waits 5 ms, doubling up to 1,000 s, and all keys together retry 10 times a
-/// second with a burst of 100. A retry waits for the longer of the two.
+/// second with a burst of 100. A retry waits for the longer of the two. That shared bucket is for
+/// keys that keep failing: a key's first retry passes it by, and each key that recovers lets two
+/// more go, so a queue is quickly back after an outage.
 ///
 /// ```
 /// use std::time::Duration;
@@ -31,6 +40,8 @@ type Delays = Box<dyn Iterator<Item = Duration> + Send>;
 pub struct Retry {
     schedule: Arc<dyn Fn() -> Delays + Send + Sync>,
     quota: Option<Quota>,
+    /// The user chose the quota, so no retry passes it by.
+    is_strict: bool,
 }
 
 impl Retry {
@@ -69,12 +80,16 @@ impl Retry {
         let unlimited = Self {
             schedule: Arc::new(schedule),
             quota: None,
+            is_strict: false,
         };
-        unlimited.rate_limit(Duration::from_millis(100), 100)
+        Self {
+            is_strict: false,
+            ..unlimited.rate_limit(Duration::from_millis(100), 100)
+        }
     }
 
     /// Replaces the shared bucket: after `burst` retries, one more every `period`, which is cut to
-    /// a day. A zero `period` removes the bucket.
+    /// a day. It holds for every retry, first ones too. A zero `period` removes the bucket.
     #[must_use]
     pub fn rate_limit(self, period: Duration, burst: u32) -> Self {
         // The bucket counts nanoseconds in 64 bits, so a full burst must stay far below 584 years.
@@ -83,6 +98,7 @@ impl Retry {
         let burst = NonZeroU32::new(burst.min(largest_burst)).unwrap_or(NonZeroU32::MIN);
         Self {
             quota: Quota::with_period(period).map(|quota| quota.allow_burst(burst)),
+            is_strict: true,
             ..self
         }
     }
@@ -101,59 +117,110 @@ impl fmt::Debug for Retry {
 }
 
 /// Where one key is in its schedule.
-struct Failing {
+pub(super) struct Failing {
     delays: Delays,
     /// It repeats once `delays` has run out.
     last: Duration,
     count: u32,
+    /// Its place among those that wait for the bucket, if it does.
+    place: Option<u64>,
+}
+
+impl Failing {
+    /// Takes the next step of the schedule. That is a user's code, so call this under no lock.
+    pub(super) fn again(before: Option<Self>, retry: &Retry) -> Self {
+        let mut failing = before.unwrap_or_else(|| Self {
+            delays: (retry.schedule)(),
+            last: BASE,
+            count: 0,
+            place: None,
+        });
+        failing.last = failing.delays.next().unwrap_or(failing.last);
+        failing.count = failing.count.saturating_add(1);
+        failing
+    }
+}
+
+/// A key that only the bucket keeps waiting after `own_due`.
+pub(super) struct Waiting<K> {
+    pub(super) key: K,
+    pub(super) own_due: Instant,
 }
 
 /// A [`Retry`] at work: it says how long each failed key waits.
 ///
 /// Invariant: a key is in `failing` from its first failure until it is forgotten, so keys that
-/// succeed cost no memory. It takes no lock, and lives under the queue's.
+/// succeed cost no memory, and `waiting` holds only such keys. It takes no lock, and lives under the
+/// queue's.
 pub(super) struct Limiter<K> {
-    retry: Retry,
     failing: HashMap<K, Failing>,
     bucket: Option<Bucket>,
+    is_strict: bool,
+    /// In the order of their turns.
+    waiting: BTreeMap<u64, Waiting<K>>,
+    last_place: u64,
 }
 
 impl<K: Clone + Eq + Hash> Limiter<K> {
-    pub(super) fn new(retry: Retry, now: Instant) -> Self {
+    pub(super) fn new(retry: &Retry, now: Instant) -> Self {
         let bucket = retry.quota.map(|quota| Bucket {
             limiter: RateLimiter::direct_with_clock(quota, FakeRelativeClock::default()),
             period: quota.replenish_interval(),
             origin: now,
         });
         Self {
-            retry,
             failing: HashMap::new(),
             bucket,
+            is_strict: retry.is_strict,
+            waiting: BTreeMap::new(),
+            last_place: 0,
         }
     }
 
-    /// Counts a failure of `key`, and returns how long it must wait.
-    pub(super) fn next_delay(&mut self, key: &K, now: Instant) -> Duration {
-        let start = || Failing {
-            delays: (self.retry.schedule)(),
-            last: BASE,
-            count: 0,
+    /// Stores a failure of `key`, and returns how long it must wait.
+    pub(super) fn next_delay(
+        &mut self,
+        key: &K,
+        mut failing: Failing,
+        at_least: Duration,
+        now: Instant,
+    ) -> Duration {
+        let own = failing.last.max(at_least);
+        let shared = match &self.bucket {
+            Some(bucket) if self.is_strict || failing.count > 1 => {
+                bucket.reserve(now, self.failing.len() + 1)
+            }
+            _ => Duration::ZERO,
         };
-        let failing = self.failing.entry(key.clone()).or_insert_with(start);
-        failing.last = failing.delays.next().unwrap_or(failing.last);
-        failing.count = failing.count.saturating_add(1);
-        let own = failing.last;
-        match &self.bucket {
-            Some(bucket) => own.max(bucket.reserve(now, self.failing.len())),
-            None => own,
+        if shared > own && !self.is_strict {
+            self.last_place += 1;
+            failing.place = Some(self.last_place);
+            let waiting = Waiting {
+                key: key.clone(),
+                own_due: now + own,
+            };
+            self.waiting.insert(self.last_place, waiting);
         }
+        self.failing.insert(key.clone(), failing);
+        own.max(shared)
     }
 
-    pub(super) fn forget(&mut self, key: &K) {
+    /// Returns where the key was in its schedule, if it was failing.
+    pub(super) fn forget(&mut self, key: &K) -> Option<Failing> {
         // Every success comes here, and usually there is no need to hash its key.
-        if !self.failing.is_empty() {
-            self.failing.remove(key);
+        if self.failing.is_empty() {
+            return None;
         }
+        let mut failing = self.failing.remove(key)?;
+        if let Some(place) = failing.place.take() {
+            self.waiting.remove(&place);
+        }
+        Some(failing)
+    }
+
+    /// The key whose turn in the bucket is next.
+    pub(super) fn next_waiting(&mut self) -> Option<Waiting<K>> {
+        self.waiting.pop_first().map(|(_, waiting)| waiting)
     }
 
     pub(super) fn failures(&self, key: &K) -> u32 {
@@ -200,11 +267,38 @@ impl Bucket {
 mod tests {
     use super::*;
 
+    fn fail<K: Clone + Eq + Hash>(
+        limiter: &mut Limiter<K>,
+        retry: &Retry,
+        key: K,
+        now: Instant,
+    ) -> Duration {
+        let failing = Failing::again(limiter.forget(&key), retry);
+        limiter.next_delay(&key, failing, Duration::ZERO, now)
+    }
+
+    fn strict() -> Retry {
+        Retry::default().rate_limit(Duration::from_millis(100), 100)
+    }
+
+    #[test]
+    fn by_default_only_a_key_that_fails_again_waits_for_the_bucket() {
+        let now = Instant::now();
+        let retry = Retry::default();
+        let mut limiter = Limiter::new(&retry, now);
+        let mut round = || -> Vec<_> {
+            let delay = |key| fail(&mut limiter, &retry, key, now).as_millis();
+            (0..103).map(delay).collect()
+        };
+        assert_eq!(round(), [5; 103]);
+        assert_eq!(round()[99..], [10, 100, 200, 300]);
+    }
+
     fn delays(retry: Retry, count: usize) -> Vec<u128> {
         let now = Instant::now();
-        let mut limiter = Limiter::new(retry, now);
+        let mut limiter = Limiter::new(&retry, now);
         (0..count)
-            .map(|_| limiter.next_delay(&"key", now).as_millis())
+            .map(|_| fail(&mut limiter, &retry, "key", now).as_millis())
             .collect()
     }
 
@@ -227,13 +321,14 @@ mod tests {
     #[test]
     fn the_bucket_spreads_retries_after_its_burst_and_fills_again() {
         let now = Instant::now();
-        let mut limiter = Limiter::new(Retry::default(), now);
+        let retry = strict();
+        let mut limiter = Limiter::new(&retry, now);
         let delays: Vec<_> = (0..103)
-            .map(|key| limiter.next_delay(&key, now).as_millis())
+            .map(|key| fail(&mut limiter, &retry, key, now).as_millis())
             .collect();
         assert_eq!(delays[99..], [5, 100, 200, 300]);
         assert_eq!(
-            limiter.next_delay(&999, now + Duration::from_secs(60)),
+            fail(&mut limiter, &retry, 999, now + Duration::from_secs(60)),
             BASE
         );
     }
@@ -241,13 +336,14 @@ mod tests {
     #[test]
     fn retries_that_never_waited_for_their_turn_leave_no_debt() {
         let now = Instant::now();
-        let mut limiter = Limiter::new(Retry::default(), now);
+        let retry = strict();
+        let mut limiter = Limiter::new(&retry, now);
         for _ in 0..30_000 {
-            limiter.next_delay(&"busy", now);
+            fail(&mut limiter, &retry, "busy", now);
             limiter.forget(&"busy");
         }
         assert_eq!(
-            limiter.next_delay(&"other", now),
+            fail(&mut limiter, &retry, "other", now),
             Duration::from_millis(100)
         );
     }

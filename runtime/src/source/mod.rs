@@ -115,6 +115,8 @@ pub enum SourceEvent<K: Object> {
 pub struct SourceError {
     pub(crate) remedy: Remedy,
     pub(crate) wait: Duration,
+    /// It is worth a warning only if it keeps coming.
+    pub(crate) is_usual: bool,
     message: String,
 }
 
@@ -131,6 +133,7 @@ impl SourceError {
         Self {
             remedy,
             wait: Duration::ZERO,
+            is_usual: false,
             message: message.into(),
         }
     }
@@ -155,6 +158,13 @@ impl SourceError {
     #[must_use]
     pub fn not_before(self, wait: Duration) -> Self {
         Self { wait, ..self }
+    }
+
+    pub(crate) fn usual(self) -> Self {
+        Self {
+            is_usual: true,
+            ..self
+        }
     }
 }
 

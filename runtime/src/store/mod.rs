@@ -7,6 +7,7 @@ mod codec;
 mod index;
 #[cfg(feature = "packed")]
 mod pack;
+mod postings;
 mod query;
 mod state;
 mod value;
@@ -67,7 +68,7 @@ pub struct Store<K: Object>(Arc<Shared<K>>);
 /// Locks: `state` comes first, and is never held across an `await`. A packed `codec` has locks of
 /// its own, which may be taken under `state` and never the other way round. A read clones its
 /// [`Value`]s under the lock, and decodes and filters them after it. Index functions run outside
-/// the lock too, except for an entry that is older than the index.
+/// the lock too.
 struct Shared<K: Object> {
     state: RwLock<State<K>>,
     codec: Codec<K>,
@@ -95,9 +96,13 @@ impl<K: Object> Store<K> {
     /// The first query that uses an index builds it, which takes one pass over the store. Other
     /// reads and the informer go on meanwhile.
     pub fn list(&self, query: &Query<K>) -> Vec<Arc<K>> {
-        while !self.index_batch(query) {}
-        let candidates = self.read().candidates(query);
-        self.select(&candidates, query).collect()
+        loop {
+            let candidates = self.read().candidates(query);
+            match candidates {
+                Some(candidates) => return self.select(&candidates, query).collect(),
+                None => self.extend_indexes(query, BATCH),
+            }
+        }
     }
 
     /// Every key, in order. This decodes nothing.
@@ -130,18 +135,32 @@ impl<K: Object> Store<K> {
         self.read().entries.contains_key(key)
     }
 
-    /// Does a little of the work on the indexes that `query` needs, and says whether they are
-    /// complete.
-    pub(crate) fn index_batch(&self, query: &Query<K>) -> bool {
-        if self.read().can_serve(query) {
-            return true;
+    /// Whether the indexes that `query` needs are complete.
+    pub(crate) fn can_serve(&self, query: &Query<K>) -> bool {
+        self.read().can_serve(query)
+    }
+
+    /// Adds the indexes that `query` needs, and brings up to `most` entries up to date with them.
+    pub(crate) fn extend_indexes(&self, query: &Query<K>, most: usize) {
+        let (indexes, batch) = {
+            let mut state = self.write();
+            state.add_indexes(query);
+            (state.indexes.clone(), state.unindexed(most))
+        };
+        let mut found = Vec::new();
+        for entry in &batch {
+            let object = self.codec().decode(&entry.value);
+            let missing = indexes[entry.indexed..].iter();
+            let terms = missing.flat_map(|index| index.terms(&entry.key, &object));
+            found.push(terms.collect::<Vec<_>>());
         }
         let mut state = self.write();
-        state.extend_indexes(query, BATCH, self.codec());
-        let complete = state.can_serve(query);
+        for (entry, terms) in batch.iter().zip(found) {
+            state.add_terms(entry, &terms, indexes.len());
+        }
+        state.note_indexed();
         // The caller comes straight back for the next batch, so let those who wait go first.
         RwLockWriteGuard::unlock_fair(state);
-        complete
     }
 
     /// Decodes and filters, which is done outside the lock.
@@ -164,7 +183,7 @@ impl<K: Object> Store<K> {
         partition: u32,
         object: K,
     ) -> Entry<K> {
-        // An index that is added before the entry is stored is caught up with by `State::put`.
+        // An index that is added before the entry is stored is caught up with by the next query.
         let indexes = self.read().indexes.clone();
         let terms = indexes
             .iter()

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, fmt, hash::Hash, sync::Arc};
 
+use foldhash::HashSet;
+
 use super::index::{AnyIndex, Index, Term};
 use crate::error::contain;
 
@@ -26,6 +28,7 @@ pub(crate) enum Breadth {
     Owner,
     Custom,
     Label,
+    LabelKey,
     Namespace,
 }
 
@@ -37,11 +40,11 @@ struct Clause<K> {
     text: Cow<'static, str>,
 }
 
-/// Where an index has every object that meets a condition.
-struct Lookup<K> {
+/// Where an index has every object that meets a condition: each has at least one of the terms.
+pub(crate) struct Lookup<K> {
     breadth: Breadth,
-    index: AnyIndex<K>,
-    term: Term,
+    pub(crate) index: AnyIndex<K>,
+    pub(crate) terms: Vec<Term>,
 }
 
 impl<K: 'static> Query<K> {
@@ -62,25 +65,29 @@ impl<K: 'static> Query<K> {
     ) -> Self {
         // The value is left out of the text, because it comes from an object's content.
         let text = format!("index {}", index.name);
-        self.indexed(Breadth::Custom, index, value.into(), text)
+        self.indexed(Breadth::Custom, index, vec![value.into()], text)
     }
 
-    /// Adds the condition that `value` is among an object's values in `index`.
+    /// Adds the condition that one of `wanted` is among an object's values in `index`.
     pub(crate) fn indexed<V: Eq + Hash + Send + Sync + 'static>(
         mut self,
         breadth: Breadth,
         index: &Index<K, V>,
-        value: V,
+        wanted: Vec<V>,
         text: impl Into<Cow<'static, str>>,
     ) -> Self {
         let lookup = Lookup {
             breadth,
             index: index.erase(),
-            term: index.term(&value),
+            terms: wanted.iter().map(|value| index.term(value)).collect(),
         };
         let values = index.values;
+        let wanted: HashSet<V> = wanted.into_iter().collect();
         // An object on which the function panics has no values.
-        let test = move |object: &K| contain(|| values(object).contains(&value)).unwrap_or(false);
+        let test = move |object: &K| {
+            let has_one = || values(object).iter().any(|value| wanted.contains(value));
+            contain(has_one).unwrap_or(false)
+        };
         self.clauses.push(Clause {
             lookup: Some(lookup),
             test: Arc::new(test),
@@ -103,17 +110,15 @@ impl<K: 'static> Query<K> {
         self
     }
 
-    /// The indexes and terms of the narrowest conditions. Each of them holds every match.
-    pub(crate) fn lookups(&self) -> impl Iterator<Item = (&AnyIndex<K>, Term)> {
+    /// Those of the narrowest conditions. Each of them holds every match.
+    pub(crate) fn lookups(&self) -> impl Iterator<Item = &Lookup<K>> {
         let all = || {
             self.clauses
                 .iter()
                 .filter_map(|clause| clause.lookup.as_ref())
         };
         let narrowest = all().map(|lookup| lookup.breadth).min();
-        all()
-            .filter(move |lookup| Some(lookup.breadth) == narrowest)
-            .map(|lookup| (&lookup.index, lookup.term))
+        all().filter(move |lookup| Some(lookup.breadth) == narrowest)
     }
 
     pub(crate) fn matches(&self, object: &K) -> bool {
@@ -145,7 +150,7 @@ impl<K> Clone for Lookup<K> {
         Self {
             breadth: self.breadth,
             index: self.index.clone(),
-            term: self.term,
+            terms: self.terms.clone(),
         }
     }
 }

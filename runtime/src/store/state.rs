@@ -1,12 +1,12 @@
 //! What a store holds under its lock, and how a delta changes it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::{
-    codec::Codec,
     index::{AnyIndex, Term},
+    postings::Postings,
     query::Query,
     value::Value,
 };
@@ -56,6 +56,8 @@ pub(crate) struct Change<K: Object> {
     pub(crate) key: K::Key,
     pub(crate) revision: Revision,
     pub(crate) effect: Effect<K>,
+    /// A list showed it, so it may be several writes in one.
+    pub(crate) is_from_list: bool,
 }
 
 pub(crate) enum Effect<K> {
@@ -74,21 +76,12 @@ pub(crate) enum Effect<K> {
 /// Receives each change as it is made.
 pub(crate) type Changes<'a, K> = dyn FnMut(Change<K>) + 'a;
 
-/// Says that the entry under `key` has `term`. Postings sort by term, and then by key.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Posting<Key> {
-    term: Term,
-    /// `None` is never stored. It sorts before every key, and so starts the range of a term.
-    key: Option<Key>,
-}
-
-impl<Key: Clone> Posting<Key> {
-    fn new(term: Term, key: &Key) -> Self {
-        Self {
-            term,
-            key: Some(key.clone()),
-        }
-    }
+/// An entry that is older than an index, copied so that its terms can be found outside the lock.
+pub(super) struct Unindexed<K: Object> {
+    pub(super) key: K::Key,
+    pub(super) value: Value<K>,
+    /// How many of the store's indexes it covers.
+    pub(super) indexed: usize,
 }
 
 /// The objects of one store, their indexes, and how far each source has been applied.
@@ -100,7 +93,8 @@ impl<Key: Clone> Posting<Key> {
 /// - If a key is in both `entries` and `undecodable`, they have the same uid, and the entry is the
 ///   last state that could be decoded.
 ///
-/// It takes no lock, and lives under the store's. Each [`Changes`] callback runs under that too.
+/// It takes no lock, and lives under the store's. Each [`Changes`] callback runs under that too,
+/// but it calls no index function and decodes nothing.
 pub(crate) struct State<K: Object> {
     /// Hashed, because each reconcile looks its object up. Walk it only through `ordered`.
     pub(crate) entries: HashMap<K::Key, Entry<K>>,
@@ -113,8 +107,7 @@ pub(crate) struct State<K: Object> {
     /// How many of `indexes` cover every entry. The others are yet to cover `unindexed`.
     complete: usize,
     unindexed: Vec<K::Key>,
-    /// Every index in one set, so there are no buckets to leave behind.
-    postings: BTreeSet<Posting<K::Key>>,
+    postings: Postings<K::Key>,
 }
 
 impl<K: Object> State<K> {
@@ -127,23 +120,21 @@ impl<K: Object> State<K> {
             indexes: Vec::new(),
             complete: 0,
             unindexed: Vec::new(),
-            postings: BTreeSet::new(),
+            postings: Postings::new(),
         }
     }
 
     /// Adds or replaces an object.
-    pub(crate) fn put(
-        &mut self,
-        key: K::Key,
-        mut entry: Entry<K>,
-        codec: &Codec<K>,
-        changes: &mut Changes<'_, K>,
-    ) {
+    pub(crate) fn put(&mut self, key: K::Key, entry: Entry<K>, changes: &mut Changes<'_, K>) {
         self.evict_other_uid(&key, entry.revision, changes);
         if let Some((key, _)) = self.undecodable.remove_entry(&key) {
             self.decodability_changes.push((key, Decodability::Fixed));
         }
-        catch_up(&self.indexes, &key, &mut entry, codec);
+        if (entry.indexed as usize) < self.indexes.len() {
+            // An index was added while the entry was on its way. The next query completes it.
+            self.complete = self.complete.min(entry.indexed as usize);
+            self.unindexed.push(key.clone());
+        }
         let new = entry.value.clone();
         let revision = entry.revision;
         // The store's own key is reused, so that postings and queues share its memory.
@@ -152,12 +143,8 @@ impl<K: Object> State<K> {
         let old_terms = known.map_or(&[][..], |(_, old)| &old.terms);
         // Most updates change no indexed value.
         if old_terms != &*entry.terms {
-            for &term in old_terms {
-                self.postings.remove(&Posting::new(term, &key));
-            }
-            for &term in &entry.terms {
-                self.postings.insert(Posting::new(term, &key));
-            }
+            self.postings.remove(old_terms, &key);
+            self.postings.insert(&entry.terms, &key);
         }
         let effect = match self.entries.insert(key.clone(), entry) {
             Some(old) => Effect::Updated(old.value, new),
@@ -167,6 +154,7 @@ impl<K: Object> State<K> {
             key,
             revision,
             effect,
+            is_from_list: false,
         });
     }
 
@@ -207,9 +195,7 @@ impl<K: Object> State<K> {
         let Some((key, old)) = self.entries.remove_entry(key) else {
             return;
         };
-        for &term in &old.terms {
-            self.postings.remove(&Posting::new(term, &key));
-        }
+        self.postings.remove(&old.terms, &key);
         let capacity = self.entries.capacity();
         if capacity > LARGEST_SPARSE_TABLE && self.entries.len() < capacity / 8 {
             self.entries.shrink_to_fit();
@@ -230,6 +216,7 @@ impl<K: Object> State<K> {
             key,
             revision: old.revision.of_deletion(),
             effect,
+            is_from_list: false,
         });
     }
 
@@ -274,14 +261,14 @@ impl<K: Object> State<K> {
         let complete = &self.indexes[..self.complete];
         query
             .lookups()
-            .all(|(index, _)| complete.iter().any(|known| known.id == index.id))
+            .all(|lookup| complete.iter().any(|known| known.id == lookup.index.id))
     }
 
-    /// Adds the indexes that `query` needs, and brings `most` entries up to date with them.
-    pub(super) fn extend_indexes(&mut self, query: &Query<K>, most: usize, codec: &Codec<K>) {
-        for (index, _) in query.lookups() {
-            if self.indexes.iter().all(|known| known.id != index.id) {
-                self.indexes.push(index.clone());
+    /// Adds the indexes that `query` needs.
+    pub(super) fn add_indexes(&mut self, query: &Query<K>) {
+        for lookup in query.lookups() {
+            if self.indexes.iter().all(|known| known.id != lookup.index.id) {
+                self.indexes.push(lookup.index.clone());
                 #[expect(
                     clippy::disallowed_methods,
                     reason = "the postings come out the same in any order"
@@ -290,18 +277,42 @@ impl<K: Object> State<K> {
                 self.unindexed = keys;
             }
         }
-        let batch_start = self.unindexed.len().saturating_sub(most);
-        for key in self.unindexed.drain(batch_start..) {
+    }
+
+    /// Up to `most` of the entries that some index does not cover.
+    pub(super) fn unindexed(&self, most: usize) -> Vec<Unindexed<K>> {
+        let copy = |key: &K::Key| {
             // It may have been deleted since the index was added.
-            let Some(entry) = self.entries.get_mut(&key) else {
-                continue;
-            };
-            let known = entry.terms.len();
-            catch_up(&self.indexes, &key, entry, codec);
-            for &term in &entry.terms[known..] {
-                self.postings.insert(Posting::new(term, &key));
-            }
+            let entry = self.entries.get(key)?;
+            Some(Unindexed {
+                key: key.clone(),
+                value: entry.value.clone(),
+                indexed: entry.indexed as usize,
+            })
+        };
+        let last = self.unindexed.iter().rev().take(most);
+        last.filter_map(copy).collect()
+    }
+
+    /// Makes an entry cover the first `indexed` indexes, unless it has changed since it was copied.
+    pub(super) fn add_terms(&mut self, copy: &Unindexed<K>, terms: &[Term], indexed: usize) {
+        if let Some(entry) = self.entries.get_mut(&copy.key)
+            && entry.value.is(&copy.value)
+            && entry.indexed as usize == copy.indexed
+        {
+            entry.terms = [&entry.terms, terms].concat().into();
+            entry.indexed = indexed as u32;
+            self.postings.insert(terms, &copy.key);
         }
+    }
+
+    /// Crosses off the entries that every index covers by now.
+    pub(super) fn note_indexed(&mut self) {
+        let is_done = |key: &mut K::Key| {
+            let entry = self.entries.get(key);
+            entry.is_none_or(|entry| entry.indexed as usize == self.indexes.len())
+        };
+        while self.unindexed.pop_if(is_done).is_some() {}
         if self.unindexed.is_empty() {
             // It still has room for every key.
             self.unindexed = Vec::new();
@@ -309,62 +320,32 @@ impl<K: Object> State<K> {
         }
     }
 
-    /// Every match of `query` and perhaps more, not decoded. The state must be able to serve it.
-    pub(crate) fn candidates(&self, query: &Query<K>) -> Vec<Value<K>> {
-        let terms: Vec<_> = query.lookups().map(|(_, term)| term).collect();
-        let Some(rarest) = self.rarest(&terms) else {
+    /// Every match of `query` and perhaps more, in key order and not decoded. `None` while an index
+    /// that it needs is not complete.
+    pub(crate) fn candidates(&self, query: &Query<K>) -> Option<Vec<Value<K>>> {
+        if !self.can_serve(query) {
+            return None;
+        }
+        let conditions: Vec<_> = query.lookups().map(|lookup| &*lookup.terms).collect();
+        let Some(rarest) = self.postings.rarest(&conditions) else {
             // No index serves the query, so any object may match.
             let all = self.ordered(|_, _| true);
-            return all.iter().map(|(_, entry)| entry.value.clone()).collect();
+            return Some(all.iter().map(|(_, entry)| entry.value.clone()).collect());
         };
-        let has_every_term = |entry: &&Entry<K>| {
-            terms
+        let mut keys: Vec<_> = self.postings.keys(rarest).collect();
+        if rarest.len() > 1 {
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        let meets_the_others = |entry: &&Entry<K>| {
+            let mut others = conditions
                 .iter()
-                .all(|term| *term == rarest || entry.terms.contains(term))
+                .filter(|terms| !std::ptr::eq(**terms, rarest));
+            others.all(|terms| terms.iter().any(|term| entry.terms.contains(term)))
         };
-        self.postings_of(rarest)
-            .filter_map(|posting| self.entries.get(posting.key.as_ref()?))
-            .filter(has_every_term)
-            .map(|entry| entry.value.clone())
-            .collect()
-    }
-
-    /// The one of `terms` that the fewest entries have.
-    fn rarest(&self, terms: &[Term]) -> Option<Term> {
-        if terms.len() < 2 {
-            return terms.first().copied();
-        }
-        // Walking them side by side finds it in no more steps than it has objects.
-        let mut walks: Vec<_> = terms.iter().map(|&term| self.postings_of(term)).collect();
-        loop {
-            if let Some(ended) = walks.iter_mut().position(|walk| walk.next().is_none()) {
-                return Some(terms[ended]);
-            }
-        }
-    }
-
-    /// In key order.
-    fn postings_of(&self, term: Term) -> impl Iterator<Item = &Posting<K::Key>> {
-        let start = Posting { term, key: None };
-        self.postings
-            .range(start..)
-            .take_while(move |posting| posting.term == term)
-    }
-}
-
-/// Adds the terms of the indexes that are newer than the entry.
-fn catch_up<K: Object>(
-    indexes: &[AnyIndex<K>],
-    key: &K::Key,
-    entry: &mut Entry<K>,
-    codec: &Codec<K>,
-) {
-    let missing = &indexes[entry.indexed as usize..];
-    if !missing.is_empty() {
-        let object = codec.decode(&entry.value);
-        let added = missing.iter().flat_map(|index| index.terms(key, &object));
-        entry.terms = entry.terms.iter().copied().chain(added).collect();
-        entry.indexed = indexes.len() as u32;
+        let entries = keys.into_iter().filter_map(|key| self.entries.get(key));
+        let found = entries.filter(meets_the_others);
+        Some(found.map(|entry| entry.value.clone()).collect())
     }
 }
 

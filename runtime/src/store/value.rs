@@ -8,6 +8,17 @@ pub(crate) enum Value<K> {
     Packed(Arc<[u8]>),
 }
 
+impl<K> Value<K> {
+    /// Whether both are handles to the same state.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Decoded(left), Self::Decoded(right)) => Arc::ptr_eq(left, right),
+            (Self::Packed(left), Self::Packed(right)) => Arc::ptr_eq(left, right),
+            _ => false,
+        }
+    }
+}
+
 impl<K> Clone for Value<K> {
     fn clone(&self) -> Self {
         match self {

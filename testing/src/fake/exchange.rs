@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout_at};
 use super::{
     FakeCluster, Fault, ReplyBody, Request,
     fault::injected,
-    state::State,
+    state::{State, counts_as_activity},
     wire::{Call, Content, Reply, Step, Verb, WatchId},
 };
 
@@ -25,7 +25,9 @@ pub(super) async fn exchange(
         sleep(delay).await;
         request.elapsed = cluster.clock.elapsed();
     }
-    let Handled { fault, reply } = cluster.transact(|state| handle(state, link, &call, request));
+    let admission = take_seat(&cluster, link, &mut request).await;
+    let Handled { fault, reply } =
+        cluster.transact(|state| handle(state, link, &call, request, admission));
     let Some(reply) = reply else {
         return match fault {
             Some(Fault::Hang) => pending().await,
@@ -72,6 +74,34 @@ fn choose_fault(cluster: &FakeCluster, link: usize, call: &Call) -> Request {
     request
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Admission {
+    Served,
+    Rejected,
+}
+
+/// Holds one of the link's seats for as long as a request takes, if it has a limit.
+async fn take_seat(cluster: &FakeCluster, link: usize, request: &mut Request) -> Admission {
+    let (seat, _in_flight) = {
+        let mut state = cluster.lock();
+        let reaches_server = !matches!(request.fault, Some(Fault::Unreachable | Fault::Hang));
+        let seat = match &mut state.links[link].faults.seats {
+            Some(seats) if reaches_server => seats.take(),
+            _ => return Admission::Served,
+        };
+        // A leader renews its lease for ever.
+        let in_flight = counts_as_activity(&request.resource).then(|| state.delayed.clone());
+        (seat, in_flight)
+    };
+    let Some(seat) = seat else {
+        request.fault = None;
+        return Admission::Rejected;
+    };
+    pause(seat.service_time).await;
+    request.elapsed = cluster.clock.elapsed();
+    Admission::Served
+}
+
 struct Handled {
     /// The fault that the request met in the end.
     fault: Option<Fault>,
@@ -80,7 +110,13 @@ struct Handled {
 }
 
 /// Lets the server act as far as the fault allows, and logs the request.
-fn handle(state: &mut State, link: usize, call: &Call, mut request: Request) -> Handled {
+fn handle(
+    state: &mut State,
+    link: usize,
+    call: &Call,
+    mut request: Request,
+    admission: Admission,
+) -> Handled {
     // A partition can have begun during the delay, or in an interceptor.
     if state.links[link].faults.partitioned {
         request.fault = Some(Fault::Unreachable);
@@ -106,12 +142,18 @@ fn handle(state: &mut State, link: usize, call: &Call, mut request: Request) -> 
             let seconds = wait.as_secs_f64().ceil() as u32;
             Some(failure(code).detail("retryAfterSeconds", seconds).into())
         }
+        None if admission == Admission::Rejected => Some(Reply::too_many_requests()),
         None
         | Some(Fault::Delay(_) | Fault::CutBody(_) | Fault::StallBody(_) | Fault::EndBody(_)) => {
             Some(state.answer(link, call))
         }
     };
-    request.code = reply.as_ref().map(|reply| reply.code);
+    if let Some(reply) = &reply {
+        request.code = Some(reply.code);
+        if counts_as_activity(&request.resource) {
+            state.expect_retry(reply);
+        }
+    }
     if let Some(change) = state.server.storage.fresh().first() {
         request.changed = true;
         // The name of a new object is not in the path, and may be generated.

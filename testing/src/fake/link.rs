@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::{
     FakeCluster, Fault, ReplyBody, Request,
     exchange::exchange,
+    seats::Seats,
     state::{DEFAULT_LINK, Faults},
     wire::{Call, Ending},
 };
@@ -167,7 +168,15 @@ impl Link {
         self.change(|faults| faults.interceptors.push(Arc::new(Mutex::new(choose))));
     }
 
-    /// Ends the partition, holds and lags, and removes the interceptors. What already hangs or is
+    /// Serves at most `seats` requests at a time, each of which takes `service_time`.
+    ///
+    /// The others get a plain-text 429 with `Retry-After: 1`, as from a priority level of API
+    /// Priority and Fairness that rejects. A watch has a seat only while it opens.
+    pub fn limit_requests(&self, seats: usize, service_time: Duration) {
+        self.change(|faults| faults.seats = Some(Seats::new(seats, service_time)));
+    }
+
+    /// Ends the partition, holds, lags and the limit on requests, and removes the interceptors. What already hangs or is
     /// silent stays so.
     pub fn clear_faults(&self) {
         // The interceptors are dropped outside the lock, because what they own may need it.

@@ -54,6 +54,7 @@ mod link;
 mod load_yaml;
 mod nodes;
 mod request;
+mod seats;
 mod serve;
 mod settle;
 mod state;

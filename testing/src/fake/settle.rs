@@ -24,7 +24,8 @@ impl FakeCluster {
     /// change or event.
     ///
     /// Leases do not count, and neither do events that a link [holds](crate::Link::hold). Work that
-    /// a controller has put off for longer than that second is not waited for.
+    /// a controller has put off for longer than that second is not waited for, but a
+    /// `Retry-After` of up to a minute is.
     ///
     /// # Errors
     ///
@@ -80,6 +81,12 @@ fn report(state: &State, waited: Duration, obstacle: &str) -> String {
 fn unfinished(state: &State) -> Option<String> {
     if Arc::strong_count(&state.delayed) > 1 {
         return Some("a delayed request has not arrived".into());
+    }
+    if state
+        .retry_due
+        .is_some_and(|due| Instant::now() < due + QUIET)
+    {
+        return Some("a client was told to come back later".into());
     }
     for queue in state.watches.with_backlog() {
         let plural = &queue.kind().plural;

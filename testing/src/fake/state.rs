@@ -12,12 +12,14 @@ use tokio::{sync::Notify, time::Instant};
 use super::{
     Fault, Request, StreamingLists, controllers,
     kinds::{NODES, PODS},
+    seats::Seats,
     server::Server,
     storage::Change,
     wire::{Backend, Caches, Call, Delivery, OpenWatches, Reply, Step, WatchId},
 };
 
 const LOGGED_REQUESTS: usize = 100_000;
+const LONGEST_EXPECTED_RETRY: Duration = Duration::from_secs(60);
 /// The index of the link of `FakeCluster::client`, which no name leads to.
 pub(crate) const DEFAULT_LINK: usize = 0;
 
@@ -31,6 +33,7 @@ pub(crate) struct Faults {
     pub(crate) held: BTreeSet<String>,
     pub(crate) lags: BTreeMap<String, Duration>,
     pub(crate) interceptors: Vec<Interceptor>,
+    pub(crate) seats: Option<Seats>,
 }
 
 impl Faults {
@@ -80,6 +83,8 @@ pub(crate) struct State {
     /// Shared with each request that a fault is delaying, so that its count tells whether there is
     /// one.
     pub(crate) delayed: Arc<()>,
+    /// When the last client that was sent a `Retry-After` may come back.
+    pub(crate) retry_due: Option<Instant>,
     /// The first change of the latest transaction, unless a request made it and so the log has it.
     pub(crate) direct_change: Option<Arc<Change>>,
     /// Whether a request made the changes that are yet to be published.
@@ -99,6 +104,7 @@ impl State {
             activity: 0,
             on_activity: Arc::default(),
             delayed: Arc::default(),
+            retry_due: None,
             direct_change: None,
             request_changed: false,
         }
@@ -133,6 +139,14 @@ impl State {
             self.log.pop_front();
         }
         self.log.push_back(request);
+    }
+
+    /// Makes `settle` wait for a client that obeys the `Retry-After` of this reply.
+    pub(crate) fn expect_retry(&mut self, reply: &Reply) {
+        let wait = reply.retry_after.map(Duration::from_secs);
+        if let Some(wait) = wait.filter(|wait| *wait <= LONGEST_EXPECTED_RETRY) {
+            self.retry_due = self.retry_due.max(Some(Instant::now() + wait));
+        }
     }
 
     fn note_activity(&mut self) {

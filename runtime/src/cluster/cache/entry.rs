@@ -2,6 +2,8 @@
 
 use std::{
     any::Any,
+    convert::Infallible,
+    future::pending,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -10,21 +12,22 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use prometheus::{Histogram, Registry};
-use tokio::task::yield_now;
 
+use super::catch_up::catch_up;
 use crate::{
     clock::Clock,
     cluster::{
         api::{CacheOptions, Key, Kind, Scope},
         client::{Transport, WriteResult},
         consistency::{KeyCast, PendingWrites, ReadTarget},
-        wire::{Collection, ListWatch},
+        wire::{Collection, ListStrategy, ListWatch},
     },
     error::{Error, ErrorKind, Result},
     informer::{Informer, InformerBuilder},
     notifier::Notifier,
-    object::Object,
-    store::{BATCH, Query, State},
+    object::{Object, Revision},
+    pacer::Pacer,
+    store::{BATCH, Query, State, Value},
 };
 
 /// Whether a cache can be read. It only moves down this list.
@@ -55,6 +58,8 @@ struct Kubernetes<T: Object> {
     scope: Arc<Scope>,
     options: CacheOptions<T>,
     pending_writes: PendingWrites<T>,
+    collection: Collection,
+    strategy: Arc<ListStrategy>,
 }
 
 /// The scope of an informer that a user hands back, if a factory made it.
@@ -78,12 +83,14 @@ impl<T: Kind> Cache<T> {
             metadata_only: T::metadata_api(),
             size_limit: options.size_limit,
         };
+        let strategy = Arc::new(ListStrategy::default());
         let mut builder = InformerBuilder::new(name);
         for namespace in scope.partitions() {
             let partition = collection.narrowed_to(&Key::collection(namespace));
             builder.sources.push(Box::new(ListWatch::new(
                 partition,
                 options.keep_managed_fields,
+                strategy.clone(),
             )));
         }
         builder.transform = options.transform();
@@ -95,12 +102,15 @@ impl<T: Kind> Cache<T> {
             builder.codec = codec();
         }
         let informer = builder.build();
-        let pending_writes = PendingWrites::new(informer.clone(), KeyCast::new(), collection);
+        let pending_writes =
+            PendingWrites::new(informer.clone(), KeyCast::new(), collection.clone());
         Self {
             kubernetes: Some(Kubernetes {
                 scope,
                 options,
                 pending_writes,
+                collection,
+                strategy,
             }),
             ..Self::of_informer(informer)
         }
@@ -197,34 +207,49 @@ impl<T: Object> Cache<T> {
     pub(crate) async fn list(&self, query: &Query<T>, waited: &Histogram) -> Result<Vec<Arc<T>>> {
         self.check_ready()?;
         let store = self.informer.store();
-        while !store.index_batch(query) {
-            yield_now().await;
-        }
-        let find = |state: &State<T>| state.candidates(query);
-        let candidates = match &self.kubernetes {
-            Some(Kubernetes {
-                scope,
-                pending_writes,
-                ..
-            }) => {
-                let mut target = ReadTarget::Everything;
-                if let Some(namespace) = &query.region {
-                    scope.check_namespace(Some(namespace))?;
-                    target = ReadTarget::Namespace(namespace);
-                }
-                pending_writes.read(target, waited, find).await?
+        let mut pacer = Pacer::new();
+        let candidates = loop {
+            while !store.can_serve(query) {
+                store.extend_indexes(query, BATCH);
+                pacer.step().await;
             }
-            None => find(&store.read()),
+            // While the read waits, an object can arrive that the index has yet to cover.
+            if let Some(candidates) = self.candidates(query, waited).await? {
+                break candidates;
+            }
         };
-        let is_packed = store.codec().0.is_some();
         let mut found = Vec::new();
         for (number, batch) in candidates.chunks(BATCH).enumerate() {
-            if number > 0 && is_packed {
-                yield_now().await;
+            if number > 0 {
+                pacer.step().await;
             }
             found.extend(store.select(batch, query));
         }
         Ok(found)
+    }
+
+    async fn candidates(
+        &self,
+        query: &Query<T>,
+        waited: &Histogram,
+    ) -> Result<Option<Vec<Value<T>>>> {
+        let find = |state: &State<T>| state.candidates(query);
+        let Some(kubernetes) = &self.kubernetes else {
+            return Ok(find(&self.informer.store().read()));
+        };
+        let mut target = ReadTarget::Everything;
+        if let Some(namespace) = &query.region {
+            kubernetes.scope.check_namespace(Some(namespace))?;
+            target = ReadTarget::Namespace(namespace);
+        }
+        kubernetes.pending_writes.read(target, waited, find).await
+    }
+
+    async fn keep_checking(&self) -> Infallible {
+        match &self.kubernetes {
+            Some(kubernetes) => kubernetes.pending_writes.keep_checking().await,
+            None => pending().await,
+        }
     }
 }
 
@@ -239,8 +264,11 @@ pub(crate) trait AnyCache: Any + Send + Sync {
 
     fn synced(&self) -> BoxFuture<'_, ()>;
 
-    /// Ends when a list that began after this call has been applied.
-    fn relist(&self) -> BoxFuture<'_, ()>;
+    /// Whether it has ever asked its source for a list.
+    fn has_begun(&self) -> bool;
+
+    /// Ends when it shows all that was written before this call, by anybody.
+    fn catch_up(&self) -> BoxFuture<'_, ()>;
 
     /// Follows the source, and ends when the cache is shut down.
     fn run(&self, clock: Clock) -> BoxFuture<'_, ()>;
@@ -248,14 +276,14 @@ pub(crate) trait AnyCache: Any + Send + Sync {
     /// Makes it absent, and takes its metrics out of `registry`.
     fn shut_down(&self, registry: &Registry);
 
-    /// The digest of the uid that it holds under `key`.
-    fn cached_uid(&self, key: &Key) -> Option<u64>;
+    /// What it holds under `key`.
+    fn cached_revision(&self, key: &Key) -> Option<Revision>;
 
     /// Where it holds the object with this digest of a uid. It looks at every object.
     fn key_of_uid(&self, uid: u64) -> Option<Key>;
 
-    /// `uid_before` is what `cached_uid` gave when the request began.
-    fn record_write(&self, result: &WriteResult, uid_before: Option<u64>);
+    /// `before` is what `cached_revision` gave when the request began.
+    fn record_write(&self, result: &WriteResult, before: Option<Revision>);
 }
 
 impl<T: Object> AnyCache for Cache<T> {
@@ -275,8 +303,16 @@ impl<T: Object> AnyCache for Cache<T> {
         self.informer.synced().boxed()
     }
 
-    fn relist(&self) -> BoxFuture<'_, ()> {
-        self.informer.relist().boxed()
+    fn has_begun(&self) -> bool {
+        let mut partitions = 0..self.informer.lists_done().len();
+        partitions.any(|partition| self.informer.lists_begun(partition) > 0)
+    }
+
+    fn catch_up(&self) -> BoxFuture<'_, ()> {
+        match &self.kubernetes {
+            Some(it) => catch_up(&self.informer, &it.collection, &it.strategy).boxed(),
+            None => self.informer.relist().boxed(),
+        }
     }
 
     fn run(&self, clock: Clock) -> BoxFuture<'_, ()> {
@@ -285,6 +321,7 @@ impl<T: Object> AnyCache for Cache<T> {
                 biased;
                 () = self.on_removal.wait_until(|| self.is_removed.load(SeqCst)) => {}
                 () = self.informer.clone().run_with(clock) => {}
+                never = self.keep_checking() => match never {},
             }
         };
         run.boxed()
@@ -296,8 +333,11 @@ impl<T: Object> AnyCache for Cache<T> {
         self.informer.unregister_metrics(registry);
     }
 
-    fn cached_uid(&self, key: &Key) -> Option<u64> {
-        self.kubernetes.as_ref()?.pending_writes.cached_uid(key)
+    fn cached_revision(&self, key: &Key) -> Option<Revision> {
+        self.kubernetes
+            .as_ref()?
+            .pending_writes
+            .cached_revision(key)
     }
 
     fn key_of_uid(&self, uid: u64) -> Option<Key> {
@@ -308,9 +348,9 @@ impl<T: Object> AnyCache for Cache<T> {
         Some(to_kubernetes(key).clone())
     }
 
-    fn record_write(&self, result: &WriteResult, uid_before: Option<u64>) {
+    fn record_write(&self, result: &WriteResult, before: Option<Revision>) {
         if let Some(kubernetes) = &self.kubernetes {
-            kubernetes.pending_writes.record(result, uid_before);
+            kubernetes.pending_writes.record(result, before);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The caches of one manager.
 
+mod catch_up;
 mod entry;
 mod registry;
 

@@ -1,14 +1,20 @@
-//! Sends requests and counts them. It bypasses `kube`'s own decoding, which logs a body that it
-//! cannot read.
+//! Sends requests within the client's budget, and counts them. It bypasses `kube`'s own decoding,
+//! which logs a body that it cannot read.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, header};
+use http::{HeaderMap, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{Client, client::Body, core::Status};
 use prometheus::{IntCounterVec, Registry};
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
 
+use super::{
+    list_slots::{ListSlot, ListSlots},
+    throttle::Throttle,
+};
 use crate::{
     error::{Error, ErrorKind, truncated},
     metrics::Group,
@@ -17,6 +23,9 @@ use crate::{
 
 /// The server gives up on a request after a minute, and `kube` never does.
 pub(crate) const REPLY_DEADLINE: Duration = Duration::from_secs(65);
+
+/// How long a request waits for a server that is throttling. It leaves time for the reply.
+const THROTTLING_PATIENCE: Duration = Duration::from_secs(45);
 
 const LARGEST_REFUSAL: usize = 4 << 20;
 const REMEMBERED_WARNINGS: usize = 1024;
@@ -34,6 +43,8 @@ pub(crate) struct Transport {
     host: Arc<str>,
     requests: IntCounterVec,
     logged_warnings: Arc<Recent>,
+    throttle: Arc<Throttle>,
+    list_slots: Arc<ListSlots>,
 }
 
 impl Transport {
@@ -45,6 +56,7 @@ impl Transport {
             help,
             &["code", "method", "host"],
         );
+        let throttle = Arc::new(Throttle::new(&mut group));
         group
             .register(registry, "the client", || {})
             .expect("each transport has a new registry");
@@ -53,6 +65,8 @@ impl Transport {
             host: host.into(),
             requests,
             logged_warnings: Arc::new(Recent::new(REMEMBERED_WARNINGS)),
+            throttle,
+            list_slots: Arc::default(),
         }
     }
 
@@ -66,7 +80,69 @@ impl Transport {
             .map_or("default", Client::default_namespace)
     }
 
+    /// Whether the server has throttled this client a moment ago.
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.throttle.is_active()
+    }
+
+    /// Waits until the server's current `Retry-After` is over.
+    pub(crate) async fn hold_over(&self) {
+        self.throttle.hold_over().await;
+    }
+
+    pub(crate) async fn list_slot(&self) -> ListSlot {
+        self.list_slots.take().await
+    }
+
     pub(crate) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
+        self.when_admitted(request, |request| self.send_now(request))
+            .await
+    }
+
+    /// Calls `send` when the throttle allows, and again after each 429 with which the server has
+    /// shed the request unread.
+    pub(crate) async fn when_admitted<F>(
+        &self,
+        mut request: Request<Body>,
+        send: impl Fn(Request<Body>) -> F,
+    ) -> kube::Result<Response<Body>>
+    where
+        F: Future<Output = kube::Result<Response<Body>>>,
+    {
+        if request.extensions().get::<ForElection>().is_some() {
+            let (response, wait) = check_for_throttling(send(request).await?).await?;
+            if let Some(wait) = wait {
+                self.throttle.election_refused(wait);
+            }
+            return Ok(response);
+        }
+        let deadline = Instant::now() + THROTTLING_PATIENCE;
+        let mut last_refusal = None;
+        while let Ok(_admission) = timeout_at(deadline, self.throttle.admit()).await {
+            let (head, body) = request.into_parts();
+            let copy = body
+                .try_clone()
+                .map(|body| Request::from_parts(head.clone(), body));
+            let response = send(Request::from_parts(head, body)).await?;
+            let (response, wait) = check_for_throttling(response).await?;
+            let Some(wait) = wait else {
+                return Ok(response);
+            };
+            self.throttle.refused(wait);
+            let Some(copy) = copy else {
+                return Ok(response);
+            };
+            request = copy;
+            last_refusal = Some(response);
+        }
+        last_refusal.ok_or_else(|| {
+            let message = "the API server is throttling this client, so the request was not sent";
+            kube::Error::Service(Error::new(ErrorKind::Api, message).into())
+        })
+    }
+
+    /// Bypasses the throttle, so it is only for [`when_admitted`](Self::when_admitted) to call.
+    pub(crate) async fn send_now(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
         let Some(client) = &self.client else {
             let error = Error::config("this manager was built without a cluster");
             return Err(kube::Error::Service(error.into()));
@@ -95,6 +171,38 @@ impl Transport {
     }
 }
 
+fn retry_after(headers: &HeaderMap) -> Option<u32> {
+    let seconds: u32 = headers
+        .get(header::RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
+    Some(seconds.max(1))
+}
+
+/// Gives the response back, with the wait that it asks of the whole client, if it does.
+async fn check_for_throttling(
+    response: Response<Body>,
+) -> kube::Result<(Response<Body>, Option<Duration>)> {
+    let is_too_many = response.status() == StatusCode::TOO_MANY_REQUESTS;
+    let Some(seconds) = retry_after(response.headers()).filter(|_| is_too_many) else {
+        return Ok((response, None));
+    };
+    let (head, body) = response.into_parts();
+    let body = in_time(read_body(body, LARGEST_REFUSAL)).await?;
+    let is_about_load = !serde_json::from_slice(&body).is_ok_and(|status| is_particular(&status));
+    let wait = is_about_load.then(|| Duration::from_secs(seconds.into()));
+    Ok((Response::from_parts(head, body.into()), wait))
+}
+
+/// Whether a 429 is about one kind whose watch cache is starting, or about one eviction.
+fn is_particular(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    status.message.contains("storage is (re)initializing")
+        || causes.any(|cause| cause.reason == "DisruptionBudget")
+}
+
 /// The header reads `299 - "text"`, with quotes and backslashes escaped as in JSON.
 fn warning_text(header: &str) -> String {
     let quoted = header.trim_start_matches("299 - ");
@@ -116,13 +224,14 @@ pub(crate) async fn read_body(body: Body, limit: usize) -> kube::Result<Bytes> {
     Ok(collected.map_err(kube::Error::Service)?.to_bytes())
 }
 
-/// The Status of a reply that is no success.
+/// The Status of a reply that is no success, with the wait that its `Retry-After` asks for.
 pub(crate) async fn refusal(response: Response<Body>) -> Status {
     let code = response.status();
+    let seconds = retry_after(response.headers());
     let body = read_body(response.into_body(), LARGEST_REFUSAL)
         .await
         .unwrap_or_default();
-    let status = serde_json::from_slice(&body).unwrap_or_else(|_| {
+    let mut status = serde_json::from_slice(&body).unwrap_or_else(|_| {
         // A proxy, or a server that lacks the CRD, sends plain text.
         let text = String::from_utf8_lossy(&body);
         Status::failure(
@@ -130,5 +239,12 @@ pub(crate) async fn refusal(response: Response<Body>) -> Status {
             code.canonical_reason().unwrap_or_default(),
         )
     });
+    match (seconds, &mut status.details) {
+        (Some(seconds), Some(details)) => details.retry_after_seconds = seconds,
+        (Some(seconds), none) => {
+            *none = serde_json::from_value(json!({"retryAfterSeconds": seconds})).ok();
+        }
+        (None, _) => {}
+    }
     status.with_code(code.as_u16())
 }

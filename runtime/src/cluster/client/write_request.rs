@@ -29,6 +29,7 @@ pub(crate) struct WriteRequest {
     pub(crate) key: Key,
     method: Method,
     subresource: Option<String>,
+    field_manager: Option<String>,
     body: Bytes,
 }
 
@@ -41,9 +42,33 @@ pub(crate) enum WriteResult {
         uid: Option<String>,
         resource_version: String,
         labels: BTreeMap<String, String>,
+        /// The write changed nothing, and that state is another field manager's work.
+        is_foreign: bool,
     },
-    /// The reply does not tell. If it gave a uid, the object with that uid is probably gone.
-    Unknown { key: Key, uid: Option<String> },
+    /// It does not exist. With a uid, this write deleted it.
+    Gone { key: Key, uid: Option<String> },
+    /// Nothing was written, because the sender's view is behind.
+    Conflict { key: Key, expected: Precondition },
+    /// The reply does not tell.
+    Unknown { key: Key },
+}
+
+/// What the sender of a write took to be true.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Precondition {
+    Absent,
+    ResourceVersion(String),
+    Other,
+}
+
+impl WriteResult {
+    pub(crate) fn key(&self) -> &Key {
+        let (Self::Stored { key, .. }
+        | Self::Gone { key, .. }
+        | Self::Conflict { key, .. }
+        | Self::Unknown { key }) = self;
+        key
+    }
 }
 
 /// What is needed of the body of any request or reply.
@@ -67,6 +92,15 @@ struct Metadata {
     finalizers: Option<Vec<IgnoredAny>>,
     deletion_timestamp: Option<IgnoredAny>,
     deletion_grace_period_seconds: Option<i64>,
+    managed_fields: Option<Vec<FieldManager>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FieldManager {
+    manager: String,
+    /// Of its last change, in UTC and whole seconds, so that the text sorts by time.
+    time: Option<String>,
 }
 
 impl Body {
@@ -80,6 +114,14 @@ impl Metadata {
     fn is_held(&self) -> bool {
         let has_finalizers = self.finalizers.as_ref().is_some_and(|all| !all.is_empty());
         has_finalizers || self.deletion_grace_period_seconds > Some(0)
+    }
+
+    /// Whether another field manager has changed the object later than this one.
+    fn has_later_writer_than(&self, manager: &str) -> bool {
+        let entries = || self.managed_fields.iter().flatten();
+        let ours = entries().filter(|entry| entry.manager == manager);
+        let last_change = ours.filter_map(|entry| entry.time.as_ref()).max();
+        last_change.is_some() && entries().any(|entry| entry.time.as_ref() > last_change)
     }
 }
 
@@ -121,21 +163,28 @@ impl WriteRequest {
             },
             method: method.clone(),
             subresource: subresource.map(str::to_owned),
+            field_manager: parameter(uri, "fieldManager"),
             body,
         })
     }
 
-    /// The result of a request whose reply did not arrive, or does not tell.
-    pub(crate) fn unknown_result(&self) -> WriteResult {
-        let mut key = self.key.clone();
-        // A create has its name in its body, unless the server chooses it.
-        if self.method == Method::POST
-            && key.is_collection()
+    /// The object that it is about. A create has its name in its body, unless the server chooses it.
+    pub(crate) fn target(&self) -> Key {
+        if self.is_create()
             && let Some(name) = Body::read(&self.body).metadata.name
         {
-            key = key.sibling(&name);
+            return self.key.sibling(&name);
         }
-        WriteResult::Unknown { key, uid: None }
+        self.key.clone()
+    }
+
+    fn is_create(&self) -> bool {
+        self.method == Method::POST && self.key.is_collection()
+    }
+
+    /// The result of a request whose reply did not arrive, or does not tell.
+    pub(crate) fn unknown_result(&self) -> WriteResult {
+        WriteResult::Unknown { key: self.target() }
     }
 
     /// `None` if nothing was written, and nothing was learned either.
@@ -143,12 +192,33 @@ impl WriteRequest {
         if code.is_success() {
             return Some(self.result_of_success(Body::read(reply)));
         }
+        if code.is_server_error() || code == StatusCode::REQUEST_TIMEOUT {
+            return Some(self.unknown_result());
+        }
         // A 404 or a 409 wrote nothing, but shows that the caller's view is behind. Its next read
         // should not be.
-        let is_gone = code == StatusCode::NOT_FOUND && !self.key.is_collection();
-        let is_behind = is_gone || code == StatusCode::CONFLICT;
-        let may_have_happened = code.is_server_error() || code == StatusCode::REQUEST_TIMEOUT;
-        (is_behind || may_have_happened).then(|| self.unknown_result())
+        match code {
+            StatusCode::NOT_FOUND if !self.key.is_collection() => Some(WriteResult::Gone {
+                key: self.key.clone(),
+                uid: None,
+            }),
+            StatusCode::CONFLICT => self.result_of_conflict(),
+            _ => None,
+        }
+    }
+
+    fn result_of_conflict(&self) -> Option<WriteResult> {
+        let key = self.target();
+        if key.is_collection() {
+            return None;
+        }
+        let expected = if self.is_create() {
+            Precondition::Absent
+        } else {
+            let version = Body::read(&self.body).metadata.resource_version;
+            version.map_or(Precondition::Other, Precondition::ResourceVersion)
+        };
+        Some(WriteResult::Conflict { key, expected })
     }
 
     fn result_of_success(&self, reply: Body) -> WriteResult {
@@ -166,6 +236,8 @@ impl WriteRequest {
             Some(_) => metadata.is_held(),
             None => self.method != Method::DELETE,
         };
+        let manager = self.field_manager.as_deref();
+        let is_foreign = manager.is_some_and(|manager| metadata.has_later_writer_than(manager));
         if exists
             && let Some(name) = metadata.name
             && let Some(resource_version) = metadata.resource_version
@@ -175,13 +247,16 @@ impl WriteRequest {
                 uid: metadata.uid,
                 resource_version,
                 labels: metadata.labels.unwrap_or_default(),
+                is_foreign,
             };
         }
-        if self.key.is_collection() {
+        // A Namespace is also held by the finalizers in its spec.
+        let is_namespace = self.group.is_empty() && self.plural == "namespaces";
+        if exists || is_namespace || self.key.is_collection() {
             return self.unknown_result();
         }
         let uid_of_status = reply.details["uid"].as_str().map(str::to_owned);
-        WriteResult::Unknown {
+        WriteResult::Gone {
             key: self.key.clone(),
             uid: metadata.uid.or(uid_of_status),
         }
@@ -194,8 +269,13 @@ fn is_dry_run(method: &Method, uri: &Uri, body: &[u8]) -> bool {
         let stages = Body::read(body).dry_run;
         return stages.as_array().is_some_and(|stages| !stages.is_empty());
     }
-    let query = uri.query().unwrap_or_default();
-    form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name == "dryRun")
+    parameter(uri, "dryRun").is_some()
+}
+
+fn parameter(uri: &Uri, wanted: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(uri.query()?.as_bytes());
+    let (_, value) = pairs.find(|(name, _)| name == wanted)?;
+    Some(value.into_owned())
 }
 
 #[cfg(test)]

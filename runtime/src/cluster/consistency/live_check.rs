@@ -1,10 +1,10 @@
-//! Asks the server what a write did.
+//! Asks the server what writes did.
 //!
 //! It is a consistent list under the cache's own selectors, so the server decides what is in scope,
 //! and it needs no permission that the informer lacks. Unlike a 404, the list's `resourceVersion`
 //! tells when an object was known to be gone.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::cluster::{
     api::Key,
@@ -17,17 +17,16 @@ pub(super) struct LiveState {
     pub(super) listed_at: u64,
     /// The highest `resourceVersion` of an object in it.
     pub(super) newest: Option<u64>,
-    /// The candidates that it lacks.
-    pub(super) absent: BTreeSet<Key>,
+    /// Each candidate with its `resourceVersion`, or with `None` if the list lacks it.
+    pub(super) candidates: BTreeMap<Key, Option<u64>>,
 }
 
 /// `None` if the server's `resourceVersion`s are not numbers.
 pub(super) async fn live_check(
     collection: Collection,
-    candidates: BTreeSet<Key>,
+    mut candidates: BTreeMap<Key, Option<u64>>,
 ) -> Result<Option<LiveState>, ReadError> {
     let mut pages = Pages::new(collection);
-    let mut absent = candidates;
     let mut newest = None;
     loop {
         match pages.next().await? {
@@ -36,7 +35,9 @@ pub(super) async fn live_check(
                 let Ok(resource_version) = object.resource_version.parse::<u64>() else {
                     return Ok(None);
                 };
-                absent.remove(&object.key);
+                if let Some(found) = candidates.get_mut(&object.key) {
+                    *found = Some(resource_version);
+                }
                 newest = newest.max(Some(resource_version));
             }
             Listed::End { resource_version } => {
@@ -46,7 +47,7 @@ pub(super) async fn live_check(
                 return Ok(Some(LiveState {
                     listed_at,
                     newest,
-                    absent,
+                    candidates,
                 }));
             }
         }

@@ -12,6 +12,8 @@ use crate::cluster::client::redact;
 
 /// A healthy watch gets a bookmark every minute.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(90);
+/// A shorter wait for the next chunk is the network's, and does not show an idle server.
+const IDLE: Duration = Duration::from_millis(100);
 /// A server sends a streaming list object by object, and waking for each costs more than decoding
 /// it. So when two chunks in a row took this long to come, the reader pauses and lets the socket
 /// gather more. One alone proves nothing: it may be a large read from a socket that is full.
@@ -33,6 +35,8 @@ pub(super) struct FrameReader<F> {
     /// Set while throughput matters more than latency.
     pub(super) bulk: bool,
     last_chunk_was_slow: bool,
+    /// If set, the body counts as silent once the server has been idle for this long in all.
+    pub(super) idle_allowance: Option<Duration>,
 }
 
 impl<F: Framer> FrameReader<F> {
@@ -43,6 +47,7 @@ impl<F: Framer> FrameReader<F> {
             framer,
             bulk: false,
             last_chunk_was_slow: false,
+            idle_allowance: None,
         }
     }
 
@@ -53,13 +58,20 @@ impl<F: Framer> FrameReader<F> {
                 return Ok(Some(frame));
             }
             let asked = Instant::now();
-            match timeout(SILENCE_DEADLINE, self.body.frame()).await {
+            let patience = self.idle_allowance.unwrap_or(SILENCE_DEADLINE);
+            match timeout(patience, self.body.frame()).await {
                 Ok(Some(Ok(frame))) => self.chunk = frame.into_data().unwrap_or_default(),
                 Ok(Some(Err(error))) => return Err(ReadError::Transport(redact::describe(&error))),
                 Ok(None) => return Ok(None),
                 Err(_) => return Err(ReadError::Silent),
             }
-            let was_slow = self.bulk && asked.elapsed() > SERVER_IS_SLOWER;
+            let waited = asked.elapsed();
+            if let Some(allowance) = &mut self.idle_allowance
+                && waited >= IDLE
+            {
+                *allowance = allowance.saturating_sub(waited);
+            }
+            let was_slow = self.bulk && waited > SERVER_IS_SLOWER;
             if was_slow && self.last_chunk_was_slow {
                 self.last_chunk_was_slow = false;
                 sleep(GATHERING).await;

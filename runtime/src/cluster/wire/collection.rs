@@ -2,16 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{Request, Response, header};
-use kube::{client::Body, core::Status};
-use serde_json::json;
+use http::{Request, header};
+use kube::client::Body;
 use tokio::time::timeout;
 
 use super::error::{FrameError, ReadError, is_lasting};
 use crate::{
     cluster::{
         api::{Key, Scope, collection_path, name_selector},
-        client::{REPLY_DEADLINE, Transport, redact, refusal},
+        client::{ListSlot, REPLY_DEADLINE, Transport, redact, refusal},
     },
     source::SourceError,
 };
@@ -35,6 +34,12 @@ pub(crate) struct Collection {
     pub(crate) size_limit: usize,
 }
 
+/// The body of a list or a watch that the server has accepted.
+pub(super) struct Opened {
+    pub(super) body: Body,
+    pub(super) slot: ListSlot,
+}
+
 impl Collection {
     /// The part of this that `key` stands for: one object, or one namespace.
     pub(crate) fn narrowed_to(&self, key: &Key) -> Self {
@@ -52,7 +57,7 @@ impl Collection {
         }
     }
 
-    pub(super) async fn list(&self, parameters: &[(&str, &str)]) -> Result<Body, ReadError> {
+    pub(super) async fn list(&self, parameters: &[(&str, &str)]) -> Result<Opened, ReadError> {
         let accept = if self.metadata_only {
             METADATA_LIST
         } else {
@@ -62,7 +67,7 @@ impl Collection {
             .await
     }
 
-    pub(super) async fn watch(&self, parameters: &[(&str, &str)]) -> Result<Body, ReadError> {
+    pub(super) async fn watch(&self, parameters: &[(&str, &str)]) -> Result<Opened, ReadError> {
         let parameters = [
             &[("watch", "true"), ("allowWatchBookmarks", "true")],
             parameters,
@@ -76,14 +81,18 @@ impl Collection {
         self.open(request).await
     }
 
-    async fn open(&self, request: http::request::Builder) -> Result<Body, ReadError> {
+    async fn open(&self, request: http::request::Builder) -> Result<Opened, ReadError> {
         let request = request
             .body(Body::empty())
             .map_err(|error| ReadError::Transport(error.to_string()))?;
+        let slot = self.transport.list_slot().await;
         let exchange = async {
             match self.transport.send(request).await {
-                Ok(response) if response.status().is_success() => Ok(response.into_body()),
-                Ok(response) => Err(ReadError::Refused(refusal_with_wait(response).await)),
+                Ok(response) if response.status().is_success() => Ok(Opened {
+                    body: response.into_body(),
+                    slot,
+                }),
+                Ok(response) => Err(ReadError::Refused(refusal(response).await.boxed())),
                 Err(error) => Err(ReadError::Transport(redact::describe(&error))),
             }
         };
@@ -132,6 +141,10 @@ impl Collection {
             ReadError::Frame(FrameError::Malformed) => {
                 SourceError::relist(say("the reply is cut short or malformed"))
             }
+            ReadError::Frame(FrameError::NoResourceVersion) => SourceError::refused(say(
+                "the list has no `metadata.resourceVersion`, so it cannot be watched; \
+                 read this kind with a client, or poll it",
+            )),
             ReadError::Frame(FrameError::TooLarge) => SourceError::refused(say(&format!(
                 "an object is larger than the limit of {} bytes; \
                  shrink it or raise `Watch::size_limit`",
@@ -141,6 +154,8 @@ impl Collection {
                 let cause = redact::status(&status);
                 let error = match status.code {
                     410 => SourceError::relist(say(&cause)),
+                    // The first request for a new CRD gets one, while its watch cache starts.
+                    429 => SourceError::retry(say(&cause)).usual(),
                     404 => SourceError::refused(say(&format!("{cause}; is its CRD installed?"))),
                     403 => SourceError::refused(say(&format!(
                         "{cause}; grant the verbs list and watch"
@@ -155,15 +170,4 @@ impl Collection {
             }
         }
     }
-}
-
-/// The Status of a refusal, with the wait that its `Retry-After` header asks for.
-async fn refusal_with_wait(response: Response<Body>) -> Box<Status> {
-    let header = response.headers().get(header::RETRY_AFTER);
-    let seconds = header.and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-    let mut status = refusal(response).await;
-    if let Some(seconds) = seconds {
-        status.details = serde_json::from_value(json!({"retryAfterSeconds": seconds.max(1)})).ok();
-    }
-    status.boxed()
 }

@@ -17,6 +17,8 @@ pub(crate) enum FrameError {
     TooLarge,
     /// They are not what an API server sends.
     Malformed,
+    /// A list has none, as on some aggregated servers.
+    NoResourceVersion,
 }
 
 impl From<FrameError> for ReadError {

@@ -8,12 +8,15 @@ mod collection;
 mod error;
 mod json;
 mod list_watch;
+mod open_watch;
 mod pages;
+mod strategy;
 
 pub(super) use self::{
     collection::Collection,
     error::{ReadError, is_lasting},
     json::object_head,
     list_watch::ListWatch,
-    pages::{Listed, Pages},
+    pages::{Listed, PAGE_SIZE, Pages, current_resource_version},
+    strategy::ListStrategy,
 };

@@ -8,17 +8,25 @@ use super::{
     error::{FrameError, ReadError},
     json::{Items, list_end},
 };
+use crate::cluster::client::ListSlot;
 
-const PAGE_SIZE: &str = "500";
+pub(crate) const PAGE_SIZE: usize = 500;
 
 /// A consistent list. It never asks for `resourceVersion` 0, which a lagging replica may answer
 /// from the past.
 pub(crate) struct Pages {
     collection: Collection,
     /// The page that is being read.
-    page: Option<FrameReader<Items>>,
+    page: Option<Page>,
+    /// Empty if the list is not paged.
+    limit: String,
     /// Empty until the first page has ended.
     continue_token: String,
+}
+
+struct Page {
+    reader: FrameReader<Items>,
+    _slot: ListSlot,
 }
 
 pub(crate) enum Listed {
@@ -31,7 +39,16 @@ impl Pages {
         Self {
             collection,
             page: None,
+            limit: PAGE_SIZE.to_string(),
             continue_token: String::new(),
+        }
+    }
+
+    /// Everything in one reply, which needs no continue token that could expire.
+    pub(super) fn unpaged(collection: Collection) -> Self {
+        Self {
+            limit: String::new(),
+            ..Self::new(collection)
         }
     }
 
@@ -44,14 +61,15 @@ impl Pages {
             let page = match &mut self.page {
                 Some(page) => page,
                 unopened => {
-                    let parameters = [("limit", PAGE_SIZE), ("continue", &self.continue_token)];
+                    let parameters = [("limit", &*self.limit), ("continue", &*self.continue_token)];
                     unopened.insert(open(&self.collection, &parameters).await?)
                 }
             };
-            if let Some(item) = page.next().await? {
+            if let Some(item) = page.reader.next().await? {
                 return Ok(Listed::Item(item));
             }
-            let end = list_end(page.framer.envelope())?;
+            let end = list_end(page.reader.framer.envelope())?;
+            self.page = None;
             let Some(token) = end.continue_token else {
                 return Ok(Listed::End {
                     resource_version: end.resource_version,
@@ -61,22 +79,21 @@ impl Pages {
             if token == self.continue_token {
                 return Err(FrameError::Malformed.into());
             }
-            self.page = None;
             self.continue_token = token;
         }
     }
 }
 
-async fn open(
-    collection: &Collection,
-    parameters: &[(&str, &str)],
-) -> Result<FrameReader<Items>, ReadError> {
-    let body = collection.list(parameters).await?;
-    Ok(FrameReader::new(body, Items::new(collection.size_limit)))
+async fn open(collection: &Collection, parameters: &[(&str, &str)]) -> Result<Page, ReadError> {
+    let opened = collection.list(parameters).await?;
+    Ok(Page {
+        reader: FrameReader::new(opened.body, Items::new(collection.size_limit)),
+        _slot: opened.slot,
+    })
 }
 
 /// The `resourceVersion` that the server has reached, from a consistent list of one item.
-pub(super) async fn current_resource_version(collection: &Collection) -> Result<String, ReadError> {
+pub(crate) async fn current_resource_version(collection: &Collection) -> Result<String, ReadError> {
     // With selectors the server might scan the collection for one match. But an account may be
     // allowed only a list that names its object.
     let mut collection = if collection.scope.fields.contains("metadata.name=") {
@@ -86,6 +103,6 @@ pub(super) async fn current_resource_version(collection: &Collection) -> Result<
     };
     collection.metadata_only = true;
     let mut page = open(&collection, &[("limit", "1")]).await?;
-    while page.next().await?.is_some() {}
-    Ok(list_end(page.framer.envelope())?.resource_version)
+    while page.reader.next().await?.is_some() {}
+    Ok(list_end(page.reader.framer.envelope())?.resource_version)
 }

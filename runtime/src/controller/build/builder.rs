@@ -121,6 +121,13 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
+    /// How many times in a row a key may be woken by nothing but its own writes, directly or by way
+    /// of other keys, before it is slowed: 16 by default. Zero means never.
+    pub fn loop_limit(mut self, runs: u32) -> Self {
+        self.spec.loop_limit = runs;
+        self
+    }
+
     /// Limits every namespaced kind to these namespaces, unless its [`Watch`] names its own.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.spec.namespaces = namespaces.into_iter().map(Into::into).collect();

@@ -15,7 +15,7 @@ use crate::{
         context::{ControllerHandles, WriteMemory},
         events::EventRecorder,
         hooks::Hook,
-        keys::KeyStates,
+        keys::{DEFAULT_LOOP_LIMIT, KeyStates},
         run::{AnyController, ControllerRunner, Metrics, RunOptions},
         trigger::{OwnKindHandler, Predicate},
     },
@@ -47,6 +47,7 @@ pub(super) struct ControllerSpec<K: Object> {
     pub(super) name: String,
     pub(super) options: RunOptions<K>,
     pub(super) retry: Retry,
+    pub(super) loop_limit: u32,
     pub(super) namespaces: Vec<String>,
     pub(super) predicate: Option<Predicate<K>>,
     pub(super) finalizer: Option<String>,
@@ -70,6 +71,7 @@ impl<K: Object> ControllerSpec<K> {
                 on_deleted: None,
             },
             retry: Retry::default(),
+            loop_limit: DEFAULT_LOOP_LIMIT,
             namespaces: Vec::new(),
             predicate: None,
             finalizer: None,
@@ -168,7 +170,12 @@ impl<K: Object> ControllerSpec<K> {
             .reconciled()
             .recipe()?
             .cache(&self.namespaces, cluster)?;
-        let keys = Arc::new(KeyStates::new(WorkQueue::new(&self.name, self.retry)));
+        let keys = Arc::new(KeyStates::new(
+            &self.name,
+            WorkQueue::new(&self.name, self.retry),
+            cluster.authorship.clone(),
+            self.loop_limit,
+        ));
         let inputs = HandlerInputs {
             cluster,
             namespaces: &self.namespaces,

@@ -67,7 +67,7 @@ impl<K: Kind> Context<K> {
             .of_resource(&resource.group, &resource.plural);
         if caches
             .iter()
-            .any(|cache| cache.cached_uid(key) == Some(uid))
+            .any(|cache| cache.cached_revision(key).map(|cached| cached.uid) == Some(uid))
         {
             return Some(key.clone());
         }

@@ -80,7 +80,7 @@ impl<K: Kind> Context<K> {
         }
         let cache = &self.controller.reconciled;
         let uid = digest(self.object()?.meta().uid.as_deref());
-        if cache.cached_uid(self.key()) != Some(uid) {
+        if cache.cached_revision(self.key()).map(|cached| cached.uid) != Some(uid) {
             return Ok(true);
         }
         let cached = cache.informer().store().get(self.key());

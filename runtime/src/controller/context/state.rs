@@ -15,9 +15,9 @@ use serde_json::Value;
 
 use super::controller_handles::ControllerHandles;
 use crate::{
-    cluster::{Grant, Kind, same_resource},
+    cluster::{Grant, Kind, Lineage, same_resource},
     controller::{keys::TrackedRead, write::Writer},
-    object::{Object, Revision},
+    object::Object,
 };
 
 /// The reads and writes of one reconcile.
@@ -43,6 +43,7 @@ use crate::{
 pub struct Context<K: Object> {
     pub(super) controller: Arc<ControllerHandles<K>>,
     key: K::Key,
+    lineage: Lineage,
     reads: Mutex<Vec<TrackedRead>>,
     /// `None` until the first hook is called.
     pub(super) seen: Mutex<Option<Seen<K>>>,
@@ -69,10 +70,15 @@ pub(crate) enum Phase {
 }
 
 impl<K: Object> Context<K> {
-    pub(crate) fn new(controller: Arc<ControllerHandles<K>>, key: K::Key) -> Self {
+    pub(crate) fn new(
+        controller: Arc<ControllerHandles<K>>,
+        key: K::Key,
+        lineage: Lineage,
+    ) -> Self {
         Self {
             controller,
             key,
+            lineage,
             reads: Mutex::default(),
             seen: Mutex::default(),
             writer: OnceLock::new(),
@@ -101,7 +107,7 @@ impl<K: Object> Context<K> {
     pub(super) fn writer(&self) -> &Writer {
         let ControllerHandles { cluster, name, .. } = &*self.controller;
         self.writer
-            .get_or_init(|| Box::new(Writer::new(cluster.clone(), name.clone())))
+            .get_or_init(|| Box::new(Writer::new(cluster.clone(), name.clone(), self.lineage)))
     }
 
     /// The rules of the controller's generated RBAC that allow this somewhere.
@@ -135,9 +141,17 @@ impl<K: Object> Context<K> {
         Some(self.seen.lock().as_ref()?.phase)
     }
 
-    pub(crate) fn into_reads_and_writes(self) -> (Vec<TrackedRead>, Vec<Revision>) {
-        let written = self.writer.into_inner().map(|writer| writer.finish());
-        (self.reads.into_inner(), written.unwrap_or_default())
+    /// Whether the run has written through this, or may still do so from another task.
+    pub(crate) fn may_write(&self) -> bool {
+        self.writer.get().is_some()
+    }
+
+    /// Ends the run.
+    pub(crate) fn into_reads(self) -> Vec<TrackedRead> {
+        if let Some(writer) = self.writer.get() {
+            writer.end_run();
+        }
+        self.reads.into_inner()
     }
 }
 

@@ -126,6 +126,8 @@ impl EventRecorder {
 
     async fn keep_sending(self: Arc<Self>) {
         while let Some(work) = self.queue.take().await {
+            // Events merge while they wait here, and their deadline has not begun.
+            self.sink.cluster.transport.hold_over().await;
             let subject = work.key();
             let now = Instant::now();
             let due = self.table.lock().change(subject, |correlator| {

@@ -1,93 +1,126 @@
-//! Slows down a key whose reconciles are caused by nothing but its own writes.
+//! Slows down a key whose reconciles are caused by nothing but its own writes, be it directly or by
+//! way of other keys.
 
-use std::{mem::take, time::Duration};
+use std::time::Duration;
 
-use crate::{clock::doubled, object::Revision};
+use crate::{
+    clock::doubled,
+    cluster::{Author, Authorship, LINEAGE_STEPS, Lineage, Origin},
+};
 
 /// This many runs in a row may each be caused by the one before, as the steps of a state machine
 /// are.
-const FREE_RUNS: u32 = 16;
+pub(crate) const DEFAULT_LOOP_LIMIT: u32 = 16;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
-/// Bounds both lists of revisions. What does not fit counts as a real change, which is the safe
-/// mistake.
-const REMEMBERED: usize = 128;
+const REACH: u32 = LINEAGE_STEPS as u32;
 
-/// Tells the echoes of one key's writes from other changes, and counts the runs that only echoes
-/// have caused. Any other change gets through at once, and ends the streak.
+/// What all the changes since a key's last run began have in common.
+#[derive(Clone, Copy)]
+struct Wakes {
+    /// The shallowest of their lineages. `None` if one came from outside the manager.
+    cause: Option<Lineage>,
+    are_all_loops: bool,
+}
+
+/// Counts the runs of one key that came round from its own writes.
+///
+/// A change has come round if the key is among the last steps that led to it, or if another key
+/// overwrote what this one wrote a few steps ago. A run counts only if it is deeper than those
+/// before it, so a thousand children that each report back once are one step. Any other change gets
+/// through at once, and ends the streak.
 #[derive(Default)]
 pub(super) struct LoopGuard {
-    /// What the latest runs wrote, back to one that wrote nothing.
-    own_writes: Vec<Revision>,
-    /// Changes during a run. An echo can arrive before the reply to its write, so they are judged
-    /// afterwards.
-    unjudged: Vec<Revision>,
-    woken_by_echo: bool,
-    woken_by_other: bool,
+    wakes: Option<Wakes>,
     streak: u32,
+    /// That of the deepest run of the streak.
+    depth: u32,
+    /// The last other key that woke this one during the streak.
+    partner: Option<Author>,
+}
+
+/// A run as the guard sees it.
+pub(super) struct Step {
+    pub(super) lineage: Lineage,
+    /// How many runs in a row have come round, if this one adds to that.
+    pub(super) streak: Option<u32>,
+    pub(super) partner: Option<Author>,
 }
 
 impl LoopGuard {
-    /// How long the key should wait for this change, or `None` if `finish` will say.
-    pub(super) fn wake(&mut self, change: Option<Revision>, is_running: bool) -> Option<Duration> {
-        match change {
-            Some(revision) if is_running && self.unjudged.len() < REMEMBERED => {
-                self.unjudged.push(revision);
-                None
-            }
-            Some(revision) if self.own_writes.contains(&revision) => {
-                self.woken_by_echo = true;
-                Some(self.delay())
-            }
-            _ => {
-                self.woken_by_other = true;
-                Some(Duration::ZERO)
-            }
-        }
+    /// Something other than a write of this manager wakes the key.
+    pub(super) fn wake_from_outside(&mut self) {
+        self.wakes = Some(Wakes {
+            cause: None,
+            are_all_loops: false,
+        });
     }
 
-    fn delay(&self) -> Duration {
-        match self.streak.checked_sub(FREE_RUNS) {
-            Some(times) => doubled(FIRST_DELAY, times, LONGEST_DELAY),
-            None => Duration::ZERO,
-        }
-    }
-
-    /// Returns whether this is the first run that was delayed.
-    pub(super) fn begin(&mut self) -> bool {
-        let by_echo = take(&mut self.woken_by_echo);
-        let by_other = take(&mut self.woken_by_other);
-        self.streak = if by_echo && !by_other {
-            self.streak.saturating_add(1)
-        } else {
-            0
+    /// A write to the object with this uid wakes the key `me`. Returns whether it has come round.
+    pub(super) fn wake(
+        &mut self,
+        me: Author,
+        origin: Origin,
+        uid: u64,
+        authorship: &Authorship,
+    ) -> bool {
+        let lineage = origin.lineage;
+        let overwrites_ours = || {
+            let ours = authorship.last_write(me, uid);
+            ours.is_some_and(|depth| lineage.depth <= depth.saturating_add(REACH))
         };
-        self.streak == FREE_RUNS + 1
-    }
-
-    /// Takes the run's writes, and says how long to wait for the changes that came during it, if
-    /// there were any.
-    pub(super) fn finish(&mut self, written: Vec<Revision>) -> Option<Duration> {
-        if written.is_empty() {
-            self.own_writes = Vec::new();
-        } else {
-            self.own_writes
-                .retain(|revision| !written.contains(revision));
-            self.own_writes.extend(written);
-            let excess = self.own_writes.len().saturating_sub(REMEMBERED);
-            self.own_writes.drain(..excess);
+        // A lineage that is much shallower than the streak has begun afresh.
+        let is_current = lineage.depth.saturating_add(REACH) >= self.depth;
+        let is_loop = is_current && (lineage.includes(me) || overwrites_ours());
+        if is_loop && lineage.author() != me {
+            self.partner = Some(lineage.author());
         }
-        let changes = take(&mut self.unjudged).into_iter();
-        changes
-            .filter_map(|revision| self.wake(Some(revision), false))
-            .min()
+        let wakes = self.wakes.get_or_insert(Wakes {
+            cause: Some(lineage),
+            are_all_loops: true,
+        });
+        wakes.are_all_loops &= is_loop;
+        if wakes
+            .cause
+            .is_some_and(|cause| lineage.depth <= cause.depth)
+        {
+            wakes.cause = Some(lineage);
+        }
+        is_loop
     }
 
-    pub(super) fn is_slowing(&self) -> bool {
-        self.streak >= FREE_RUNS
+    /// How long a change that has come round must wait. A `limit` of zero means none.
+    pub(super) fn delay(&self, limit: u32) -> Duration {
+        match self.streak.checked_sub(limit) {
+            Some(times) if limit > 0 => doubled(FIRST_DELAY, times, LONGEST_DELAY),
+            _ => Duration::ZERO,
+        }
     }
 
+    pub(super) fn begin(&mut self, me: Author) -> Step {
+        let wakes = self.wakes.take();
+        let lineage = Lineage::new(me, wakes.and_then(|wakes| wakes.cause));
+        let mut streak = None;
+        if !wakes.is_some_and(|wakes| wakes.are_all_loops) {
+            *self = Self {
+                depth: lineage.depth,
+                ..Self::default()
+            };
+        } else if lineage.depth > self.depth {
+            self.depth = lineage.depth;
+            self.streak = self.streak.saturating_add(1);
+            streak = Some(self.streak);
+        }
+        Step {
+            lineage,
+            streak,
+            partner: self.partner,
+        }
+    }
+
+    /// Whether it may be forgotten after a run that wrote nothing. Nearly every write is followed by
+    /// one such run, which is no loop.
     pub(super) fn is_blank(&self) -> bool {
-        self.own_writes.is_empty()
+        self.streak <= 1 && self.wakes.is_none()
     }
 }

@@ -32,7 +32,8 @@ pub(crate) enum Ending {
     /// It stopped early because something is being deleted, which is no failure.
     Waiting(Wait, String),
     Conflict(String),
-    Error(String),
+    /// With the `Retry-After` that the server sent, or zero.
+    Error(String, Duration),
     Terminal(String),
     Panic,
     Timeout,
@@ -41,6 +42,10 @@ pub(crate) enum Ending {
 impl Ending {
     pub(super) fn is_success(&self) -> bool {
         matches!(self, Self::Done | Self::RequeueAfter(_))
+    }
+
+    pub(super) fn is_failure(&self) -> bool {
+        !self.is_success() && !matches!(self, Self::Waiting(..))
     }
 }
 
@@ -61,7 +66,7 @@ impl Report {
             Ending::RequeueAfter(_) => ("requeue", None),
             Ending::Waiting(_, reason) => ("waiting", Some(reason)),
             Ending::Conflict(error) => ("conflict", Some(error)),
-            Ending::Error(error) => ("error", Some(error)),
+            Ending::Error(error, _) => ("error", Some(error)),
             Ending::Terminal(error) => ("terminal error", Some(error)),
             Ending::Panic => ("panic", None),
             Ending::Timeout => ("timeout", None),
@@ -72,7 +77,7 @@ impl Report {
             outcome,
             error,
             ended,
-            has_failed: !ending.is_success() && !matches!(ending, Ending::Waiting(..)),
+            has_failed: ending.is_failure(),
         }
     }
 }

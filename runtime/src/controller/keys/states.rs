@@ -1,6 +1,14 @@
 //! The state of each key of one controller, and the one way into its queue.
 
-use std::{collections::VecDeque, hash::Hash, mem::take, time::Duration};
+use std::{
+    hash::Hash,
+    mem::{replace, take},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -8,16 +16,20 @@ use prometheus::Registry;
 
 use super::{
     children::ChildHistory,
-    loop_guard::LoopGuard,
+    record::{Cause, History, Record},
     report::{Ending, Report, Trigger},
     tracked_read::TrackedRead,
 };
 use crate::{
+    cluster::{Author, Authorship, Lineage},
     error::{Result, Wait},
-    object::{Object, Revision},
+    object::{Object, digest},
     queue::{Position, Priority, Work, WorkQueue},
-    store::Value,
+    store::{Change, Value},
 };
+
+/// Further changes during one run count as news, which is the safe mistake.
+const MOST_UNJUDGED: usize = 16_384;
 
 /// A smaller table of records is never shrunk.
 const SMALL_TABLE: usize = 4096;
@@ -28,53 +40,44 @@ const AWHILE: Duration = Duration::from_secs(5);
 /// Owns a controller's work queue. Every key enters it through [`enqueue`](Self::enqueue).
 ///
 /// A key has a record only while there is something to remember, and none once its object is gone.
-/// The queue's lock and those of the tracked reads are taken while `records` is held.
+/// The locks of the queue, the authorship and the tracked reads are taken while `records` is held.
 pub(crate) struct KeyStates<K: Object> {
+    controller: String,
     queue: WorkQueue<K::Key>,
     records: Mutex<HashMap<K::Key, Record<K>>>,
-}
-
-struct Record<K> {
-    /// Why it will run next, if it will.
-    trigger: Option<Trigger>,
-    is_running: bool,
-    /// The object was deleted since the last run began, so what follows starts afresh.
-    was_deleted: bool,
-    /// Last states that `on_deleted` has not finished with.
-    deletions: VecDeque<Value<K>>,
-    history: History,
-}
-
-/// What is known of the earlier runs of one object. Its successor inherits none of it.
-#[derive(Default)]
-struct History {
-    loop_guard: LoopGuard,
-    children: ChildHistory,
-    reads_of_success: Vec<TrackedRead>,
-    /// Those of the last run that failed since. It may have stopped before it had read everything.
-    reads_of_failure: Vec<TrackedRead>,
-    report: Option<Box<Report>>,
+    authorship: Arc<Authorship>,
+    loop_limit: u32,
+    /// How many records have `is_slowed`.
+    slowed: AtomicUsize,
 }
 
 /// When a key should run.
 enum Schedule<Key: Clone + Eq + Hash> {
     Now(Priority),
     After(Duration),
-    /// After the backoff of the run that has just failed.
-    Retry(Work<Key>),
+    /// After the backoff of the run that has just failed, and no sooner than this.
+    Retry(Work<Key>, Duration),
 }
 
 pub(crate) struct Begun {
     pub(crate) trigger: Trigger,
-    /// The loop guard has delayed this run, and none before it.
-    pub(crate) is_first_slowed: bool,
+    pub(crate) lineage: Lineage,
+    /// Set if the loop guard has delayed this run, and none before it.
+    pub(crate) new_loop: Option<Loop>,
+}
+
+/// How a key keeps being woken.
+pub(crate) enum Loop {
+    Alone,
+    /// By way of this other key, after the name of its controller.
+    With(Arc<str>),
 }
 
 pub(crate) struct Finished {
     pub(crate) ending: Ending,
     pub(crate) object_is_gone: bool,
     pub(crate) reads: Vec<TrackedRead>,
-    pub(crate) written: Vec<Revision>,
+    pub(crate) may_have_written: bool,
     pub(crate) report: Option<Box<Report>>,
 }
 
@@ -90,10 +93,19 @@ pub(crate) struct KeyStatus {
 }
 
 impl<K: Object> KeyStates<K> {
-    pub(crate) fn new(queue: WorkQueue<K::Key>) -> Self {
+    pub(crate) fn new(
+        controller: &str,
+        queue: WorkQueue<K::Key>,
+        authorship: Arc<Authorship>,
+        loop_limit: u32,
+    ) -> Self {
         Self {
+            controller: controller.to_owned(),
             queue,
             records: Mutex::default(),
+            authorship,
+            loop_limit,
+            slowed: AtomicUsize::new(0),
         }
     }
 
@@ -101,8 +113,8 @@ impl<K: Object> KeyStates<K> {
         match schedule {
             Schedule::Now(priority) => self.queue.add(key, priority),
             Schedule::After(delay) => self.queue.add_after(key, delay),
-            Schedule::Retry(work) => {
-                work.retry();
+            Schedule::Retry(work, at_least) => {
+                work.retry_after(at_least);
             }
         }
     }
@@ -112,14 +124,57 @@ impl<K: Object> KeyStates<K> {
         self.enqueue(key, Schedule::Now(Priority::Low));
     }
 
-    /// `change` is the revision that caused this, if one did.
-    pub(crate) fn wake(&self, key: K::Key, trigger: Trigger, change: Option<Revision>) {
+    /// What [`wake`](Self::wake) needs to know of a change. `None` if it is news to every key.
+    pub(crate) fn cause_of<T: Object>(&self, change: &Change<T>) -> Option<Cause> {
+        if change.is_from_list {
+            return None;
+        }
+        let object = digest(&change.key);
+        Some(Cause {
+            object,
+            revision: change.revision,
+            origin: self.authorship.origin_of(object, change.revision),
+        })
+    }
+
+    pub(crate) fn wake(&self, key: K::Key, trigger: Trigger, cause: Option<Cause>) {
         let mut records = self.records.lock();
         let record = records.entry(key.clone()).or_default();
-        record.trigger = Some(trigger);
-        if let Some(delay) = record.history.loop_guard.wake(change, record.is_running) {
-            self.enqueue(key, Schedule::for_change(delay));
+        match cause {
+            Some(cause) if record.is_running && record.unjudged.len() < MOST_UNJUDGED => {
+                record.unjudged.push((trigger, cause));
+            }
+            _ if record.is_running => self.judge(key, record, trigger, None),
+            _ => self.judge(key, record, trigger, cause),
         }
+    }
+
+    /// Queues the key for a change: at once, later, or not at all.
+    fn judge(&self, key: K::Key, record: &mut Record<K>, trigger: Trigger, cause: Option<Cause>) {
+        let guard = &mut record.history.loop_guard;
+        let mut delay = Duration::ZERO;
+        if let Some(cause) = cause
+            && let Some(origin) = cause.origin
+        {
+            let me = Author::new(&self.controller, &key);
+            if record.history.has_failed && origin.is_exact && origin.lineage.author() == me {
+                // The run knew of this write when it failed.
+                return;
+            }
+            if guard.wake(me, origin, cause.revision.uid, &self.authorship) {
+                delay = guard.delay(self.loop_limit);
+            }
+        } else {
+            guard.wake_from_outside();
+        }
+        record.trigger = Some(trigger);
+        if delay.is_zero() {
+            return self.enqueue(key, Schedule::Now(Priority::High));
+        }
+        if !replace(&mut record.is_slowed, true) {
+            self.slowed.fetch_add(1, SeqCst);
+        }
+        self.enqueue(key, Schedule::After(delay));
     }
 
     pub(crate) fn resync(&self, key: K::Key) {
@@ -168,9 +223,32 @@ impl<K: Object> KeyStates<K> {
         // This run has read nothing yet, so it also serves what came since the key was taken.
         self.queue.absorb(key);
         record.is_running = true;
+        if take(&mut record.is_slowed) {
+            self.slowed.fetch_sub(1, SeqCst);
+        }
+        let trigger = record.trigger.take().unwrap_or(Trigger::Plain("start"));
+        let me = Author::new(&self.controller, key);
+        let step = record.history.loop_guard.begin(me);
+        drop(records);
+
+        let mut new_loop = None;
+        if let Some(streak) = step.streak {
+            // For the warning of a key that this one may be in a loop with.
+            if streak > 1 || step.partner.is_some() {
+                let name = format!("{} {key}", self.controller);
+                self.authorship.set_name(me, name);
+            }
+            if self.loop_limit > 0 && streak - 1 == self.loop_limit {
+                new_loop = Some(step.partner.map_or(Loop::Alone, |partner| {
+                    let name = self.authorship.name_of(partner);
+                    Loop::With(name.unwrap_or_else(|| "another key".into()))
+                }));
+            }
+        }
         Begun {
-            trigger: record.trigger.take().unwrap_or(Trigger::Plain("start")),
-            is_first_slowed: record.history.loop_guard.begin(),
+            trigger,
+            lineage: step.lineage,
+            new_loop,
         }
     }
 
@@ -185,7 +263,7 @@ impl<K: Object> KeyStates<K> {
         self.queue.forget_failures(key);
     }
 
-    /// Remembers what the run read and wrote, releases its key, and decides when that runs next.
+    /// Remembers what the run read, releases its key, and decides when that runs next.
     pub(crate) fn finish(&self, work: Work<K::Key>, run: Finished) {
         let key = work.key();
         match run.ending {
@@ -195,11 +273,16 @@ impl<K: Object> KeyStates<K> {
             }
             Ending::RequeueAfter(delay) => self.requeue(work, run, delay),
             Ending::Waiting(Wait::Awhile, _) => self.requeue(work, run, AWHILE),
-            Ending::Conflict(_) | Ending::Error(_) | Ending::Panic | Ending::Timeout => {
-                self.remember(key, run, Some(Trigger::Plain("retry")));
-                self.enqueue(key.clone(), Schedule::Retry(work));
+            Ending::Error(_, retry_after) => self.retry(work, run, retry_after),
+            Ending::Conflict(_) | Ending::Panic | Ending::Timeout => {
+                self.retry(work, run, Duration::ZERO);
             }
         }
+    }
+
+    fn retry(&self, work: Work<K::Key>, run: Finished, at_least: Duration) {
+        self.remember(work.key(), run, Some(Trigger::Plain("retry")));
+        self.enqueue(work.key().clone(), Schedule::Retry(work, at_least));
     }
 
     fn requeue(&self, work: Work<K::Key>, run: Finished, delay: Duration) {
@@ -215,13 +298,15 @@ impl<K: Object> KeyStates<K> {
             return;
         };
         record.is_running = false;
+        record.history.has_failed = run.ending.is_failure();
+        for (trigger, mut cause) in take(&mut record.unjudged) {
+            cause.origin = self.authorship.origin_of(cause.object, cause.revision);
+            self.judge(key.clone(), record, trigger, Some(cause));
+        }
         // A change during the run is the better explanation.
         record.trigger = record.trigger.take().or(next);
 
         let history = &mut record.history;
-        if let Some(delay) = history.loop_guard.finish(run.written) {
-            self.enqueue(key.clone(), Schedule::for_change(delay));
-        }
         history.report = run.report;
         if run.ending.is_success() {
             history.reads_of_success = run.reads;
@@ -230,7 +315,8 @@ impl<K: Object> KeyStates<K> {
             history.reads_of_failure = run.reads;
         }
 
-        if record.trigger.is_none() && (run.object_is_gone || history.is_blank()) {
+        let is_blank = history.is_blank() && !run.may_have_written;
+        if record.trigger.is_none() && (run.object_is_gone || is_blank) {
             records.remove(key);
             if records.capacity() > SMALL_TABLE && records.len() < records.capacity() / 8 {
                 records.shrink_to_fit();
@@ -250,7 +336,7 @@ impl<K: Object> KeyStates<K> {
         KeyStatus {
             position: self.queue.position(key),
             failures: self.queue.failures(key),
-            is_slowed: history.loop_guard.is_slowing(),
+            is_slowed: records.get(key).is_some_and(|record| record.is_slowed),
             last_run: history.report.as_deref().cloned(),
             reads: history
                 .reads()
@@ -277,6 +363,11 @@ impl<K: Object> KeyStates<K> {
             .collect()
     }
 
+    /// How many keys the loop guard is delaying.
+    pub(crate) fn slowed(&self) -> usize {
+        self.slowed.load(SeqCst)
+    }
+
     /// How many keys are with workers.
     pub(crate) fn running(&self) -> usize {
         self.queue.taken()
@@ -290,41 +381,5 @@ impl<K: Object> KeyStates<K> {
 
     pub(crate) fn register_metrics(&self, registry: &Registry) -> Result<()> {
         self.queue.register_metrics(registry)
-    }
-}
-
-impl<Key: Clone + Eq + Hash> Schedule<Key> {
-    /// A change goes ahead of other work, unless the loop guard delays it.
-    fn for_change(delay: Duration) -> Self {
-        if delay.is_zero() {
-            Self::Now(Priority::High)
-        } else {
-            Self::After(delay)
-        }
-    }
-}
-
-impl History {
-    fn reads(&self) -> impl Iterator<Item = &TrackedRead> {
-        self.reads_of_success.iter().chain(&self.reads_of_failure)
-    }
-
-    fn is_blank(&self) -> bool {
-        self.loop_guard.is_blank()
-            && self.children.is_blank()
-            && self.report.is_none()
-            && self.reads().next().is_none()
-    }
-}
-
-impl<K> Default for Record<K> {
-    fn default() -> Self {
-        Self {
-            trigger: None,
-            is_running: false,
-            was_deleted: false,
-            deletions: VecDeque::new(),
-            history: History::default(),
-        }
     }
 }

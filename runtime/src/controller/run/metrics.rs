@@ -23,6 +23,7 @@ pub(crate) struct Metrics {
     pub(super) time: Histogram,
     conflicts: IntCounter,
     pub(super) slowed: IntCounter,
+    pub(super) slowed_now: IntGauge,
     pub(super) key_records: IntGauge,
     pub(crate) write_wait: Histogram,
     pub(super) group: Group,
@@ -77,7 +78,11 @@ impl Metrics {
             ),
             slowed: group.counter(
                 "trimtab_controller_slowed_keys_total",
-                "Keys slowed for waking themselves.",
+                "Keys slowed for waking themselves or each other.",
+            ),
+            slowed_now: group.gauge(
+                "trimtab_controller_looping_keys",
+                "Keys that the loop guard is delaying.",
             ),
             key_records: group.gauge(
                 "trimtab_controller_key_records",
@@ -101,7 +106,7 @@ impl Metrics {
                 self.conflicts.inc();
                 self.requeue.inc();
             }
-            Ending::Error(_) => self.count_error(),
+            Ending::Error(..) => self.count_error(),
             Ending::Terminal(_) => {
                 self.terminal_errors.inc();
                 self.count_error();

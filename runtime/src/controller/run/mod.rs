@@ -1,5 +1,6 @@
 //! A controller that runs.
 
+mod ending;
 mod explain;
 mod finalizer;
 mod metrics;

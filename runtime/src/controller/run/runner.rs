@@ -2,6 +2,7 @@
 
 use std::{
     panic::AssertUnwindSafe,
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -11,25 +12,32 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use parking_lot::Mutex;
-use tokio::{task::coop::consume_budget, time::Instant};
+use tokio::{
+    runtime::Handle,
+    sync::Semaphore,
+    task::{coop::consume_budget, yield_now},
+    time::Instant,
+};
 use tracing::Instrument;
 
-use super::{explain, metrics::Metrics};
+use super::{
+    ending::{ending_of, log_ending, warn_of_loop},
+    explain,
+    metrics::Metrics,
+};
 use crate::{
-    cluster::{is_namespace_terminating, is_stale_write, redact},
+    cluster::as_run,
     controller::{
         context::{Context, ControllerHandles, Phase},
-        hooks::{Hook, Outcome},
+        hooks::Hook,
         keys::{Ending, Finished, Report, Trigger},
         trigger::OwnKindHandler,
     },
-    error::{Error, ErrorKind, Result, Wait, chain},
+    error::Result,
     object::Object,
+    pacer::TIME_SLICE,
     queue::Work,
 };
-
-/// Conflicts are normal, but not this many in a row.
-const QUIET_CONFLICTS: u32 = 10;
 
 /// A [`ControllerRunner`] whose kind is erased, as the manager sees it.
 pub(crate) trait AnyController: Send + Sync {
@@ -120,43 +128,55 @@ impl<K: Object> ControllerRunner<K> {
     fn refresh_gauges(&self) {
         let ControllerHandles { keys, kinds, .. } = &*self.handles;
         let reads: usize = kinds.iter().map(|kind| kind.tracked_reads()).sum();
+        self.metrics.slowed_now.set(keys.slowed() as i64);
         self.metrics.active.set(keys.running() as i64);
         self.metrics
             .key_records
             .set((reads + keys.record_count()) as i64);
     }
 
-    async fn work(self: Arc<Self>) {
+    /// A reconcile that computes and never waits holds its thread, so the worker yields after it.
+    /// Only one worker for each of the `threads` comes back at a time, or a lease renewal would wait
+    /// for a run of every worker at each of its steps.
+    async fn work(self: Arc<Self>, threads: Arc<Semaphore>) {
+        let mut busy = Duration::ZERO;
         while let Some(work) = self.handles.keys.take().await {
-            self.process(work).await;
+            busy += self.process(work).await;
+            if busy >= TIME_SLICE {
+                busy = Duration::ZERO;
+                let _turn = threads.acquire().await;
+                yield_now().await;
+            }
         }
         if self.workers_left.fetch_sub(1, SeqCst) == 1 {
             self.handles.events.flush().await;
         }
     }
 
-    async fn process(&self, work: Work<K::Key>) {
+    /// Returns how long the run took.
+    async fn process(&self, work: Work<K::Key>) -> Duration {
         let keys = &self.handles.keys;
         let key = work.key();
         let begun = keys.begin(key);
         let controller = &self.handles.name;
         let span = tracing::info_span!("reconcile", controller, %key, trigger = %begun.trigger);
-        if begun.is_first_slowed {
+        if let Some(how) = &begun.new_loop {
             self.metrics.slowed.inc();
-            tracing::warn!(
-                parent: &span,
-                "this key keeps waking itself by its own writes, and is slowed down"
-            );
+            span.in_scope(|| warn_of_loop(how));
         }
 
-        let cx = Context::new(self.handles.clone(), key.clone());
+        let cx = Context::new(self.handles.clone(), key.clone(), begun.lineage);
         let mut object_is_gone = false;
-        let hooks = AssertUnwindSafe(self.run_hooks(&cx, &mut object_is_gone)).catch_unwind();
-        let hooks = tokio::time::timeout(self.options.timeout, hooks);
-        let ending = match hooks.instrument(span.clone()).await {
-            Ok(Ok(ending)) => ending,
-            Ok(Err(_)) => Ending::Panic,
-            Err(_) => Ending::Timeout,
+        let mut has_written = false;
+        let ending = {
+            let hooks = AssertUnwindSafe(self.run_hooks(&cx, &mut object_is_gone)).catch_unwind();
+            let hooks = pin!(tokio::time::timeout(self.options.timeout, hooks));
+            let hooks = as_run(begun.lineage, &mut has_written, hooks);
+            match hooks.instrument(span.clone()).await {
+                Ok(Ok(ending)) => ending,
+                Ok(Err(_)) => Ending::Panic,
+                Err(_) => Ending::Timeout,
+            }
         };
         let took = Instant::now() - work.taken_at();
         self.metrics.time.observe(took.as_secs_f64());
@@ -165,17 +185,15 @@ impl<K: Object> ControllerRunner<K> {
         let report = self
             .keeps_reports
             .then(|| Box::new(Report::new(begun.trigger, &ending, cx.now())));
-        let (reads, written) = cx.into_reads_and_writes();
-        keys.finish(
-            work,
-            Finished {
-                ending,
-                object_is_gone,
-                reads,
-                written,
-                report,
-            },
-        );
+        let finished = Finished {
+            ending,
+            object_is_gone,
+            may_have_written: has_written || cx.may_write(),
+            reads: cx.into_reads(),
+            report,
+        };
+        keys.finish(work, finished);
+        took
     }
 
     /// First `on_deleted` for each earlier object with this key, and then the reconcile.
@@ -186,20 +204,21 @@ impl<K: Object> ControllerRunner<K> {
             write_wait,
             ..
         } = &*self.handles;
-        while let Some(on_deleted) = &self.options.on_deleted
-            && let Some(last) = keys.next_deletion(cx.key())
-        {
-            let last = reconciled.informer().store().codec().decode(&last);
-            cx.see(last.clone(), Phase::OnDeleted);
-            match ending_of(on_deleted(last, cx).await) {
-                Ending::Done => {}
-                // It is over for that object, and a new one with its key must still run.
-                terminal @ Ending::Terminal(_) => self.account(cx.key(), &terminal),
-                unfinished => return unfinished,
+        let found = loop {
+            if let Some(unfinished) = self.run_on_deleted(cx).await {
+                return unfinished;
             }
-            keys.done_with_deletion(cx.key());
-        }
-        match reconciled.get(cx.key(), write_wait).await {
+            let found = reconciled.get(cx.key(), write_wait).await;
+            if self.options.on_deleted.is_none() {
+                break found;
+            }
+            // The store may have moved on to a successor before this key has heard of the deletion.
+            reconciled.informer().listeners_told().await;
+            if keys.next_deletion(cx.key()).is_none() {
+                break found;
+            }
+        };
+        match found {
             Ok(Some(object)) => {
                 cx.see(object.clone(), Phase::Reconcile);
                 ending_of((self.options.reconcile)(object, cx).await)
@@ -212,31 +231,32 @@ impl<K: Object> ControllerRunner<K> {
         }
     }
 
+    /// Returns the ending of the run if a deletion is not done with.
+    async fn run_on_deleted(&self, cx: &Context<K>) -> Option<Ending> {
+        let on_deleted = self.options.on_deleted.as_ref()?;
+        let ControllerHandles {
+            keys, reconciled, ..
+        } = &*self.handles;
+        while let Some(last) = keys.next_deletion(cx.key()) {
+            let last = reconciled.informer().store().codec().decode(&last);
+            cx.see(last.clone(), Phase::OnDeleted);
+            match ending_of(on_deleted(last, cx).await) {
+                Ending::Done => {}
+                // It is over for that object, and a new one with its key must still run.
+                terminal @ Ending::Terminal(_) => self.account(cx.key(), &terminal),
+                unfinished => return Some(unfinished),
+            }
+            keys.done_with_deletion(cx.key());
+        }
+        None
+    }
+
     /// Logs and counts an ending.
     fn account(&self, key: &K::Key, ending: &Ending) {
         self.metrics.count(ending);
-        match ending {
-            Ending::Done | Ending::RequeueAfter(_) => {}
-            Ending::Waiting(_, reason) => tracing::debug!(reason, "waiting for a deletion"),
-            Ending::Conflict(error) => {
-                tracing::debug!(error, "a newer write came first; retrying");
-                if self.handles.keys.failures(key) >= QUIET_CONFLICTS {
-                    tracing::warn!(
-                        error,
-                        "this key keeps losing to newer writes, perhaps its own through a plain `Api`"
-                    );
-                }
-            }
-            Ending::Error(error) => tracing::error!(error, "the reconcile failed; retrying"),
-            Ending::Terminal(error) => {
-                tracing::error!(error, "the reconcile failed; waiting for a change")
-            }
-            Ending::Panic => tracing::error!("the reconcile panicked; retrying"),
-            Ending::Timeout => {
-                let timeout = self.options.timeout;
-                tracing::error!(?timeout, "the reconcile timed out; retrying");
-            }
-        }
+        log_ending(ending, self.options.timeout, || {
+            self.handles.keys.failures(key)
+        });
     }
 
     async fn resync(self: Arc<Self>, period: Duration) {
@@ -268,35 +288,6 @@ impl<K: Object> ControllerRunner<K> {
     }
 }
 
-fn ending_of(outcome: Outcome) -> Ending {
-    let failure = match outcome {
-        Ok(action) => {
-            return action
-                .requeue_after
-                .map_or(Ending::Done, Ending::RequeueAfter);
-        }
-        Err(failure) => failure,
-    };
-    let error = &*failure.error;
-    let text = redact::describe(error);
-    let ours = || chain(error).filter_map(|link| link.downcast_ref::<Error>());
-    let status = redact::find_status(error);
-    let is_conflict = ours().any(|error| error.kind() == ErrorKind::Conflict)
-        || status.is_some_and(is_stale_write);
-    if failure.is_terminal() {
-        Ending::Terminal(text)
-    } else if let Some(wait) = ours().find_map(|error| error.wait) {
-        Ending::Waiting(wait, text)
-    } else if status.is_some_and(is_namespace_terminating) {
-        // An owner outside that namespace may live to see it come back.
-        Ending::Waiting(Wait::Awhile, text)
-    } else if is_conflict {
-        Ending::Conflict(text)
-    } else {
-        Ending::Error(text)
-    }
-}
-
 impl<K: Object> AnyController for ControllerRunner<K> {
     fn name(&self) -> &str {
         &self.handles.name
@@ -309,7 +300,8 @@ impl<K: Object> AnyController for ControllerRunner<K> {
         }
         self.own_kind.attach(self.handles.reconciled.informer());
 
-        let workers = (0..self.options.workers).map(|_| self.clone().work().boxed());
+        let threads = Arc::new(Semaphore::new(Handle::current().metrics().num_workers()));
+        let workers = (0..self.options.workers).map(|_| self.clone().work(threads.clone()).boxed());
         let mut background: Vec<_> = self.handles.events.senders().collect();
         for stream in self.key_streams.lock().drain(..) {
             background.push(self.clone().forward(stream).boxed());

@@ -12,10 +12,10 @@ use super::{
 };
 use crate::{
     cluster::{AnyCache, Cache, Key, Scope},
-    controller::keys::{ChildHistory, KeyStates, TrackedRead, Trigger},
+    controller::keys::{Cause, ChildHistory, KeyStates, TrackedRead, Trigger},
     error::{Result, contain},
     informer::{Listener, Notice},
-    object::{Object, Revision, digest},
+    object::{Object, digest},
     store::{Decodability, Effect, Store},
 };
 
@@ -99,25 +99,27 @@ impl<K: Object, T: Object> KindHandler<K, T> {
         &self,
         relation: &str,
         mut keys: Vec<K::Key>,
-        cause: &T::Key,
-        change: Option<Revision>,
+        changed: &T::Key,
+        cause: impl FnOnce() -> Option<Cause>,
     ) {
         if keys.is_empty() {
             return;
         }
         keys.sort_unstable();
         keys.dedup();
-        let trigger = Trigger::Related(format!("{relation} {} {cause}", self.cache.name()).into());
+        let trigger =
+            Trigger::Related(format!("{relation} {} {changed}", self.cache.name()).into());
+        let cause = cause();
         for key in keys {
-            self.keys.wake(key, trigger.clone(), change);
+            self.keys.wake(key, trigger.clone(), cause);
         }
     }
 }
 
 impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
     fn notify(&self, notice: &Notice<'_, T>) {
-        let cause = &notice.change.key;
-        let change = Some(notice.change.revision);
+        let changed = &notice.change.key;
+        let cause = || self.keys.cause_of(notice.change);
         for route in &self.routes {
             if !passes(route.predicate.as_ref(), notice) {
                 continue;
@@ -126,16 +128,16 @@ impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
             if route.relation == Relation::Owned {
                 self.note_child(&keys, notice);
             }
-            self.wake(route.relation.as_str(), keys, cause, change);
+            self.wake(route.relation.as_str(), keys, changed, cause);
         }
         let readers = self
             .tracker
             .readers(notice, || passes(self.read_predicate.as_ref(), notice));
-        self.wake("read", readers, cause, change);
+        self.wake("read", readers, changed, cause);
     }
 
     fn decodability_changed(&self, key: &T::Key, _: Decodability) {
-        self.wake("read", self.tracker.readers_of(key), key, None);
+        self.wake("read", self.tracker.readers_of(key), key, || None);
     }
 }
 

@@ -34,12 +34,14 @@ impl<K: Object> OwnKindHandler<K> {
 impl<K: Object> Listener<K> for OwnKindHandler<K> {
     fn notify(&self, notice: &Notice<'_, K>) {
         let key = notice.change.key.clone();
-        let revision = Some(notice.change.revision);
+        let cause = self.keys.cause_of(notice.change);
         match &notice.change.effect {
-            Effect::Added(_) => self.keys.wake(key, Trigger::Plain("created"), revision),
+            Effect::Added(_) => self.keys.wake(key, Trigger::Plain("created"), cause),
             Effect::Updated(..) => {
                 if passes(self.predicate.as_ref(), notice) {
-                    self.keys.wake(key, Trigger::Plain("changed"), revision);
+                    // The `cleanup` must run even if the key itself asked for the deletion.
+                    let cause = cause.filter(|it| it.origin.is_none() || !begins_deletion(notice));
+                    self.keys.wake(key, Trigger::Plain("changed"), cause);
                 }
             }
             Effect::Deleted { last, missed, .. } => {
@@ -63,4 +65,8 @@ impl<K: Object> Listener<K> for OwnKindHandler<K> {
             self.keys.wake(key.clone(), Trigger::Plain("mended"), None);
         }
     }
+}
+
+fn begins_deletion<K: Object>(notice: &Notice<'_, K>) -> bool {
+    notice.after().is_some_and(K::is_terminating) && !notice.before().is_some_and(K::is_terminating)
 }

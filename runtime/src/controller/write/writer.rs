@@ -16,9 +16,8 @@ use serde_json::{Value, json};
 
 use super::{address::Address, emptied};
 use crate::{
-    cluster::{Call, Cluster, WriteLog, code, name_selector, object_path},
+    cluster::{Call, ClientOwner, Cluster, Lineage, code, name_selector, object_path},
     error::{Error, Result},
-    object::Revision,
 };
 
 /// Who finds out what the server has, after it refused a write with a 409.
@@ -34,41 +33,40 @@ struct List<T> {
     items: Option<Vec<T>>,
 }
 
-/// Writes for one run, under the controller's field manager, and logs what it wrote.
+/// Writes for one run, under the controller's field manager.
 ///
 /// It knows nothing of keys, hooks or the reconciled kind. It has no lock of its own.
 pub(crate) struct Writer {
     cluster: Arc<Cluster>,
     field_manager: String,
-    log: Arc<WriteLog>,
+    owner: Arc<ClientOwner>,
     /// Made on first use, because making one spawns a task.
     client: OnceLock<Client>,
 }
 
 impl Writer {
-    pub(crate) fn new(cluster: Arc<Cluster>, field_manager: String) -> Self {
+    pub(crate) fn new(cluster: Arc<Cluster>, field_manager: String, lineage: Lineage) -> Self {
         Self {
             cluster,
             field_manager,
-            log: Arc::new(WriteLog::new()),
+            owner: Arc::new(ClientOwner::new(lineage)),
             client: OnceLock::new(),
         }
     }
 
-    /// A client whose writes go into the same log, on whichever task they are made.
+    /// A client whose writes count as this run's, on whichever task they are made.
     pub(crate) fn client(&self) -> Client {
-        let make = || self.cluster.clone().client(Some(self.log.clone()));
+        let make = || self.cluster.clone().client(Some(self.owner.clone()));
         self.client.get_or_init(make).clone()
     }
 
-    /// Ends the run, and returns what it wrote.
-    pub(crate) fn finish(self) -> Vec<Revision> {
-        self.log.close()
+    pub(crate) fn end_run(&self) {
+        self.owner.end();
     }
 
     async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
         // Boxed, so that each use does not add the whole client's future to a reconcile's.
-        Box::pin(call.run(|request| self.cluster.send(request, Some(&self.log)))).await
+        Box::pin(call.run(|request| self.cluster.send(request, Some(&self.owner)))).await
     }
 
     /// A call that makes the controller the manager of what it writes.

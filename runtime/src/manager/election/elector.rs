@@ -28,6 +28,16 @@ use crate::{
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
+/// The caches wait this long at most for a look at the Lease.
+const VACANCY_DEADLINE: Duration = Duration::from_secs(1);
+
+/// A Lease that nobody held.
+#[derive(Clone, Copy)]
+pub(in crate::manager) struct Vacancy {
+    /// The `leaseTransitions` that its next holder writes.
+    next_term: i32,
+}
+
 /// How an attempt ended that the API server answered.
 enum Attempt {
     /// This replica holds the Lease, and may work until then.
@@ -97,6 +107,26 @@ impl Elector {
             health: health.clone(),
             leading,
         })
+    }
+
+    /// Looks whether the Lease is missing or released, and does not take it.
+    pub(in crate::manager) async fn find_vacancy(&self) -> Option<Vacancy> {
+        let Some(lease) = timeout(VACANCY_DEADLINE, self.read()).await.ok()?.ok()? else {
+            return Some(Vacancy { next_term: 0 });
+        };
+        let record = lease.spec.unwrap_or_default();
+        let next_term = record.lease_transitions.unwrap_or(0).checked_add(1)?;
+        let is_free = record.holder_identity.as_deref().is_none_or(str::is_empty);
+        is_free.then_some(Vacancy { next_term })
+    }
+
+    /// Whether this replica leads, and no other has since `vacancy` was found.
+    pub(in crate::manager) fn has_filled(&self, vacancy: Vacancy) -> bool {
+        let held = self.held.lock();
+        let term = held
+            .as_ref()
+            .and_then(|lease| lease.spec.as_ref()?.lease_transitions);
+        term == Some(vacancy.next_term)
     }
 
     /// Waits until this replica leads, and returns until when.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::store::{Index, Store};
+use crate::store::{Codec, Index, Store};
 
 struct Tagged(u8, Vec<u32>);
 
@@ -19,9 +19,7 @@ fn churning_index_values_leave_nothing_behind() {
     let staged_before_the_index =
         store.prepare(&9, Revision::new(None, "1"), 0, Tagged(9, vec![7]));
     assert!(store.list(&Query::all().index(&TAGS, 7u32)).is_empty());
-    store
-        .write()
-        .put(9, staged_before_the_index, store.codec(), &mut drop);
+    store.write().put(9, staged_before_the_index, &mut drop);
     assert_eq!(store.list(&Query::all().index(&TAGS, 7u32)).len(), 1);
 
     for round in 0..1000 {
@@ -31,16 +29,16 @@ fn churning_index_values_leave_nothing_behind() {
             0,
             Tagged(9, (round..round + round % 4).collect()),
         );
-        store.write().put(9, entry, store.codec(), &mut drop);
+        store.write().put(9, entry, &mut drop);
         assert_eq!(store.read().postings.len(), round as usize % 4);
     }
     store.write().remove(&9, None, false, &mut drop);
-    assert!(store.read().postings.is_empty());
+    assert_eq!(store.read().postings.len(), 0);
 }
 
 fn put(store: &Store<Tagged>, id: u8, tags: &[u32]) {
     let entry = store.prepare(&id, Revision::new(None, "1"), 0, Tagged(id, tags.to_vec()));
-    store.write().put(id, entry, store.codec(), &mut drop);
+    store.write().put(id, entry, &mut drop);
 }
 
 #[test]
@@ -60,7 +58,7 @@ fn only_objects_that_meet_every_indexed_condition_are_decoded() {
         assert_eq!(
             (
                 store.list(&query).len(),
-                store.read().candidates(&query).len()
+                store.read().candidates(&query).unwrap().len()
             ),
             (count, count)
         );
@@ -80,9 +78,7 @@ fn an_index_that_is_built_while_the_store_changes_equals_a_scan() {
         Query::all().index(&PARITY, 1u8),
     ];
     for step in 0.. {
-        store
-            .write()
-            .extend_indexes(&queries[usize::from(step >= 10)], 5, store.codec());
+        store.extend_indexes(&queries[usize::from(step >= 10)], 5);
         put(&store, random.u8(..), &[random.u32(..3)]);
         store.write().remove(&random.u8(..), None, false, &mut drop);
         if store.read().can_serve(&queries[0]) {

@@ -29,7 +29,7 @@ pub(crate) struct Reply {
     pub(crate) delay: Duration,
     pub(super) warnings: Vec<String>,
     content_type: &'static str,
-    retry_after: Option<u64>,
+    pub(crate) retry_after: Option<u64>,
 }
 
 pub(crate) enum Content {
@@ -67,6 +67,14 @@ impl Reply {
 
     pub(super) fn page_not_found() -> Self {
         Self::text(404, "404 page not found\n")
+    }
+
+    /// How API Priority and Fairness rejects a request.
+    pub(crate) fn too_many_requests() -> Self {
+        Self {
+            retry_after: Some(1),
+            ..Self::text(429, "Too many requests, please try again later.\n")
+        }
     }
 
     /// A watch that is accepted, reports an error and ends.

@@ -77,6 +77,11 @@ pub(crate) enum WatchLine<K: Kind> {
     Error(Box<Status>),
 }
 
+/// Whether a line is an event that no streaming list has before its end.
+pub(crate) fn is_change(line: &[u8]) -> bool {
+    line.starts_with(br#"{"type":"MODIFIED""#) || line.starts_with(br#"{"type":"DELETED""#)
+}
+
 fn utf8(frame: &[u8]) -> Result<&str, FrameError> {
     std::str::from_utf8(frame).map_err(|_| Malformed)
 }
@@ -110,6 +115,7 @@ pub(crate) struct ListEnd {
 pub(crate) fn list_end(envelope: &[u8]) -> Result<ListEnd, FrameError> {
     #[derive(Deserialize)]
     struct List {
+        #[serde(default)]
         metadata: kube::core::ListMeta,
         /// Required, so that a mangled key cannot pass for an empty list.
         #[serde(rename = "items", deserialize_with = "Option::deserialize")]
@@ -118,7 +124,8 @@ pub(crate) fn list_end(envelope: &[u8]) -> Result<ListEnd, FrameError> {
     let metadata = parse::<List>(utf8(envelope)?)?.metadata;
     let non_empty = |text: Option<String>| text.filter(|text| !text.is_empty());
     Ok(ListEnd {
-        resource_version: non_empty(metadata.resource_version).ok_or(Malformed)?,
+        resource_version: non_empty(metadata.resource_version)
+            .ok_or(FrameError::NoResourceVersion)?,
         continue_token: non_empty(metadata.continue_),
     })
 }

@@ -5,6 +5,6 @@ mod frames;
 
 pub(crate) use self::decode::object_head;
 pub(super) use self::{
-    decode::{Decoder, WatchLine, list_end},
+    decode::{Decoder, WatchLine, is_change, list_end},
     frames::{Items, Lines},
 };

@@ -1,0 +1,78 @@
+//! What is remembered of one key.
+
+use std::collections::VecDeque;
+
+use super::{
+    children::ChildHistory,
+    loop_guard::LoopGuard,
+    report::{Report, Trigger},
+    tracked_read::TrackedRead,
+};
+use crate::{cluster::Origin, object::Revision, store::Value};
+
+/// A change that a write of this manager may have made.
+#[derive(Clone, Copy)]
+pub(crate) struct Cause {
+    /// The digest of the changed object's key.
+    pub(super) object: u64,
+    pub(super) revision: Revision,
+    /// As far as it was known when the change arrived.
+    pub(crate) origin: Option<Origin>,
+}
+
+pub(super) struct Record<K> {
+    /// Why it will run next, if it will.
+    pub(super) trigger: Option<Trigger>,
+    pub(super) is_running: bool,
+    /// The loop guard has delayed its next run.
+    pub(super) is_slowed: bool,
+    /// Changes during the run. An event can arrive before the reply to its write, and the run may
+    /// yet fail, so they are judged afterwards.
+    pub(super) unjudged: Vec<(Trigger, Cause)>,
+    /// The object was deleted since the last run began, so what follows starts afresh.
+    pub(super) was_deleted: bool,
+    /// Last states that `on_deleted` has not finished with.
+    pub(super) deletions: VecDeque<Value<K>>,
+    pub(super) history: History,
+}
+
+/// What is known of the earlier runs of one object. Its successor inherits none of it.
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) loop_guard: LoopGuard,
+    pub(super) children: ChildHistory,
+    /// The last run failed, so the key waits for its backoff or for news.
+    pub(super) has_failed: bool,
+    pub(super) reads_of_success: Vec<TrackedRead>,
+    /// Those of the last run that failed since. It may have stopped before it had read everything.
+    pub(super) reads_of_failure: Vec<TrackedRead>,
+    pub(super) report: Option<Box<Report>>,
+}
+
+impl History {
+    pub(super) fn reads(&self) -> impl Iterator<Item = &TrackedRead> {
+        self.reads_of_success.iter().chain(&self.reads_of_failure)
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.loop_guard.is_blank()
+            && self.children.is_blank()
+            && !self.has_failed
+            && self.report.is_none()
+            && self.reads().next().is_none()
+    }
+}
+
+impl<K> Default for Record<K> {
+    fn default() -> Self {
+        Self {
+            trigger: None,
+            is_running: false,
+            is_slowed: false,
+            unjudged: Vec::new(),
+            was_deleted: false,
+            deletions: VecDeque::new(),
+            history: History::default(),
+        }
+    }
+}
