@@ -23,6 +23,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The cache of {{ $labels.informer }} does not follow its source."
+      - alert: ControllerThrottled
+        expr: rate(trimtab_client_throttled_total[5m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API server keeps throttling {{ $labels.instance }}."
+      - alert: ControllerKeysLooping
+        expr: max_over_time(trimtab_controller_looping_keys[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.controller }} keep waking themselves or each other."
       - alert: ControllerHasNoLeader
         # The second half holds the alert for an hour when every replica is gone, and its series with it.
         expr: |

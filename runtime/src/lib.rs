@@ -47,9 +47,9 @@ mod notifier;
 
 mod pacer;
 
-mod metrics;
-
 mod object;
+
+mod metrics;
 
 mod recent;
 

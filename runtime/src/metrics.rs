@@ -9,7 +9,10 @@ use prometheus::{
     proto::MetricFamily,
 };
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    object::digest,
+};
 
 const VALID: &str = "metric names and buckets are valid constants";
 
@@ -87,10 +90,7 @@ impl Group {
         what: &str,
         refresh: impl Fn() + Send + Sync + 'static,
     ) -> Result<()> {
-        let collector = Registered {
-            members: self.members.clone(),
-            refresh: Box::new(refresh),
-        };
+        let collector = self.collector(Box::new(refresh));
         registry
             .register(Box::new(collector))
             .map_err(|error| match error {
@@ -103,17 +103,30 @@ impl Group {
 
     pub(crate) fn unregister(&self, registry: &Registry) {
         // A collector is known by the descriptions of its members.
-        let same = Registered {
-            members: self.members.clone(),
-            refresh: Box::new(|| {}),
-        };
+        let same = self.collector(Box::new(|| {}));
         // It fails only if the group is not registered, which is what is wanted.
         let _ = registry.unregister(Box::new(same));
+    }
+
+    /// A registry tells collectors apart by the sum of weak hashes of their descriptions, which is
+    /// often the same for names such as `pods#2` and `pods#4`. So each gets one more description,
+    /// with a strong hash and no metric.
+    fn collector(&self, refresh: Box<dyn Fn() + Send + Sync>) -> Registered {
+        let members = self.members.iter().flat_map(|member| member.desc());
+        let ids: Vec<_> = members.map(|description| description.id).collect();
+        let label = HashMap::from([("id".to_owned(), digest(ids).to_string())]);
+        let identity = Desc::new("trimtab_group".into(), "Unused.".into(), Vec::new(), label);
+        Registered {
+            members: self.members.clone(),
+            identity: identity.expect(VALID),
+            refresh,
+        }
     }
 }
 
 struct Registered {
     members: Vec<Arc<dyn Collector>>,
+    identity: Desc,
     refresh: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -122,6 +135,7 @@ impl Collector for Registered {
         self.members
             .iter()
             .flat_map(|member| member.desc())
+            .chain([&self.identity])
             .collect()
     }
 
@@ -131,5 +145,28 @@ impl Collector for Registered {
             .iter()
             .flat_map(|member| member.collect())
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_with_similar_names_all_register_and_a_twin_does_not() {
+        for size in 1..20 {
+            let registry = Registry::new();
+            let register = |number| {
+                let mut group = Group::new(&[("informer", &format!("pods#{number}"))]);
+                for member in 0..size {
+                    group.counter(&format!("metric_{member}"), "help");
+                }
+                group.register(&registry, "it", || {})
+            };
+            for number in 0..30 {
+                register(number).unwrap();
+            }
+            assert!(register(7).is_err());
+        }
     }
 }

@@ -49,6 +49,7 @@ mod controller;
 mod derive;
 mod informer;
 mod layout;
+mod load;
 mod manager;
 mod probe;
 mod public_api;

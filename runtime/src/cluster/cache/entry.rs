@@ -12,6 +12,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use prometheus::{Histogram, Registry};
+use tokio::task::yield_now;
 
 use super::catch_up::catch_up;
 use crate::{
@@ -26,7 +27,6 @@ use crate::{
     informer::{Informer, InformerBuilder},
     notifier::Notifier,
     object::{Object, Revision},
-    pacer::Pacer,
     store::{BATCH, Query, State, Value},
 };
 
@@ -207,21 +207,21 @@ impl<T: Object> Cache<T> {
     pub(crate) async fn list(&self, query: &Query<T>, waited: &Histogram) -> Result<Vec<Arc<T>>> {
         self.check_ready()?;
         let store = self.informer.store();
-        let mut pacer = Pacer::new();
         let candidates = loop {
             while !store.can_serve(query) {
                 store.extend_indexes(query, BATCH);
-                pacer.step().await;
+                yield_now().await;
             }
             // While the read waits, an object can arrive that the index has yet to cover.
             if let Some(candidates) = self.candidates(query, waited).await? {
                 break candidates;
             }
         };
+        let is_packed = store.codec().0.is_some();
         let mut found = Vec::new();
         for (number, batch) in candidates.chunks(BATCH).enumerate() {
-            if number > 0 {
-                pacer.step().await;
+            if number > 0 && is_packed {
+                yield_now().await;
             }
             found.extend(store.select(batch, query));
         }

@@ -214,6 +214,28 @@ mod tests {
     use super::{super::entry::CacheState, *};
     use crate::Key;
 
+    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+    async fn a_cache_that_is_added_while_others_run_hears_of_writes_before_it_lists() {
+        let cluster = FakeCluster::new();
+        let link = cluster.link("controller");
+        let transport = Transport::new(Some(link.client()), "fake", &Registry::new());
+        let caches = Arc::new(CacheRegistry::new(Registry::new()));
+        let (report, mut registered_at_list) = tokio::sync::mpsc::unbounded_channel();
+        let observed = caches.clone();
+        link.intercept(move |_| {
+            let count = observed.of_resource("", "namespaces").len();
+            report.send(count).unwrap();
+            None
+        });
+        let running = caches.clone();
+        tokio::spawn(async move { running.run(Clock::system()).await });
+        for number in 1..=100 {
+            let watch = Watch::<Namespace>::new().labels(&format!("!x{number}"));
+            caches.for_watch(&watch, &transport).unwrap();
+            assert_eq!(registered_at_list.recv().await, Some(number));
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_cache_is_read_only_while_it_is_ready_and_its_removal_leaves_nothing() {
         let cluster = FakeCluster::new();

@@ -139,7 +139,8 @@ async fn only_an_optimistic_lock_conflict_is_quiet_and_it_backs_off(world: World
         }
     });
     let (manager, runs) = world.start(reconcile, |c| c).await;
-    assert_eq!(runs.gaps("a"), [5, 10, 20, 40]);
+    // The first retry waits for the newer write, which an injected conflict never brings.
+    assert_eq!(runs.gaps("a"), [250, 10, 20, 40]);
     assert_eq!(
         (
             manager.metric("trimtab_controller_conflicts_total", &[]),

@@ -26,6 +26,7 @@ use crate::{probe::*, world::*};
 
 in_both_modes![
     a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list,
+    a_write_to_a_place_that_does_not_exist_delays_no_read,
     reads_that_time_out_behind_a_slow_list_ask_for_no_other,
     every_case_holds_on_the_fake,
     a_write_whose_reply_is_lost_is_settled_by_asking,
@@ -458,8 +459,25 @@ async fn reads_that_time_out_behind_a_slow_list_ask_for_no_other(world: World) {
 
 async fn a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list(world: World) {
     world.put("a", 1);
+    world.link.hold("configmaps");
+    world.fail(1, Fault::LoseReply, |request| request.is_write());
+    world.fail(usize::MAX, Fault::Status(403), |request| {
+        request.path.contains("fieldSelector")
+    });
     let reconcile: Hook = hook!(|_, cx, runs| {
-        // Namespaces are in no namespace, so this gets a 404, and so does a list of that place.
+        cx.apply(map("written")).await.unwrap_err();
+        runs.note(cx.scan(Query::<ConfigMap>::all()).await?.len())
+    });
+    let (manager, runs) = world.start(reconcile, |c| c).await;
+    assert_eq!(runs.take(), ["a", "1"]);
+    let lists = manager.metric("trimtab_informer_lists_total", &[("cause", "requested")]);
+    assert_eq!(lists, 1.0);
+}
+
+async fn a_write_to_a_place_that_does_not_exist_delays_no_read(world: World) {
+    world.put("a", 1);
+    let reconcile: Hook = hook!(|_, cx, runs| {
+        // Namespaces are in no namespace, so this gets a 404, and so would a list of that place.
         let kind = kube::core::ApiResource::erase::<Namespace>(&());
         let misplaced =
             Api::<kube::core::DynamicObject>::namespaced_with(cx.client(), "default", &kind);
@@ -469,12 +487,8 @@ async fn a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list(
             .unwrap_err();
         runs.note(cx.list(Query::<Namespace>::all()).await?.len())
     });
-    assert_eq!(
-        world
-            .start(reconcile, |c| c.cache::<Namespace>(|watch| watch))
-            .await
-            .1
-            .take(),
-        ["a", "4"]
-    );
+    let (_manager, runs) = world
+        .start(reconcile, |c| c.cache::<Namespace>(|watch| watch))
+        .await;
+    assert_eq!(runs.take(), ["a", "4"]);
 }

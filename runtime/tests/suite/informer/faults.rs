@@ -71,7 +71,8 @@ async fn a_list_that_hangs_or_stalls_is_noticed_and_repeated(world: World) {
             world.put("a", 1);
             world.fail(2, fault, is_list);
             let widgets = world.follow(Watch::<Widget>::new());
-            wait(91).await;
+            // A stalled streaming list gives way to pages after 10 s, and those stall too.
+            wait(101).await;
             assert_mentions(
                 widgets.informer.health().unwrap_err(),
                 &["cannot list widgets.example.com", "silent"],

@@ -18,7 +18,7 @@ in_both_modes![
     a_leader_whose_lease_calls_hang_stops_before_another_takes_over,
     a_shutdown_keeps_renewing_drains_and_then_releases,
     a_valid_lease_is_not_taken_whatever_its_length_and_clock,
-    a_new_leader_lists_again_before_it_works,
+    a_new_leader_whose_watch_brings_no_bookmark_lists_again_before_it_works,
     a_forbidden_lease_shows_in_readiness,
 ];
 
@@ -129,7 +129,7 @@ async fn a_valid_lease_is_not_taken_whatever_its_length_and_clock(world: World) 
     assert_eq!(holder(&world), "us");
 }
 
-async fn a_new_leader_lists_again_before_it_works(world: World) {
+async fn a_new_leader_whose_watch_brings_no_bookmark_lists_again_before_it_works(world: World) {
     world.put("a", 1);
     let report: Hook = hook!(|widget, _, runs| { runs.note(widget.spec.size) });
     let ((one, ..), (two, runs, link)) =
