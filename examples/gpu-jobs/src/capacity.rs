@@ -1,4 +1,4 @@
-//! Works out from the caches which GPUs are free and who is ahead in the queue.
+//! Works out from the caches which GPUs are free.
 //!
 //! A placement holds its GPUs whatever its pods do. Every other unfinished pod holds its own.
 
@@ -6,42 +6,23 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::{Node, NodeStatus, Pod};
 use kube::ResourceExt;
-use trimtab::{ErrorKind, prelude::*};
+use trimtab::{Error, ErrorKind, prelude::*};
 
 use crate::{
     TrainingJob,
-    placement::{Demand, Machine, Shortfall, place},
+    placement::Machine,
     pods,
     quantity::{GPU, gpus_in},
-    report::{PODS_REFUSED, PODS_STUCK},
 };
 
-static HOLDING_GPUS: Index<Pod, ()> = Index::new("holding GPUs", |pod| {
-    holding(pod).map(drop).into_iter().collect()
-});
-static IN_PLAY: Index<TrainingJob, ()> = Index::new("placed or queued", |job| {
-    (job.placement().is_some() || is_queued(job))
-        .then_some(())
-        .into_iter()
-        .collect()
-});
+static HOLDING_GPUS: Index<Pod, bool> =
+    Index::new("holding GPUs", |pod| vec![holding(pod).is_some()]);
+static PLACED: Index<TrainingJob, bool> =
+    Index::new("placed", |job| vec![job.placement().is_some()]);
 
 fn holding(pod: &Pod) -> Option<(&str, i64)> {
     Some((pods::node(pod)?, pods::gpus(pod)))
         .filter(|(_, gpus)| *gpus > 0 && !pods::is_finished(pod))
-}
-
-/// A job that cannot use GPUs must not keep them from the others for ever.
-fn is_queued(job: &TrainingJob) -> bool {
-    let stuck = job
-        .unscheduled_since(PODS_STUCK)
-        .or(job.unscheduled_since(PODS_REFUSED))
-        .is_some();
-    let wants_gpus = !job.phase().is_final()
-        && !job.spec.suspend
-        && !job.is_terminating()
-        && job.spec.is_in_range();
-    wants_gpus && job.placement().is_none() && !stuck
 }
 
 /// `None` if the node can take no worker.
@@ -84,104 +65,120 @@ pub(crate) fn holding_changed() -> Predicate<Pod> {
     Predicate::new(|old, new| holding(old) != holding(new))
 }
 
-pub(crate) fn claim_changed() -> Predicate<TrainingJob> {
+pub(crate) fn placement_changed() -> Predicate<TrainingJob> {
     let held = |job: &TrainingJob| {
         job.placement()
             .map(|placement| (placement.nodes.clone(), placement.succeeded.len()))
     };
-    Predicate::generation().or(Predicate::new(move |old, new| held(old) != held(new)))
+    Predicate::new(move |old, new| held(old) != held(new))
 }
 
-/// The nodes for `job`, which has no pods left. Only one call may be between this and storing its
-/// result.
-pub(crate) async fn find_nodes(
-    cx: &Context<TrainingJob>,
-    job: &TrainingJob,
-) -> Result<Result<Vec<String>, Shortfall>, Failure> {
-    // Jobs first: if a placement ends between the two reads, its pods are then in the second.
-    let jobs = cx.list(Query::all().index(&IN_PLAY, ())).await?;
-    let holders = cx.list(Query::all().index(&HOLDING_GPUS, ())).await?;
-    let nodes = cx.list(Query::<Node>::all()).await?;
-
-    let Usage { used, mut leaving } = usage(cx, &jobs, &holders).await;
-    let less_used = |machine: Machine| Machine {
-        free: machine.free - used.get(&*machine.name).unwrap_or(&0),
-        ..machine
-    };
-    let machines: Vec<_> = nodes
-        .iter()
-        .filter_map(|node| machine(node))
-        .map(less_used)
-        .collect();
-
-    // Most waiting jobs would not fit even at the head of the queue, and need not look at it.
-    if let Err(shortfall) = place(machines.clone(), &[], &demand(job)) {
-        return Ok(Err(shortfall));
-    }
-    let mut ahead = Vec::new();
-    for older in queued_before(cx, &jobs, job).await {
-        ahead.push(Demand {
-            leaving: leaving.remove(&older.key()).unwrap_or_default(),
-            ..demand(older)
-        });
-    }
-    Ok(place(machines, &ahead, &demand(job)))
+/// The GPUs of the cluster at one moment.
+pub(crate) struct Capacity {
+    /// The usable nodes, each with the GPUs that nothing holds.
+    pub(crate) machines: Vec<Machine>,
+    /// The pods with GPUs that no placement covers, by the uid of the job that they are labelled
+    /// with.
+    old_pods: BTreeMap<String, Vec<Arc<Pod>>>,
 }
 
-/// The GPUs that are not free, for each node.
+impl Capacity {
+    /// Has the reconciled job woken by every change to what [`read`](Self::read) gives.
+    pub(crate) async fn subscribe(cx: &Context<TrainingJob>) -> Result<(), Error> {
+        cx.list(Query::all().index(&PLACED, true)).await?;
+        cx.list(Query::all().index(&HOLDING_GPUS, true)).await?;
+        cx.list(Query::<Node>::all()).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn read(cx: &Context<TrainingJob>) -> Result<Self, Error> {
+        // Jobs first: if a placement ends between the two reads, its pods are then in the second.
+        let placed = cx.scan(Query::all().index(&PLACED, true)).await?;
+        let holders = cx.scan(Query::all().index(&HOLDING_GPUS, true)).await?;
+        let nodes = cx.scan(Query::<Node>::all()).await?;
+
+        let Holders { workers, others } = Holders::sort(&placed, &holders);
+        let mut held: Vec<_> = others.iter().filter_map(|pod| holding(pod)).collect();
+        for job in &placed {
+            let alive = workers.get(&job.key()).map_or(&[][..], Vec::as_slice);
+            held.extend(held_by(cx, job, alive).await);
+        }
+        let mut used = BTreeMap::<_, i64>::new();
+        for (node, gpus) in held {
+            *used.entry(node).or_default() += gpus;
+        }
+        let mut machines: Vec<_> = nodes.iter().filter_map(|node| machine(node)).collect();
+        for machine in &mut machines {
+            machine.free -= used.get(&*machine.name).unwrap_or(&0);
+        }
+
+        let mut old_pods = BTreeMap::<_, Vec<_>>::new();
+        for pod in others {
+            if let Some(uid) = pod.labels().get(pods::JOB_UID) {
+                old_pods.entry(uid.clone()).or_default().push(pod.clone());
+            }
+        }
+        Ok(Self { machines, old_pods })
+    }
+
+    /// The GPUs on each node that the old pods of `job` are about to free.
+    pub(crate) fn leaving(&self, job: &TrainingJob) -> BTreeMap<String, i64> {
+        let uid = job.metadata.uid.as_deref().unwrap_or_default();
+        let labelled = self.old_pods.get(uid).into_iter().flatten();
+        let own = labelled.filter(|pod| pods::is_named_by(pod, job));
+        let mut leaving = BTreeMap::new();
+        for (node, gpus) in own.filter_map(|pod| holding(pod)) {
+            *leaving.entry(node.to_owned()).or_default() += gpus;
+        }
+        leaving
+    }
+}
+
+/// The pods that hold GPUs.
 #[derive(Default)]
-struct Usage<'a> {
-    used: BTreeMap<&'a str, i64>,
-    /// Those among them that the old pods of each job are about to free.
-    leaving: BTreeMap<Key, BTreeMap<String, i64>>,
+struct Holders<'a> {
+    /// Those that a placement covers, by their job.
+    workers: BTreeMap<Key, Vec<&'a Pod>>,
+    others: Vec<&'a Arc<Pod>>,
 }
 
-async fn usage<'a>(
-    cx: &Context<TrainingJob>,
-    jobs: &'a [Arc<TrainingJob>],
-    holders: &'a [Arc<Pod>],
-) -> Usage<'a> {
-    let by_uid: BTreeMap<_, _> = jobs
-        .iter()
-        .map(|job| (job.metadata.uid.as_ref(), job))
-        .collect();
-    let (mut usage, mut workers) = (Usage::default(), BTreeMap::<_, Vec<_>>::new());
-    for (pod, (node, gpus)) in holders.iter().filter_map(|pod| Some((pod, holding(pod)?))) {
-        match by_uid
-            .get(&pod.labels().get(pods::JOB_UID))
-            .filter(|job| pods::is_named_by(pod, job))
-        {
-            Some(job) if is_current(pod, job) => {
-                workers.entry(job.key()).or_default().push((node, gpus));
-                continue;
-            }
-            Some(job) => {
-                *usage
-                    .leaving
-                    .entry(job.key())
-                    .or_default()
-                    .entry(node.to_owned())
-                    .or_default() += gpus
-            }
-            None => {}
-        }
-        *usage.used.entry(node).or_default() += gpus;
-    }
-    for (job, placement) in jobs.iter().filter_map(|job| Some((job, job.placement()?))) {
-        let promised: Vec<_> = placement
-            .unfinished()
-            .map(|(_, node)| (&**node, i64::from(placement.gpus)))
+impl<'a> Holders<'a> {
+    fn sort(placed: &[Arc<TrainingJob>], pods: &'a [Arc<Pod>]) -> Self {
+        let by_uid: BTreeMap<_, _> = placed
+            .iter()
+            .map(|job| (job.metadata.uid.as_ref(), job))
             .collect();
-        let alive = workers.remove(&job.key()).unwrap_or_default();
-        // Nothing would ever end the placement of a job that does not decode, so only its pods
-        // count.
-        let abandoned =
-            placement.launched && alive.len() < promised.len() && !decodes(cx, job).await;
-        for (node, gpus) in if abandoned { alive } else { promised } {
-            *usage.used.entry(node).or_default() += gpus;
+        let mut holders = Self::default();
+        for pod in pods {
+            match by_uid.get(&pod.labels().get(pods::JOB_UID)) {
+                Some(job) if pods::is_named_by(pod, job) && is_current(pod, job) => {
+                    holders.workers.entry(job.key()).or_default().push(pod);
+                }
+                _ => holders.others.push(pod),
+            }
         }
+        holders
     }
-    usage
+}
+
+/// The node and the GPUs of each worker of a placed job. `alive` are its unfinished pods.
+async fn held_by<'a>(
+    cx: &Context<TrainingJob>,
+    job: &'a TrainingJob,
+    alive: &[&'a Pod],
+) -> Vec<(&'a str, i64)> {
+    let Some(placement) = job.placement() else {
+        return Vec::new();
+    };
+    let promised: Vec<_> = placement
+        .unfinished()
+        .map(|(_, node)| (&**node, i64::from(placement.gpus)))
+        .collect();
+    // Nothing would ever end the placement of a job that does not decode, so only its pods count.
+    if placement.launched && alive.len() < promised.len() && !decodes(cx, job).await {
+        return alive.iter().filter_map(|pod| holding(pod)).collect();
+    }
+    promised
 }
 
 /// Whether the job's placement covers this worker of it.
@@ -192,38 +189,8 @@ fn is_current(pod: &Pod, job: &TrainingJob) -> bool {
 }
 
 /// A job that no longer decodes is listed as it last was, but is not reconciled.
-async fn decodes(cx: &Context<TrainingJob>, job: &TrainingJob) -> bool {
+pub(crate) async fn decodes(cx: &Context<TrainingJob>, job: &TrainingJob) -> bool {
     !cx.get::<TrainingJob>(job.key())
         .await
         .is_err_and(|error| error.kind() == ErrorKind::Undecodable)
-}
-
-/// Oldest first, and then by namespace and name.
-async fn queued_before<'a>(
-    cx: &Context<TrainingJob>,
-    jobs: &'a [Arc<TrainingJob>],
-    job: &TrainingJob,
-) -> Vec<&'a TrainingJob> {
-    let turn = |job: &TrainingJob| (job.creation_timestamp(), job.key());
-    let (own_turn, mut older) = (turn(job), Vec::new());
-    for other in jobs
-        .iter()
-        .filter(|other| is_queued(other) && turn(other) < own_turn)
-    {
-        if decodes(cx, other).await {
-            older.push(&**other);
-        }
-    }
-    older.sort_by_cached_key(|job| turn(job));
-    older
-}
-
-fn demand(job: &TrainingJob) -> Demand {
-    let (workers, gpus) = (job.spec.workers as usize, job.spec.gpus.into());
-    Demand {
-        workers,
-        gpus,
-        selector: job.spec.node_selector.clone(),
-        leaving: BTreeMap::new(),
-    }
 }

@@ -14,26 +14,42 @@ use crate::{
     Phase, Placement, TrainingJob,
     attempt::{self, Verdict},
     capacity,
+    lookout::{self, Lookout},
     placement::Shortfall,
-    pods,
-    report::{PODS_REFUSED, PODS_STUCK, Report},
+    pods, queue,
+    report::{INSUFFICIENT_GPUS, PODS_REFUSED, PODS_STUCK, Report},
 };
 
 /// The controller.
-#[derive(Debug, Default, Reconciler)]
-#[reconciler(
-    kind = TrainingJob,
-    name = "gpu-jobs",
-    finalizer = "training.example.com/workers",
-    owns(Pod, transform = pods::slim),
-    owns(PartialObjectMeta<Service>, labels = pods::JOB_UID),
-    reads(Pod, predicate = capacity::holding_changed()),
-    reads(Node, predicate = capacity::node_changed(), transform = capacity::slim_node),
-    reads(TrainingJob, predicate = capacity::claim_changed()),
-)]
+#[derive(Debug, Default)]
 pub struct TrainingJobs {
     /// Held from counting the free GPUs until the placement is stored.
     placing: tokio::sync::Mutex<()>,
+    lookout: Lookout,
+}
+
+// Not derived, because the derive has no attribute for `trigger`.
+impl Reconciler for TrainingJobs {
+    type Kind = TrainingJob;
+    const NAME: &str = crate::NAME;
+
+    fn wire(&self, controller: Controller<Self>) -> Controller<Self> {
+        let claim_changed = Predicate::generation()
+            .or(capacity::placement_changed())
+            .or(lookout::stopped_waiting());
+        controller
+            .finalizer("training.example.com/workers")
+            .cache::<TrainingJob>(|watch| watch)
+            .cache::<Pod>(|watch| watch.transform(pods::slim))
+            .cache::<PartialObjectMeta<Service>>(|watch| watch.labels(pods::JOB_UID))
+            .cache::<Node>(|watch| watch.transform(capacity::slim_node))
+            .owns::<Pod>(None)
+            .owns::<PartialObjectMeta<Service>>(None)
+            .reads(Some(capacity::holding_changed()))
+            .reads(Some(capacity::node_changed()))
+            .reads(Some(claim_changed))
+            .trigger(self.lookout.calls())
+    }
 }
 
 type Cx = Context<TrainingJob>;
@@ -45,7 +61,9 @@ impl Reconcile<TrainingJob> for TrainingJobs {
                 "a job needs 1 to 1024 workers of 1 to 64 GPUs",
             ));
         }
-        let (mut report, pods) = (Report::new(cx, &job), pods_of(cx, &job).await?);
+        self.lookout.keep_watch(cx, &job).await?;
+        let mut report = Report::new(cx, &job);
+        let pods = pods_of(cx, &job).await?;
 
         if let Some(placement) = &mut report.status.placement {
             match attempt::judge(
@@ -82,6 +100,7 @@ impl Reconcile<TrainingJob> for TrainingJobs {
         } else if !is_final && !pods.is_empty() {
             return await_old_pods(cx, report, &pods).await;
         } else if !is_final && self.place(cx, &job, &mut report).await? {
+            report.announce().await;
             return keep_going(cx, &job, report, pods).await;
         }
         report.save(&pods).await?;
@@ -108,7 +127,8 @@ impl Cleanup<TrainingJob> for TrainingJobs {
 }
 
 impl TrainingJobs {
-    /// Returns whether the job now has a stored placement.
+    /// Returns whether the job now has a stored placement. Other jobs wait for this, so it records
+    /// no Event.
     async fn place(
         &self,
         cx: &Cx,
@@ -116,15 +136,13 @@ impl TrainingJobs {
         report: &mut Report<'_>,
     ) -> Result<bool, Failure> {
         let _one_at_a_time = self.placing.lock().await;
-        match capacity::find_nodes(cx, job).await? {
+        match queue::find_nodes(cx, job).await? {
             Ok(nodes) => {
-                let (gpus, fingerprint, placed_at) =
-                    (job.spec.gpus, job.spec.fingerprint(), Time(cx.now()));
                 report.status.placement = Some(Placement {
                     nodes,
-                    gpus,
-                    fingerprint,
-                    placed_at,
+                    gpus: job.spec.gpus,
+                    fingerprint: job.spec.fingerprint(),
+                    placed_at: Time(cx.now()),
                     launched: false,
                     succeeded: vec![],
                 });
@@ -134,7 +152,7 @@ impl TrainingJobs {
                     "WorkersStarting",
                     "Some workers have not started",
                 );
-                report.save(&[]).await?;
+                report.store(&[]).await?;
                 Ok(true)
             }
             Err(Shortfall {
@@ -142,12 +160,13 @@ impl TrainingJobs {
                 free_gpus,
                 room_for_workers,
             }) => {
+                // A job that cannot start is not woken to keep these numbers current.
                 let message = format!(
-                    "Needs {} x {} GPUs. {nodes} usable nodes have {free_gpus} free for it, \
-                     which is room for {room_for_workers} workers",
+                    "Needs {} x {} GPUs. When it was last tried, {nodes} usable nodes had \
+                     {free_gpus} free for it, which is room for {room_for_workers} workers",
                     job.spec.workers, job.spec.gpus
                 );
-                report.enter(Phase::Pending, "InsufficientGPUs", &message);
+                report.enter(Phase::Pending, INSUFFICIENT_GPUS, &message);
                 Ok(false)
             }
         }

@@ -4,10 +4,12 @@ mod attempt;
 mod capacity;
 mod controller;
 pub mod demo;
+mod lookout;
 mod manifests;
 mod placement;
 mod pods;
 mod quantity;
+mod queue;
 mod report;
 mod resource;
 

@@ -28,25 +28,19 @@ pub(crate) struct Shortfall {
     pub(crate) room_for_workers: usize,
 }
 
-/// A node for each worker of `demand`, or none. The jobs `ahead`, oldest first, choose before it if
-/// they fit.
-pub(crate) fn place(
-    mut machines: Vec<Machine>,
-    ahead: &[Demand],
-    demand: &Demand,
-) -> Result<Vec<String>, Shortfall> {
-    for older in ahead {
-        for (at, workers) in fit(&machines, older).unwrap_or_default() {
-            let own = older.leaving.get(&machines[at].name).unwrap_or(&0);
-            machines[at].free -= (workers as i64 * older.gpus - own).max(0);
-        }
-    }
+/// A node for each worker of `demand`, or none.
+pub(crate) fn place(machines: &[Machine], demand: &Demand) -> Result<Vec<String>, Shortfall> {
     let nodes =
         |(at, workers): (usize, usize)| std::iter::repeat_n(machines[at].name.clone(), workers);
-    Ok(fit(&machines, demand)?
-        .into_iter()
-        .flat_map(nodes)
-        .collect())
+    Ok(fit(machines, demand)?.into_iter().flat_map(nodes).collect())
+}
+
+/// Takes the GPUs that `demand` would get away from younger jobs. If it does not fit, it takes none.
+pub(crate) fn reserve(machines: &mut [Machine], demand: &Demand) {
+    for (at, workers) in fit(machines, demand).unwrap_or_default() {
+        let own = demand.leaving.get(&machines[at].name).unwrap_or(&0);
+        machines[at].free -= (workers as i64 * demand.gpus - own).max(0);
+    }
 }
 
 /// How many workers go on which machine. The fullest machine that has room stays the fullest until
@@ -146,8 +140,10 @@ mod tests {
         ) {
             let (machines, queue) = (machines(&shapes), queue.into_iter().map(demand).collect::<Vec<_>>());
             let (mut model, mut given) = (machines.clone(), BTreeMap::<String, i64>::new());
-            for (at, demand) in queue.iter().enumerate() {
-                let nodes = place(machines.clone(), &queue[..at], demand).ok();
+            let mut left = machines.clone();
+            for demand in &queue {
+                let nodes = place(&left, demand).ok();
+                reserve(&mut left, demand);
                 prop_assert_eq!(&nodes, &one_by_one(&mut model, demand));
                 nodes.into_iter().flatten().for_each(|node| *given.entry(node).or_default() += demand.gpus);
             }
@@ -161,12 +157,9 @@ mod tests {
             leaving: [("n0".to_owned(), 4)].into(),
             ..demand((2, 4, false))
         };
-        let shortfall = place(
-            machines(&[(4, false)]),
-            &[restarting],
-            &demand((1, 4, false)),
-        )
-        .unwrap_err();
+        let mut machines = machines(&[(4, false)]);
+        reserve(&mut machines, &restarting);
+        let shortfall = place(&machines, &demand((1, 4, false))).unwrap_err();
         assert_eq!(
             shortfall,
             Shortfall {

@@ -7,13 +7,15 @@ use trimtab::{Context, Error};
 
 use crate::{Phase, TrainingJob, TrainingJobStatus, pods};
 
+pub(crate) const INSUFFICIENT_GPUS: &str = "InsufficientGPUs";
 pub(crate) const PODS_REFUSED: &str = "PodsRefused";
 pub(crate) const PODS_STUCK: &str = "OldPodsStuck";
 
 pub(crate) struct Report<'a> {
     cx: &'a Context<TrainingJob>,
     pub(crate) status: TrainingJobStatus,
-    stored_phase: Option<Phase>,
+    /// The phase that needs no Event any more.
+    announced: Option<Phase>,
     message: String,
 }
 
@@ -26,7 +28,7 @@ impl<'a> Report<'a> {
         Self {
             cx,
             status,
-            stored_phase: job.status.as_ref().map(|status| status.phase),
+            announced: job.status.as_ref().map(|status| status.phase),
             message: String::new(),
         }
     }
@@ -45,22 +47,32 @@ impl<'a> Report<'a> {
             condition("Complete", phase == Phase::Succeeded),
             condition("Failed", phase == Phase::Failed),
         ];
-        (self.status.phase, self.message) = (phase, message.to_owned());
+        self.status.phase = phase;
+        self.message = message.to_owned();
     }
 
     /// Stores the status, and records an Event if that changes the phase.
     pub(crate) async fn save(&mut self, pods: &[Arc<Pod>]) -> Result<(), Error> {
+        self.store(pods).await?;
+        self.announce().await;
+        Ok(())
+    }
+
+    pub(crate) async fn store(&mut self, pods: &[Arc<Pod>]) -> Result<(), Error> {
         self.status.gpus = pods
             .iter()
             .filter(|pod| !pods::is_finished(pod))
             .map(|pod| pods::gpus(pod))
             .sum();
-        self.cx.set_status(&self.status).await?;
+        self.cx.set_status(&self.status).await
+    }
+
+    /// Records an Event if the phase has changed.
+    pub(crate) async fn announce(&mut self) {
         match self.status.phase {
-            phase if self.stored_phase.replace(phase) == Some(phase) => {}
+            phase if self.announced.replace(phase) == Some(phase) => {}
             Phase::Failed => self.cx.warning("Failed", &self.message).await,
             phase => self.cx.event(&format!("{phase:?}"), &self.message).await,
         }
-        Ok(())
     }
 }

@@ -1,111 +1,17 @@
 //! Each rule of the manual, on the fake and the paused clock.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use gpu_jobs::{
-    Phase, Phase::*, TrainingJob, TrainingJobSpec, TrainingJobStatus, TrainingJobs, demo::gpu_node,
-};
+use gpu_jobs::{Phase::*, TrainingJob, demo::gpu_node};
 use k8s_openapi::api::core::v1::{Event, Node, Pod, Service};
 use kube::ResourceExt;
-use serde_json::{Value, json};
-use trimtab_testing::{FakeCluster, Fault, Nodes, TestManager};
+use serde_json::json;
+use trimtab_testing::Fault;
 
-use crate::common;
-
-struct Lab {
-    cluster: FakeCluster,
-    nodes: Option<Nodes>,
-    manager: TestManager,
-}
-
-/// The controller has only the permissions of its manifests.
-fn start(cluster: &FakeCluster) -> TestManager {
-    let link = cluster
-        .link("controller")
-        .impersonating("system:serviceaccount:gpu-jobs:gpu-jobs");
-    TestManager::start(link.manager().controller(TrainingJobs::default()))
-}
-
-async fn wait(seconds: u64) {
-    tokio::time::sleep(Duration::from_secs(seconds)).await;
-}
-
-impl Lab {
-    fn new(nodes: &[(&str, i64)]) -> Self {
-        let cluster = FakeCluster::new();
-        cluster
-            .load_yaml(&gpu_jobs::manifests("gpu-jobs").unwrap())
-            .unwrap();
-        nodes.iter().for_each(|(name, gpus)| {
-            drop(cluster.create(&gpu_node(name, *gpus).unwrap()).unwrap())
-        });
-        Self {
-            nodes: Some(cluster.run_nodes()),
-            manager: start(&cluster),
-            cluster,
-        }
-    }
-
-    async fn submit(&self, name: &str, workers: i32, gpus: i32) {
-        self.cluster
-            .create(&TrainingJob::new(
-                name,
-                TrainingJobSpec::new("train", workers, gpus),
-            ))
-            .unwrap();
-        wait(5).await;
-    }
-
-    async fn edit(&self, name: &str, spec: Value) {
-        self.cluster
-            .patch::<TrainingJob>("default", name, json!({"spec": spec}))
-            .unwrap();
-        wait(5).await;
-    }
-
-    async fn finish(&self, name: &str, succeeded: bool) {
-        for pod in self.pods(name) {
-            self.nodes
-                .as_ref()
-                .unwrap()
-                .finish("default", &pod.name_any(), succeeded)
-                .unwrap();
-        }
-        wait(5).await;
-    }
-
-    fn status(&self, name: &str) -> TrainingJobStatus {
-        self.cluster
-            .get::<TrainingJob>("default", name)
-            .unwrap()
-            .status
-            .clone()
-            .unwrap()
-    }
-
-    /// Its phase, GPUs and restarts.
-    fn state(&self, name: &str) -> (Phase, i64, i32) {
-        let status = self.status(name);
-        (status.phase, status.gpus, status.restarts)
-    }
-
-    fn pods(&self, name: &str) -> Vec<Arc<Pod>> {
-        self.cluster
-            .list::<Pod>()
-            .into_iter()
-            .filter(|pod| {
-                pod.owner_references()
-                    .iter()
-                    .any(|owner| owner.name == name)
-            })
-            .collect()
-    }
-
-    fn reconciles(&self) -> f64 {
-        self.manager
-            .metric("controller_runtime_reconcile_total", &[])
-    }
-}
+use crate::{
+    common,
+    lab::{Lab, start, wait},
+};
 
 #[tokio::test(start_paused = true)]
 async fn the_fullest_usable_node_wins_and_foreign_pods_count() {

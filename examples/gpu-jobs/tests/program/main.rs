@@ -4,6 +4,9 @@ mod behaviour;
 mod command_line;
 #[path = "../common/mod.rs"]
 mod common;
+mod cost;
+mod lab;
 mod monitoring;
 mod process;
 mod real;
+mod waking;
