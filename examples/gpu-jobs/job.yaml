@@ -9,3 +9,10 @@ spec:
   command: [torchrun, train.py]
   env:
     - {name: EPOCHS, value: "3"}
+  resources:
+    requests: {cpu: 8, memory: 32Gi}
+    limits: {memory: 32Gi}
+  volumes:
+    - {name: scratch, emptyDir: {sizeLimit: 100Gi}}
+  volumeMounts:
+    - {name: scratch, mountPath: /scratch}

@@ -18,7 +18,7 @@ pub(crate) enum Verdict {
     Succeeded,
     Failed(String),
     /// It ends, for this reason and with this message, through no fault of the job.
-    Withdrawn(&'static str, &'static str),
+    Withdrawn(&'static str, String),
 }
 
 /// The pods of attempt `number`, by rank.
@@ -63,11 +63,14 @@ pub(crate) async fn judge(
     if placement.unfinished().next().is_none() {
         return Ok(Verdict::Succeeded);
     } else if job.spec.suspend {
-        return Ok(Verdict::Withdrawn("Suspended", "The job is suspended"));
+        return Ok(Verdict::Withdrawn(
+            "Suspended",
+            "The job is suspended".to_owned(),
+        ));
     } else if job.spec.fingerprint() != placement.fingerprint {
         return Ok(Verdict::Withdrawn(
             "Resized",
-            "The spec changed, so the workers are replaced",
+            "The spec changed, so the workers are replaced".to_owned(),
         ));
     }
     let mut stranded = false;
@@ -92,12 +95,12 @@ pub(crate) async fn judge(
     if stranded {
         return Ok(Verdict::Withdrawn(
             "NotBound",
-            "A node went before its worker was bound, so the job queues again",
+            "A node went before its worker was bound, so the job queues again".to_owned(),
         ));
     } else if unbound_since(workers).is_some_and(|since| patience_left(since, cx.now()).is_none()) {
         return Ok(Verdict::Withdrawn(
             "NotBound",
-            "A worker was not bound within 5 minutes, so the job queues again",
+            "A worker was not bound within 5 minutes, so the job queues again".to_owned(),
         ));
     }
     Ok(Verdict::Going)

@@ -15,9 +15,11 @@ use crate::{
     attempt::{self, Verdict},
     capacity,
     lookout::{self, Lookout},
+    mistakes,
     placement::Shortfall,
     pods, queue,
     report::{INSUFFICIENT_GPUS, PODS_REFUSED, PODS_STUCK, Report},
+    worker,
 };
 
 /// The controller.
@@ -97,6 +99,8 @@ impl Reconcile<TrainingJob> for TrainingJobs {
                 .map(|()| Action::requeue_after(pause))?);
         } else if !is_final && job.spec.suspend {
             report.enter(Phase::Suspended, "Suspended", "The job is suspended");
+        } else if !is_final && let Some(mistake) = mistakes::find(&job.spec) {
+            report.enter(Phase::Pending, "InvalidSpec", &mistake);
         } else if !is_final && !pods.is_empty() {
             return await_old_pods(cx, report, &pods).await;
         } else if !is_final && self.place(cx, &job, &mut report).await? {
@@ -196,20 +200,20 @@ async fn keep_going(
         return Ok(Action::done());
     };
     if let Err(failure) = launch(cx, job, number, placement, &mut pods).await {
-        // A quota or a bad `env` refuses pods, and the job's owner must be able to see that.
-        cx.warning("FailedCreate", failure.to_string()).await;
-        if !placement.launched && attempt::patience_left(placement.placed_at.0, cx.now()).is_none()
-        {
-            let message =
-                "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as long";
-            end_attempt(
-                cx,
-                job,
-                &mut report,
-                &pods,
-                Verdict::Withdrawn(PODS_REFUSED, message),
-            )
-            .await?;
+        // A quota or a bad volume refuses pods, and the job's owner must be able to see that.
+        let cause = failure.to_string();
+        cx.warning("FailedCreate", &cause).await;
+        if placement.launched {
+            // Its workers exist, so its conditions still hold.
+        } else if attempt::patience_left(placement.placed_at.0, cx.now()).is_some() {
+            report.enter(Phase::Starting, "FailedCreate", &cause);
+        } else {
+            let message = format!(
+                "Its pods were refused for 5 minutes, so it leaves its GPUs to others for as \
+                 long: {cause}"
+            );
+            let verdict = Verdict::Withdrawn(PODS_REFUSED, message);
+            end_attempt(cx, job, &mut report, &pods, verdict).await?;
         }
         report.save(&pods).await?;
         return Err(failure);
@@ -258,7 +262,7 @@ async fn launch(
     if service
         .is_none_or(|service| service.labels().get(pods::JOB_UID) != job.metadata.uid.as_ref())
     {
-        cx.apply_owned(pods::service(job)?).await?;
+        cx.apply_owned(worker::service(job)?).await?;
     }
     for stray in pods.iter().filter(|pod| pods::attempt(pod) != Some(number)) {
         cx.delete(&**stray).await?;
@@ -269,7 +273,7 @@ async fn launch(
         .filter(|(rank, _)| !present.contains(rank))
     {
         pods.push(Arc::new(
-            cx.apply_owned(pods::worker(job, number, rank, node)?)
+            cx.apply_owned(worker::pod(job, number, rank, node)?)
                 .await?,
         ));
     }

@@ -6,17 +6,19 @@ mod controller;
 pub mod demo;
 mod lookout;
 mod manifests;
+mod mistakes;
 mod placement;
 mod pods;
 mod quantity;
 mod queue;
 mod report;
 mod resource;
+mod worker;
 
 pub use crate::{
     controller::TrainingJobs,
     manifests::{crd, manifests},
-    resource::{Phase, Placement, TrainingJob, TrainingJobSpec, TrainingJobStatus},
+    resource::{Phase, Placement, Resources, TrainingJob, TrainingJobSpec, TrainingJobStatus},
 };
 
 /// The name of the program, and of its Lease, Namespace and ServiceAccount.

@@ -1,21 +1,14 @@
-//! Workers: what their pods and their Service look like, and what is read from any pod.
+//! The names and labels of workers, and what is read from any pod.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, PodSpec, PodStatus, Service};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, PodStatus};
 use kube::ResourceExt;
-use serde_json::{from_value, json};
 use trimtab::{Index, child_name};
 
-use crate::{
-    TrainingJob,
-    quantity::{GPU, gpus_in},
-};
+use crate::{TrainingJob, quantity::gpus_in};
 
 pub(crate) const JOB_UID: &str = "training.example.com/job-uid";
-const RANK: &str = "training.example.com/rank";
-const ATTEMPT: &str = "training.example.com/attempt";
-const RENDEZVOUS_PORT: u16 = 29500;
+pub(crate) const RANK: &str = "training.example.com/rank";
+pub(crate) const ATTEMPT: &str = "training.example.com/attempt";
 
 pub(crate) static BY_JOB: Index<Pod, String> = Index::new("job", |pod| {
     pod.labels().get(JOB_UID).cloned().into_iter().collect()
@@ -25,7 +18,7 @@ pub(crate) fn service_name(job: &TrainingJob) -> String {
     child_name(&job.name_any(), "workers")
 }
 
-fn worker_name(job: &TrainingJob, rank: i32) -> String {
+pub(crate) fn worker_name(job: &TrainingJob, rank: i32) -> String {
     child_name(&job.name_any(), &rank.to_string())
 }
 
@@ -33,76 +26,6 @@ fn worker_name(job: &TrainingJob, rank: i32) -> String {
 pub(crate) fn is_named_by(pod: &Pod, job: &TrainingJob) -> bool {
     pod.metadata.namespace == job.metadata.namespace
         && rank(pod).is_some_and(|rank| pod.name_any() == worker_name(job, rank))
-}
-
-pub(crate) fn service(job: &TrainingJob) -> serde_json::Result<Service> {
-    from_value(json!({
-        "metadata": {"name": service_name(job), "labels": {JOB_UID: job.uid()}},
-        "spec": {
-            "clusterIP": "None",
-            // Workers must find each other before any of them is ready.
-            "publishNotReadyAddresses": true,
-            "selector": {JOB_UID: job.uid()},
-            "ports": [{"name": "rendezvous", "port": RENDEZVOUS_PORT}],
-        },
-    }))
-}
-
-pub(crate) fn worker(
-    job: &TrainingJob,
-    attempt: i64,
-    rank: i32,
-    node: &str,
-) -> serde_json::Result<Pod> {
-    let (spec, service) = (&job.spec, service_name(job));
-    let torchrun = [
-        ("PET_NNODES", spec.workers.to_string()),
-        ("PET_NPROC_PER_NODE", spec.gpus.to_string()),
-        ("PET_NODE_RANK", rank.to_string()),
-        ("PET_MASTER_ADDR", format!("worker-0.{service}")),
-        ("PET_MASTER_PORT", RENDEZVOUS_PORT.to_string()),
-    ];
-    let torchrun = torchrun.map(|(name, value)| EnvVar {
-        name: name.into(),
-        value: Some(value),
-        value_from: None,
-    });
-    // An apply refuses a name that comes twice. The last one counts, so a job can override ours.
-    let env: Vec<_> = torchrun.iter().chain(&spec.env).collect();
-    let last: BTreeMap<_, _> = env
-        .iter()
-        .enumerate()
-        .map(|(at, variable)| (&variable.name, at))
-        .collect();
-    let env: Vec<_> = env
-        .iter()
-        .enumerate()
-        .filter(|(at, variable)| last[&variable.name] == *at)
-        .map(|pair| pair.1)
-        .collect();
-
-    let pin =
-        json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
-    from_value(json!({
-        "metadata": {
-            "name": worker_name(job, rank),
-            "labels": {JOB_UID: job.uid(), RANK: rank.to_string(), ATTEMPT: attempt.to_string()},
-        },
-        "spec": {
-            "restartPolicy": "Never",
-            "hostname": format!("worker-{rank}"),
-            "subdomain": service,
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}},
-            "tolerations": [{"key": GPU, "operator": "Exists"}],
-            "containers": [{
-                "name": "worker",
-                "image": spec.image,
-                "command": Some(&spec.command).filter(|command| !command.is_empty()),
-                "env": env,
-                "resources": {"limits": {GPU: spec.gpus.to_string()}},
-            }],
-        },
-    }))
 }
 
 /// Every pod of the cluster is cached, so only what this module reads is kept.
@@ -212,7 +135,10 @@ pub(crate) fn gpus(pod: &Pod) -> i64 {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{from_value, json};
+
     use super::*;
+    use crate::quantity::GPU;
 
     #[test]
     fn init_containers_and_sidecars_count_as_the_scheduler_counts_them() {

@@ -14,7 +14,7 @@ pub(crate) fn gpus_in(resources: Option<&BTreeMap<String, Quantity>>) -> Option<
 }
 
 /// Rounds up, as the scheduler does.
-fn parse(text: &str) -> Option<i64> {
+pub(crate) fn parse(text: &str) -> Option<i64> {
     let (digits, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = |names: &[&str]| {
         names

@@ -7,6 +7,7 @@ use trimtab::{Error, prelude::*};
 use crate::{
     TrainingJob,
     capacity::{Capacity, decodes},
+    mistakes,
     placement::{Demand, Shortfall, place, reserve},
     report::{PODS_REFUSED, PODS_STUCK},
 };
@@ -22,7 +23,8 @@ pub(crate) fn is_queued(job: &TrainingJob) -> bool {
     let wants_gpus = !job.phase().is_final()
         && !job.spec.suspend
         && !job.is_terminating()
-        && job.spec.is_in_range();
+        && job.spec.is_in_range()
+        && mistakes::find(&job.spec).is_none();
     wants_gpus && job.placement().is_none() && !stuck
 }
 

@@ -4,8 +4,11 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    api::core::v1::EnvVar,
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    api::core::v1::{EnvVar, Volume, VolumeMount},
+    apimachinery::pkg::{
+        api::resource::Quantity,
+        apis::meta::v1::{Condition, Time},
+    },
     jiff::Timestamp,
 };
 use kube::CustomResource;
@@ -50,6 +53,16 @@ pub struct TrainingJobSpec {
     /// Labels that a node must have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
+    /// The volumes of each worker's pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Volume>,
+    /// Where the workers mount them. A mount at /dev/shm replaces the one in memory that they get
+    /// otherwise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volume_mounts: Vec<VolumeMount>,
+    /// What each worker needs besides its GPUs, such as cpu and memory.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub resources: Resources,
     /// How many times the whole job restarts before it fails.
     #[serde(default = "number::<3>")]
     #[schemars(range(min = 0))]
@@ -59,6 +72,23 @@ pub struct TrainingJobSpec {
     pub suspend: bool,
 }
 
+/// The requests and limits of a container.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Resources {
+    /// What the scheduler reserves.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<String, Quantity>,
+    /// The most that it may use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<String, Quantity>,
+}
+
+impl Resources {
+    fn is_empty(&self) -> bool {
+        self.requests.is_empty() && self.limits.is_empty()
+    }
+}
+
 fn number<const N: i32>() -> i32 {
     N
 }
@@ -66,14 +96,16 @@ fn number<const N: i32>() -> i32 {
 impl TrainingJobSpec {
     /// A spec with the defaults.
     pub fn new(image: &str, workers: i32, gpus: i32) -> Self {
-        let (command, env, node_selector) = Default::default();
         Self {
             image: image.to_owned(),
             gpus,
             workers,
-            command,
-            env,
-            node_selector,
+            command: Vec::new(),
+            env: Vec::new(),
+            node_selector: BTreeMap::new(),
+            volumes: Vec::new(),
+            volume_mounts: Vec::new(),
+            resources: Resources::default(),
             backoff_limit: 3,
             suspend: false,
         }
@@ -95,6 +127,11 @@ impl TrainingJobSpec {
             self.env,
             self.node_selector
         ]);
+        // Jobs are stored whose hash was made without these, so they count only if one is set.
+        if !(self.volumes.is_empty() && self.volume_mounts.is_empty() && self.resources.is_empty())
+        {
+            fields = json!([fields, self.volumes, self.volume_mounts, self.resources]);
+        }
         fields.sort_all_objects();
         let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         format!(

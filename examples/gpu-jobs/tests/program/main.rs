@@ -10,3 +10,4 @@ mod monitoring;
 mod process;
 mod real;
 mod waking;
+mod workers;
