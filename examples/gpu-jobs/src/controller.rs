@@ -58,12 +58,12 @@ type Cx = Context<TrainingJob>;
 
 impl Reconcile<TrainingJob> for TrainingJobs {
     async fn reconcile(&self, job: Arc<TrainingJob>, cx: &Cx) -> Outcome {
+        self.lookout.keep_watch(cx, &job).await?;
         if !job.spec.is_in_range() {
             return Err(Failure::terminal(
                 "a job needs 1 to 1024 workers of 1 to 64 GPUs",
             ));
         }
-        self.lookout.keep_watch(cx, &job).await?;
         let mut report = Report::new(cx, &job);
         let pods = pods_of(cx, &job).await?;
 

@@ -24,7 +24,7 @@ static WAITING: Index<TrainingJob, bool> = Index::new("waiting", |job| vec![is_w
 
 /// Whether its stored status says that it waits for GPUs. Storing that reconciles it again.
 fn is_waiting(job: &TrainingJob) -> bool {
-    job.unscheduled_since(INSUFFICIENT_GPUS).is_some() && queue::is_queued(job)
+    job.unscheduled_since(INSUFFICIENT_GPUS).is_some() && !job.is_terminating()
 }
 
 pub(crate) fn stopped_waiting() -> Predicate<TrainingJob> {

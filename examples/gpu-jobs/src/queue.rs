@@ -15,7 +15,7 @@ use crate::{
 static QUEUED: Index<TrainingJob, bool> = Index::new("queued", |job| vec![is_queued(job)]);
 
 /// A job that cannot use GPUs must not keep them from the others for ever.
-pub(crate) fn is_queued(job: &TrainingJob) -> bool {
+fn is_queued(job: &TrainingJob) -> bool {
     let stuck = job
         .unscheduled_since(PODS_STUCK)
         .or(job.unscheduled_since(PODS_REFUSED))

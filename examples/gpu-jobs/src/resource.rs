@@ -12,7 +12,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, transform::RecursiveTransform};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -33,6 +33,7 @@ use serde_json::json;
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = RecursiveTransform(bound_int32))]
 pub struct TrainingJobSpec {
     /// The workers' container image.
     #[schemars(length(min = 1))]
@@ -86,6 +87,15 @@ pub struct Resources {
 impl Resources {
     fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.limits.is_empty()
+    }
+}
+
+/// The server does not enforce `format: int32`, and a job that does not decode gets no condition.
+fn bound_int32(schema: &mut Schema) {
+    if schema.get("format") == Some(&json!("int32")) {
+        let keywords = schema.ensure_object();
+        keywords.entry("minimum").or_insert(json!(i32::MIN));
+        keywords.entry("maximum").or_insert(json!(i32::MAX));
     }
 }
 

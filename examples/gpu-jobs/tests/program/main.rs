@@ -9,5 +9,6 @@ mod lab;
 mod monitoring;
 mod process;
 mod real;
+mod upgrade;
 mod waking;
 mod workers;

@@ -277,3 +277,71 @@ async fn after_a_kill_the_standby_takes_over_when_the_lease_expires() {
     );
     assert_eq!(*lab.breaches.lock().unwrap(), [""; 0]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a real control plane"]
+async fn kubectl_applies_the_crd_and_the_sample_and_a_bad_value_is_refused_or_reported() {
+    let lab = Lab::start().await;
+    let proxy = lab.plane.proxy(Duration::ZERO).await.unwrap();
+    let _controller = controller(&proxy, "");
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("object.yaml");
+    let apply = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        let kubectl = ControlPlane::program("kubectl").unwrap();
+        let mut kubectl = command(kubectl, lab.plane.kubeconfig(), "apply -f");
+        kubectl.arg(&file);
+        kubectl
+    };
+    // Without `--server-side`, all of it must fit into an annotation.
+    output(&mut apply(&gpu_jobs::crd().unwrap()));
+    output(&mut apply(include_str!("../../job.yaml")));
+    lab.runs("llama").await;
+    let pod = lab
+        .pods
+        .list(&Default::default())
+        .await
+        .unwrap()
+        .items
+        .remove(0);
+    let pod = json!(pod.spec);
+    assert_eq!(pod["volumes"][1]["emptyDir"]["medium"], "Memory");
+    assert_eq!(
+        pod["containers"][0]["volumeMounts"][1]["mountPath"],
+        "/dev/shm"
+    );
+    assert_eq!(
+        pod["containers"][0]["resources"]["requests"],
+        json!({"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "2"})
+    );
+
+    let job = |fields: &str| {
+        format!(
+            "{{apiVersion: training.example.com/v1, kind: TrainingJob, metadata: {{name: bad}}, \
+             spec: {{image: train, gpus: 1, {fields}}}}}"
+        )
+    };
+    for (fields, field) in [
+        ("resources: {requests: {cpu: 0.5}}", "requests.cpu"),
+        ("volumes: [{emptyDir: {}}]", "volumes[0].name"),
+        (
+            "volumes: [{name: a, secret: {defaultMode: 9999999999}}]",
+            "defaultMode",
+        ),
+        ("backoffLimit: 9999999999", "backoffLimit"),
+    ] {
+        let refusal = apply(&job(fields)).output().unwrap();
+        let error = String::from_utf8_lossy(&refusal.stderr);
+        assert!(
+            !refusal.status.success() && error.contains(field),
+            "{fields}: {error}"
+        );
+    }
+    output(&mut apply(&job("volumes: [{name: Upper, emptyDir: {}}]")));
+    until("a condition names the field", async || {
+        let status = lab.jobs.get("bad").await.unwrap().status;
+        let mut conditions = status.unwrap_or_default().conditions.into_iter();
+        conditions.any(|condition| condition.message.contains("spec.volumes[0].name"))
+    })
+    .await;
+}
