@@ -43,11 +43,11 @@ fn add_node(lab: &Lab, name: &str) {
     lab.cluster.create(&gpu_node(name, 8).unwrap()).unwrap();
 }
 
-fn add_foreign_pod(lab: &Lab, node: &str) {
+fn add_foreign_pod(lab: &Lab, name: &str, node: &str) {
     let container =
         json!({"name": "c", "image": "i", "resources": {"limits": {"nvidia.com/gpu": "8"}}});
     let pod =
-        json!({"metadata": {"name": node}, "spec": {"nodeName": node, "containers": [container]}});
+        json!({"metadata": {"name": name}, "spec": {"nodeName": node, "containers": [container]}});
     let pod: Pod = serde_json::from_value(pod).unwrap();
     lab.cluster.create(&pod).unwrap();
 }
@@ -55,12 +55,7 @@ fn add_foreign_pod(lab: &Lab, node: &str) {
 /// Full nodes, and five waiting jobs for each. The odd ones fit any node that comes free. The even
 /// ones never fit, and no two of them ask for the same.
 async fn crowded(nodes: i32) -> Lab {
-    let lab = Lab::new(&[]);
-    for n in 0..nodes {
-        add_node(&lab, &format!("node-{n}"));
-    }
-    add_foreign_pod(&lab, "node-0");
-    create(&lab, "bulk", nodes - 4, 8);
+    let lab = Lab::new(&[("a", 8), ("b", 8), ("c", 8)]);
     create(&lab, "gang", 2, 8);
     create(&lab, "single", 1, 8);
     wait(5).await;
@@ -68,6 +63,17 @@ async fn crowded(nodes: i32) -> Lab {
         let workers = if n % 2 == 1 { 1 } else { 20 + n };
         create(&lab, &format!("waiting-{n:04}"), workers, 8);
     }
+    lab.cluster.settle().await.unwrap();
+    // The other nodes join last, and full, because each first reconcile of a job counts them all.
+    let link = lab.cluster.link("controller");
+    link.hold("nodes");
+    for n in 0..nodes - 3 {
+        let node = format!("node-{n}");
+        add_node(&lab, &node);
+        add_foreign_pod(&lab, &node, &node);
+    }
+    lab.cluster.settle().await.unwrap();
+    link.release("nodes");
     lab.cluster.settle().await.unwrap();
     lab
 }
@@ -99,7 +105,7 @@ async fn costs_of_changes(nodes: i32) -> BTreeMap<&'static str, Cost> {
     costs.insert("a node joins", cost_of(&lab, join).await);
     assert_eq!(started(), [1, 3]);
 
-    let come = async || add_foreign_pod(&lab, "node-1");
+    let come = async || add_foreign_pod(&lab, "intruder", "node-1");
     costs.insert("a foreign pod comes", cost_of(&lab, come).await);
     assert_eq!(started(), [1, 3]);
 
@@ -118,7 +124,9 @@ async fn costs_of_changes(nodes: i32) -> BTreeMap<&'static str, Cost> {
         lab.cluster.patch::<Node>("", "node-2", patch).unwrap();
     };
     costs.insert("a node is cordoned", cost_of(&lab, cordon).await);
-    println!("with {} waiting jobs: {costs:#?}", nodes * 5);
+    for (change, cost) in &costs {
+        println!("{} jobs wait, and {change}: {cost:?}", nodes * 5);
+    }
     costs
 }
 
