@@ -14,11 +14,11 @@ use crate::{
     Phase, Placement, TrainingJob,
     attempt::{self, Verdict},
     capacity,
-    lookout::{self, Lookout},
+    lookout::{self, Lookout, Role},
     mistakes,
     placement::Shortfall,
     pods, queue,
-    report::{INSUFFICIENT_GPUS, PODS_REFUSED, PODS_STUCK, Report},
+    report::{PODS_REFUSED, PODS_STUCK, Report},
     worker,
 };
 
@@ -58,7 +58,7 @@ type Cx = Context<TrainingJob>;
 
 impl Reconcile<TrainingJob> for TrainingJobs {
     async fn reconcile(&self, job: Arc<TrainingJob>, cx: &Cx) -> Outcome {
-        self.lookout.keep_watch(cx, &job).await?;
+        let role = self.lookout.keep_watch(cx, &job).await?;
         if !job.spec.is_in_range() {
             return Err(Failure::terminal(
                 "a job needs 1 to 1024 workers of 1 to 64 GPUs",
@@ -103,9 +103,16 @@ impl Reconcile<TrainingJob> for TrainingJobs {
             report.enter(Phase::Pending, "InvalidSpec", &mistake);
         } else if !is_final && !pods.is_empty() {
             return await_old_pods(cx, report, &pods).await;
-        } else if !is_final && self.place(cx, &job, &mut report).await? {
-            report.announce().await;
-            return keep_going(cx, &job, report, pods).await;
+        } else if !is_final {
+            match self.place(cx, &job, &mut report).await? {
+                Ok(()) => {
+                    report.announce().await;
+                    return keep_going(cx, &job, report, pods).await;
+                }
+                // It keeps its numbers, or each start of the controller would rewrite the queue.
+                Err(_) if role == Role::Follower => {}
+                Err(shortfall) => report.wait_for_gpus(&job.spec, &shortfall),
+            }
         }
         report.save(&pods).await?;
         Ok(Action::done())
@@ -131,49 +138,34 @@ impl Cleanup<TrainingJob> for TrainingJobs {
 }
 
 impl TrainingJobs {
-    /// Returns whether the job now has a stored placement. Other jobs wait for this, so it records
-    /// no Event.
+    /// Stores a placement, if the job fits. Other jobs wait for this, so it records no Event.
     async fn place(
         &self,
         cx: &Cx,
         job: &TrainingJob,
         report: &mut Report<'_>,
-    ) -> Result<bool, Failure> {
+    ) -> Result<Result<(), Shortfall>, Failure> {
         let _one_at_a_time = self.placing.lock().await;
-        match queue::find_nodes(cx, job).await? {
-            Ok(nodes) => {
-                report.status.placement = Some(Placement {
-                    nodes,
-                    gpus: job.spec.gpus,
-                    fingerprint: job.spec.fingerprint(),
-                    placed_at: Time(cx.now()),
-                    launched: false,
-                    succeeded: vec![],
-                });
-                report.status.attempts += 1;
-                report.enter(
-                    Phase::Starting,
-                    "WorkersStarting",
-                    "Some workers have not started",
-                );
-                report.store(&[]).await?;
-                Ok(true)
-            }
-            Err(Shortfall {
-                nodes,
-                free_gpus,
-                room_for_workers,
-            }) => {
-                // A job that cannot start is not woken to keep these numbers current.
-                let message = format!(
-                    "Needs {} x {} GPUs. When it was last tried, {nodes} usable nodes had \
-                     {free_gpus} free for it, which is room for {room_for_workers} workers",
-                    job.spec.workers, job.spec.gpus
-                );
-                report.enter(Phase::Pending, INSUFFICIENT_GPUS, &message);
-                Ok(false)
-            }
-        }
+        let nodes = match queue::find_nodes(cx, job).await? {
+            Ok(nodes) => nodes,
+            Err(shortfall) => return Ok(Err(shortfall)),
+        };
+        report.status.placement = Some(Placement {
+            nodes,
+            gpus: job.spec.gpus,
+            fingerprint: job.spec.fingerprint(),
+            placed_at: Time(cx.now()),
+            launched: false,
+            succeeded: vec![],
+        });
+        report.status.attempts += 1;
+        report.enter(
+            Phase::Starting,
+            "WorkersStarting",
+            "Some workers have not started",
+        );
+        report.store(&[]).await?;
+        Ok(Ok(()))
     }
 }
 

@@ -31,6 +31,13 @@ pub(crate) fn stopped_waiting() -> Predicate<TrainingJob> {
     Predicate::new(|old, new| is_waiting(old) && !is_waiting(new))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    NotWaiting,
+    Follower,
+    Lookout,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Lookout {
     calls: OnceLock<UnboundedSender<Key>>,
@@ -50,9 +57,12 @@ impl Lookout {
         &self,
         cx: &Context<TrainingJob>,
         job: &TrainingJob,
-    ) -> Result<(), Error> {
-        if !is_waiting(job) || follow_older(cx, job).await? {
-            return Ok(());
+    ) -> Result<Role, Error> {
+        if !is_waiting(job) {
+            return Ok(Role::NotWaiting);
+        }
+        if follow_older(cx, job).await? {
+            return Ok(Role::Follower);
         }
         queue::subscribe(cx).await?;
         for key in queue::whose_turn(cx).await? {
@@ -63,7 +73,7 @@ impl Lookout {
                 let _ = calls.unbounded_send(key);
             }
         }
-        Ok(())
+        Ok(Role::Lookout)
     }
 }
 

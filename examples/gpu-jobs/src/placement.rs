@@ -35,7 +35,7 @@ pub(crate) fn place(machines: &[Machine], demand: &Demand) -> Result<Vec<String>
     Ok(fit(machines, demand)?.into_iter().flat_map(nodes).collect())
 }
 
-/// Takes the GPUs that `demand` would get away from younger jobs. If it does not fit, it takes none.
+/// Takes the GPUs that `demand` would get away from younger jobs: none if it does not fit.
 pub(crate) fn reserve(machines: &mut [Machine], demand: &Demand) {
     for (at, workers) in fit(machines, demand).unwrap_or_default() {
         let own = demand.leaving.get(&machines[at].name).unwrap_or(&0);

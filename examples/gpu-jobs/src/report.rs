@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use trimtab::{Context, Error};
 
-use crate::{Phase, TrainingJob, TrainingJobStatus, pods};
+use crate::{Phase, TrainingJob, TrainingJobSpec, TrainingJobStatus, placement::Shortfall, pods};
 
 pub(crate) const INSUFFICIENT_GPUS: &str = "InsufficientGPUs";
 pub(crate) const PODS_REFUSED: &str = "PodsRefused";
@@ -49,6 +49,21 @@ impl<'a> Report<'a> {
         ];
         self.status.phase = phase;
         self.message = message.to_owned();
+    }
+
+    /// The message is in the past tense, because it is not kept current for every job.
+    pub(crate) fn wait_for_gpus(&mut self, spec: &TrainingJobSpec, shortfall: &Shortfall) {
+        let Shortfall {
+            nodes,
+            free_gpus,
+            room_for_workers,
+        } = shortfall;
+        let message = format!(
+            "Needs {} x {} GPUs. When this was written, {nodes} usable nodes had {free_gpus} free \
+             for it, which is room for {room_for_workers} workers",
+            spec.workers, spec.gpus
+        );
+        self.enter(Phase::Pending, INSUFFICIENT_GPUS, &message);
     }
 
     /// Stores the status, and records an Event if that changes the phase.

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::json;
 use trimtab_testing::Fault;
 
-use crate::lab::{Lab, wait};
+use crate::lab::{Lab, start, wait};
 
 #[derive(Debug, PartialEq)]
 struct Cost {
@@ -157,6 +157,19 @@ async fn a_job_that_is_submitted_to_a_full_cluster_costs_a_few_reconciles() {
         println!("{jobs} submissions: {cost:?}");
         assert!(cost.reconciles <= 4 * jobs, "{cost:?}");
         assert_eq!(cost.status_writes, jobs);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_of_the_controller_rewrites_no_waiting_job() {
+    // Most of its nodes joined after the jobs had stored their numbers.
+    let mut lab = crowded(20).await;
+    lab.cluster.clear_requests();
+    lab.manager = start(&lab.cluster);
+    wait(5).await;
+    assert!(lab.reconciles() >= 100.0);
+    for request in lab.cluster.requests() {
+        assert!(!request.is_write(), "{request}");
     }
 }
 

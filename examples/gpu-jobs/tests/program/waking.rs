@@ -145,7 +145,7 @@ async fn and_until_then_the_oldest_shows_current_numbers() {
     wait(5).await;
     assert_eq!(
         lab.status("first").conditions[0].message,
-        "Needs 1 x 64 GPUs. When it was last tried, 1 usable nodes had 7 free for it, \
+        "Needs 1 x 64 GPUs. When this was written, 1 usable nodes had 7 free for it, \
          which is room for 0 workers"
     );
 }
