@@ -66,7 +66,7 @@ fn scenario(scenario: &mut Scenario) -> Result<(), Failure> {
 
     let (kubelets, breaks) = (nodes.clone(), broken.clone());
     scenario.script(async move |cluster| {
-        for _ in 0..20 {
+        for _ in 0..50 {
             act(&cluster, &kubelets, &breaks, &mut random)?;
             tokio::time::sleep(Duration::from_millis(
                 random.u64(..if elect { 8000 } else { 2500 }),
@@ -147,7 +147,7 @@ fn act(
     broken: &Broken,
     random: &mut Rng,
 ) -> Result<(), Failure> {
-    let name = format!("job-{}", random.u8(..4));
+    let name = format!("job-{}", random.u8(..12));
     let Some(job) = cluster.get::<TrainingJob>("default", &name) else {
         let spec = TrainingJobSpec {
             backoff_limit: random.i32(0..3),
