@@ -8,7 +8,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 /// What a call into Trimtab can fail with.
 ///
 /// Its text is complete: it names what failed and why, and holds no object's content. `Debug`
-/// prints the same text, so `main` can return it.
+/// prints the same text, so `main` can return it. Its source is there to be downcast. It says
+/// nothing more, and has the values cut out of the server's messages too.
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -103,7 +104,8 @@ impl std::error::Error for Error {
 }
 
 /// What a hook or a task fails with. `?` makes one from any error, `anyhow`'s included, and from
-/// text.
+/// text. `{}` prints that error, and `{:#}` also its causes, as the logs do: without the values that
+/// the API server or serde quote.
 ///
 /// ```
 /// use trimtab::Failure;
@@ -153,11 +155,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     }
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
-    }
-}
+// Its `Display` is in `cluster/client/redact.rs`, because it has to know `kube`'s errors.
 
 /// An error and its sources, outermost first. The bound guards against a chain that loops.
 pub(crate) fn chain<'a>(

@@ -132,7 +132,7 @@ fn failed(what: &str, error: kube::Error) -> Error {
         }
         other => (ErrorKind::Api, redact::describe(other)),
     };
-    Error::new(kind, format!("cannot {what}: {cause}")).caused_by(error)
+    Error::new(kind, format!("cannot {what}: {cause}")).caused_by(redact::source(error.into()))
 }
 
 /// The HTTP code of a call that the server refused.

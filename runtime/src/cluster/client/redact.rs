@@ -1,14 +1,20 @@
 //! Error text without an object's content. Serde and the API server both quote the values that they
 //! refuse.
 
-use kube::core::{Status, response::StatusCause};
+use std::fmt;
+
+use kube::{
+    client::AuthError,
+    core::{Status, response::StatusCause},
+};
 use serde_json::Value;
 
-use crate::error::{Error, chain, truncated};
+use crate::error::{BoxError, Error, Failure, chain, truncated};
 
 const LONGEST_DETAIL: usize = 4096;
 const LONGEST_REASON: usize = 64;
 const LONGEST_EXPECTATION: usize = 200;
+const LONGEST_PLUGIN_MESSAGE: usize = 512;
 /// A shorter value would be found in the explanation's own words.
 const SHORTEST_REPEAT: usize = 5;
 
@@ -38,6 +44,9 @@ const APPLY_PROBLEMS: [&str; 4] = [
     ": element ",
 ];
 
+/// How the server refuses a null, which is no content.
+const NULL_IS_INVALID: &str = "Invalid value: \"null\"";
+
 /// What the type expected, without what it found.
 pub(crate) fn serde_error(error: &serde_json::Error) -> String {
     let whole = error.to_string();
@@ -59,17 +68,32 @@ pub(crate) fn serde_error(error: &serde_json::Error) -> String {
 }
 
 pub(crate) fn status(status: &Status) -> String {
+    with_code(status, &detail(status))
+}
+
+fn with_code(status: &Status, detail: &str) -> String {
     let head = format!(
         "{} {}",
         status.code,
         truncated(&status.reason, LONGEST_REASON)
     );
-    let detail = detail(status);
-    format!(
-        "{}: {}",
-        head.trim_end(),
-        truncated(&detail, LONGEST_DETAIL)
-    )
+    format!("{}: {}", head.trim_end(), truncated(detail, LONGEST_DETAIL))
+}
+
+/// A copy with the same code, reasons and fields, whose messages hold no values.
+fn status_without_values(status: &Status) -> Status {
+    let mut copy = status.clone();
+    copy.message = detail(status);
+    for cause in copy.details.iter_mut().flat_map(|it| &mut it.causes) {
+        cause.message = if status.code != 422 {
+            lines_without_values(&cause.message)
+        } else if cause.message.starts_with(NULL_IS_INVALID) {
+            cause_message(&cause.message).replacen("Invalid value", NULL_IS_INVALID, 1)
+        } else {
+            cause_message(&cause.message)
+        };
+    }
+    copy
 }
 
 fn detail(status: &Status) -> String {
@@ -118,12 +142,18 @@ fn is_apply_problem(line: &str) -> bool {
     line.starts_with("  .") && APPLY_PROBLEMS.iter().any(|problem| line.contains(problem))
 }
 
-/// A cause reads `Problem: <value>: explanation`, where the value and the explanation are optional.
 fn cause(cause: &StatusCause) -> String {
-    let (line, more_lines) = cause
-        .message
-        .split_once('\n')
-        .unwrap_or((&cause.message, ""));
+    joined(&cause.field, &cause_message(&cause.message))
+}
+
+fn joined(first: &str, second: &str) -> String {
+    let is_one = first.is_empty() || second.is_empty();
+    [first, second].join(if is_one { "" } else { ": " })
+}
+
+/// It reads `Problem: <value>: explanation`, where the value and the explanation are optional.
+fn cause_message(message: &str) -> String {
+    let (line, more_lines) = message.split_once('\n').unwrap_or((message, ""));
     let (problem, rest) = line.split_once(": ").unwrap_or((line, ""));
     let explanation = match problem {
         "Invalid value" | "Unsupported value" | "Duplicate value" | "Not found" => {
@@ -131,9 +161,7 @@ fn cause(cause: &StatusCause) -> String {
         }
         _ => rest.to_owned(),
     };
-    let parts = [&*cause.field, problem, &explanation];
-    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-    let first = parts.join(": ");
+    let first = joined(problem, &explanation);
     // Otherwise the other lines are a diff, or the rest of a value.
     let explanation_goes_on = problem != "Forbidden" && !explanation.is_empty();
     if explanation_goes_on && !more_lines.trim().is_empty() {
@@ -163,35 +191,102 @@ fn after_value(text: &str) -> String {
 /// The server's answer, wherever it is in the chain. `anyhow` hides the `kube::Error`, but not its
 /// source.
 pub(crate) fn find_status<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Status> {
-    chain(error).find_map(|link| match link.downcast_ref::<Box<Status>>() {
-        Some(boxed) => Some(&**boxed),
+    chain(error).find_map(as_status)
+}
+
+fn as_status<'a>(link: &'a (dyn std::error::Error + 'static)) -> Option<&'a Status> {
+    match link.downcast_ref::<Box<Status>>() {
+        Some(boxed) => Some(boxed),
         None => link.downcast_ref(),
-    })
+    }
+}
+
+/// What `kube` says of an exec plugin, if that quotes the plugin's output and so its credentials.
+/// Its standard error stays, which kubectl shows too.
+fn plugin_failure(error: &AuthError) -> Option<String> {
+    match error {
+        AuthError::AuthExecRun { cmd, out } => {
+            let failure = format!("the exec plugin {cmd} failed with {}", out.status);
+            let message = String::from_utf8_lossy(&out.stderr);
+            let message = truncated(message.trim(), LONGEST_PLUGIN_MESSAGE);
+            Some(joined(&failure, message))
+        }
+        AuthError::AuthExecParse(_) => {
+            Some("the exec plugin's output is not an ExecCredential".to_owned())
+        }
+        _ => None,
+    }
+}
+
+/// The links of a chain up to the first error of ours, after which all is redacted already.
+fn foreign_links<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    chain(error).take_while(|link| !link.is::<Error>())
+}
+
+/// `error`, fit to be the source of one of ours: a report such as `anyhow`'s prints every source.
+///
+/// If it quotes a value, only the link that does is kept, without the value. The links round it
+/// repeat its text, and cannot be changed.
+pub(crate) fn source(error: BoxError) -> BoxError {
+    let replacement = foreign_links(&*error).find_map(|link| -> Option<BoxError> {
+        if let Some(status) = as_status(link) {
+            let copy = status_without_values(status);
+            return (copy != *status).then(|| kube::Error::Api(copy.boxed()).into());
+        }
+        if let Some(error) = link.downcast_ref::<serde_json::Error>() {
+            let text = serde_error(error);
+            let has_value = !error.to_string().starts_with(&text);
+            return has_value
+                .then(|| kube::Error::SerdeError(serde::de::Error::custom(text)).into());
+        }
+        let text = plugin_failure(link.downcast_ref()?)?;
+        Some(kube::Error::Service(AuthError::AuthExec(text).into()).into())
+    });
+    replacement.unwrap_or(error)
 }
 
 /// A whole chain on one line.
 pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = String::new();
     for link in chain(error) {
+        // `anyhow` hides that an error is ours, but its text shows that it has told the cause.
+        if let Some(kube::Error::Api(status)) = link.downcast_ref()
+            && text.contains(&with_code(status, &status.message))
+        {
+            break;
+        }
         let part = link.to_string();
         if !text.contains(&part) {
-            text += if text.is_empty() { "" } else { ": " };
-            text += &part;
+            text = joined(&text, &part);
         }
-        if link.is::<Error>() {
+        // Wrappers print their sources, so the raw text is replaced wherever it stands.
+        if let Some(found) = as_status(link) {
+            text = text
+                .replace(&format!(" ({found:?})"), "")
+                .replace(&part, &status(found));
+        } else if let Some(found) = link.downcast_ref() {
+            text = text.replace(&part, &serde_error(found));
+        } else if let Some(failure) = link.downcast_ref().and_then(plugin_failure) {
+            text = text.replace(&part, &failure);
+            // Its source is the parser's error, which quotes the output again.
+            break;
+        } else if link.is::<Error>() {
             break;
         }
     }
-    // Wrappers print their sources, so the raw text is replaced wherever it stands.
-    if let Some(found) = find_status(error) {
-        text = text
-            .replace(&format!(" ({found:?})"), "")
-            .replace(&found.to_string(), &status(found));
-    }
-    if let Some(found) = chain(error).find_map(|link| link.downcast_ref::<serde_json::Error>()) {
-        text = text.replace(&found.to_string(), &serde_error(found));
-    }
     truncated(&text, 2 * LONGEST_DETAIL).to_owned()
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            f.write_str(&describe(&*self.error))
+        } else {
+            self.error.fmt(f)
+        }
+    }
 }
 
 #[cfg(test)]
