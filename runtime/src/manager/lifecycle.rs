@@ -65,7 +65,7 @@ impl Task {
                 self.name,
                 redact::describe(&*failure.error)
             );
-            Error::new(ErrorKind::Stopped, message).caused_by(failure.error)
+            Error::new(ErrorKind::Stopped, message).caused_by(redact::source(failure.error))
         })
     }
 }
