@@ -241,6 +241,18 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
+    /// For the derive, which cannot tell whether two spellings are one type. `selectors` and
+    /// `reads` are the text of one attribute that names `T`.
+    #[doc(hidden)]
+    pub fn __mention<T: Object>(
+        mut self,
+        selectors: &'static str,
+        reads: Option<&'static str>,
+    ) -> Self {
+        self.spec.declare::<T>().mention(R::NAME, selectors, reads);
+        self
+    }
+
     pub(crate) fn into_spec(self) -> Box<dyn AnyControllerSpec> {
         Box::new(self.spec)
     }

@@ -25,6 +25,15 @@ pub(super) struct Declaration<K: Object, T: Object> {
     pub(super) routes: Vec<LateRoute<K, T>>,
     pub(super) reads: Option<Reads<T>>,
     pub(super) owns: Option<Owns<T>>,
+    mentions: Vec<Mention>,
+}
+
+/// What one attribute of the derive says about the type, as it is written there.
+struct Mention {
+    reconciler: &'static str,
+    selectors: &'static str,
+    /// Set for a `reads`, to its predicate or to nothing.
+    reads: Option<&'static str>,
 }
 
 pub(super) struct Reads<T> {
@@ -44,6 +53,48 @@ impl<K: Object, T: Object> Declaration<K, T> {
             routes: Vec::new(),
             reads: None,
             owns: None,
+            mentions: Vec::new(),
+        }
+    }
+
+    pub(super) fn mention(
+        &mut self,
+        reconciler: &'static str,
+        selectors: &'static str,
+        reads: Option<&'static str>,
+    ) {
+        self.mentions.push(Mention {
+            reconciler,
+            selectors,
+            reads,
+        });
+    }
+
+    /// Warns of what the derive refuses to compile if the type is spelled the same each time.
+    fn warn_of_clashes(&self) {
+        let Some(first) = self.mentions.first() else {
+            return;
+        };
+        let kind = short_name::<T>();
+        if self
+            .mentions
+            .iter()
+            .any(|it| it.selectors != first.selectors)
+        {
+            tracing::warn!(
+                controller = first.reconciler,
+                "the derive names {kind} twice with different selectors, but a type has one cache, \
+                 and objects outside it read as absent; give it the same `labels`, `fields` and \
+                 `namespaces` each time, or use another type, such as `PartialObjectMeta<{kind}>`"
+            );
+        }
+        let predicates: Vec<_> = self.mentions.iter().filter_map(|it| it.reads).collect();
+        if predicates.windows(2).any(|pair| pair[0] != pair[1]) {
+            tracing::warn!(
+                controller = first.reconciler,
+                "the derive names {kind} in `reads` twice, and only the last predicate counts; \
+                 name it once, and join predicates with `Predicate::or`"
+            );
         }
     }
 
@@ -95,6 +146,7 @@ impl<K: Object, T: Object> AnyDeclaration<K> for Declaration<K, T> {
     }
 
     fn build(self: Box<Self>, inputs: &HandlerInputs<'_, K>) -> Result<Arc<dyn AnyKindHandler<K>>> {
+        self.warn_of_clashes();
         let cache = self.recipe()?.cache(inputs.namespaces, inputs.cluster)?;
         let read_predicate = self.read_predicate();
         let routes = self
