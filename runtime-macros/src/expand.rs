@@ -15,6 +15,10 @@ pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenS
         .filter(|mention| needs_call(mention, &mentions))
         .map(|mention| cache(mention.ty, mention.cache));
     let relations = parts.related.iter().map(relation);
+    let checks = mentions
+        .iter()
+        .filter(|mention| mentions.iter().any(|other| may_clash(mention, other)))
+        .map(check_by_type);
     let calls = &parts.calls;
     let predicate = parts.cache.predicate.iter();
 
@@ -36,7 +40,8 @@ pub(crate) fn implementation(input: &DeriveInput, declared: &Declared) -> TokenS
             const NAME: &'static str = #name;
 
             fn wire(&self, controller: ::trimtab::Controller<Self>) -> ::trimtab::Controller<Self> {
-                controller #(#caches)* #(#relations)* #(.predicate(#predicate))* #(#calls)*
+                controller #(#caches)* #(#relations)* #(#checks)*
+                    #(.predicate(#predicate))* #(#calls)*
             }
         }
     }
@@ -48,6 +53,24 @@ fn needs_call(mention: &Mention<'_>, all: &[Mention<'_>]) -> bool {
     let gives_source =
         |other: &Mention<'_>| other.text == mention.text && other.cache.source.is_some();
     has_options || !all.iter().any(gives_source)
+}
+
+/// Whether the two contradict each other, if they turn out to name one type.
+fn may_clash(one: &Mention<'_>, other: &Mention<'_>) -> bool {
+    let are_both_reads = one.is_reads && other.is_reads;
+    one.cache.scope != other.cache.scope
+        || (are_both_reads && predicate_text(one) != predicate_text(other))
+}
+
+fn predicate_text(mention: &Mention<'_>) -> String {
+    mention.cache.predicate.to_token_stream().to_string()
+}
+
+fn check_by_type(mention: &Mention<'_>) -> TokenStream {
+    let ty = mention.ty;
+    let selectors: String = mention.cache.scope.iter().map(String::as_str).collect();
+    let reads = option(mention.is_reads.then(|| predicate_text(mention)));
+    quote_spanned!(ty.span()=> .__mention::<#ty>(#selectors, #reads))
 }
 
 fn cache(ty: &Type, Cache { source, calls, .. }: &Cache) -> TokenStream {

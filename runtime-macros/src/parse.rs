@@ -31,7 +31,7 @@ pub(crate) struct Cache {
     /// Calls on its `Watch`.
     pub(crate) calls: Vec<TokenStream>,
     /// The text of those that narrow it.
-    scope: BTreeSet<String>,
+    pub(crate) scope: BTreeSet<String>,
 }
 
 pub(crate) enum Role {
@@ -54,9 +54,11 @@ pub(crate) struct Related {
 /// One place where the attributes name a cached type.
 pub(crate) struct Mention<'a> {
     pub(crate) ty: &'a Type,
-    /// A macro cannot resolve types, so two are the same if they are spelled the same.
+    /// A macro cannot resolve types, so here two are the same if they are spelled the same. The
+    /// runtime compares the others.
     pub(crate) text: String,
     pub(crate) cache: &'a Cache,
+    pub(crate) is_reads: bool,
 }
 
 /// All that the attributes of one type say, checked and with the defaults filled in.
@@ -132,7 +134,10 @@ impl Declared {
                 continue;
             }
             for ty in &related.types {
-                mentions.push(Mention::new(ty, &related.cache));
+                mentions.push(Mention {
+                    is_reads: matches!(related.role, Role::Reads),
+                    ..Mention::new(ty, &related.cache)
+                });
             }
         }
         mentions
@@ -162,6 +167,7 @@ impl<'a> Mention<'a> {
             ty,
             text: ty.to_token_stream().to_string(),
             cache,
+            is_reads: false,
         }
     }
 }
