@@ -145,19 +145,23 @@ impl Elector {
     /// Renews the lease until it is lost.
     pub(in crate::manager) async fn hold(&self, mut end: Instant) -> Error {
         let mut last_try = Instant::now();
+        let mut pause = self.options.retry;
         let cause = loop {
             let renewal = async {
                 // Counted from the start of the last try, so that a slow server does not use up the
                 // deadline twice.
-                sleep_until(after(last_try, self.options.retry)).await;
+                sleep_until(after(last_try, pause)).await;
                 last_try = Instant::now();
                 self.attempt().await
             };
             match timeout_at(end, renewal).await {
-                Ok(Ok(Attempt::LeadsUntil(later))) => end = later,
+                Ok(Ok(Attempt::LeadsUntil(later))) => {
+                    end = later;
+                    pause = self.options.retry;
+                }
                 Ok(Ok(Attempt::HeldByAnother)) => break "another replica holds it".to_owned(),
                 // It has been logged, and there is time for another try.
-                Ok(Err(_)) => {}
+                Ok(Err(_)) => pause = self.pause_after_failure(end - last_try),
                 Err(_) => break format!("it could not be renewed for {:?}", self.options.renew),
             }
         };
@@ -166,6 +170,13 @@ impl Elector {
             ErrorKind::LeaseLost,
             format!("lost the lease {}: {cause}", self.key),
         )
+    }
+
+    /// Tries come closer together as the deadline nears. A `Retry-After` is not obeyed: it would
+    /// cost the lease, and the next leader's lists would load the server far more.
+    fn pause_after_failure(&self, time_left: Duration) -> Duration {
+        let usual = self.options.retry;
+        (time_left / 2).clamp(usual / 8, usual)
     }
 
     /// Tries once to take or renew the lease, and tells the fence and the readiness probe.
