@@ -55,7 +55,7 @@ impl Cluster {
     /// `owner` is the run whose client sends the request, if it is one's.
     pub(crate) async fn send(
         &self,
-        request: Request<Body>,
+        mut request: Request<Body>,
         owner: Option<&ClientOwner>,
     ) -> kube::Result<Response<Body>> {
         if request.method().is_safe() {
@@ -63,6 +63,7 @@ impl Cluster {
         }
         // The lease can be lost while a write is held back, so each attempt is checked.
         self.check_fence()?;
+        request.extensions_mut().insert(self.fence.clone());
         let attempt = |request| async {
             self.check_fence()?;
             self.recorder.send(request, owner).await
@@ -73,8 +74,9 @@ impl Cluster {
     /// For a write that no read waits for, and that does no harm if it lands after a handover.
     pub(crate) async fn send_unrecorded(
         &self,
-        request: Request<Body>,
+        mut request: Request<Body>,
     ) -> kube::Result<Response<Body>> {
+        request.extensions_mut().insert(self.fence.clone());
         let attempt = |request| async {
             self.check_fence()?;
             self.transport.send_now(request).await

@@ -1,5 +1,7 @@
 //! Refuses the writes of a replica that may no longer be the leader.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -9,9 +11,12 @@ use crate::error::{Error, ErrorKind, Result};
 ///
 /// It checks the time itself, so it also holds in a process that was paused and whose election task
 /// has not run yet. Nothing else is locked while its lock is.
-#[derive(Default)]
+///
+/// Clones are handles to the same one. A write carries one as an extension, so that whatever holds
+/// it back can check again.
+#[derive(Clone, Default)]
 pub(crate) struct Fence {
-    end: Mutex<Option<Instant>>,
+    end: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Fence {
