@@ -29,7 +29,10 @@ pub(crate) use self::{
     },
     authorship::{Author, Authorship, ClientOwner, LINEAGE_STEPS, Lineage, Origin, as_run},
     cache::{AnyCache, Cache, scope_of},
-    client::{Call, ForElection, code, is_namespace_terminating, is_stale_write, redact},
+    client::{
+        Call, ForElection, code, is_namespace_terminating, is_stale_write, reconnecting_client,
+        redact,
+    },
     connection::Cluster,
 };
 pub use self::{

@@ -46,7 +46,7 @@ impl Health {
     pub(super) fn new(factory: InformerFactory) -> Self {
         #[cfg(target_os = "linux")]
         {
-            let process = prometheus::process_collector::ProcessCollector::for_self();
+            let process = super::process::ProcessMetrics::new();
             let registered = factory.registry().register(Box::new(process));
             registered.expect("each manager has a new registry");
         }

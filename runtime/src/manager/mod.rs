@@ -1,9 +1,12 @@
 //! The manager: runs controllers and tasks over one set of caches, and supervises them.
 
+mod config;
 mod election;
 mod health;
 mod http;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod process;
 mod rbac;
 mod shutdown;
 mod supervisor;
@@ -26,7 +29,7 @@ use self::{
 };
 use crate::{
     clock::Clock,
-    cluster::{Cluster, InformerFactory, redact},
+    cluster::{Cluster, InformerFactory, reconnecting_client},
     controller::IntoController,
     error::{Error, Failure},
 };
@@ -62,43 +65,32 @@ pub struct Manager {
 
 impl Manager {
     /// A manager for the cluster of `KUBECONFIG` or `~/.kube/config`, or else for the one that it
-    /// runs in.
+    /// runs in. A kubeconfig's cluster is reached through the proxy that kubectl would use.
+    ///
+    /// Fails if a kubeconfig is broken, or if `KUBECONFIG` names no file that exists.
     pub async fn infer() -> Result<Self, Error> {
-        let config = Config::infer().await.map_err(|error| {
-            // A parser's message can quote the file, which holds credentials.
-            let cause = error.to_string();
-            let cause = cause.lines().next().unwrap_or_default();
-            Error::config(format!(
-                "no cluster is configured; set KUBECONFIG or run in a pod ({cause})"
-            ))
-        })?;
-        Self::from_config(config)
+        Self::from_config(config::infer()?)
     }
 
-    /// A manager for this cluster. It turns off `kube`'s own retries, which can repeat a write that
-    /// has happened.
+    /// A manager for this cluster. It loads its credentials again when they are refused, and
+    /// replaces connections that go silent. It sends a `User-Agent`, unless `config` has one. It
+    /// turns off `kube`'s own retries, which can repeat a write that has happened.
     pub fn from_config(mut config: Config) -> Result<Self, Error> {
         config.default_retry = false;
-        let url = &config.cluster_url;
-        let port = url
-            .port()
-            .map(|port| format!(":{port}"))
-            .unwrap_or_default();
-        let host = format!("{}{port}", url.host().unwrap_or_default());
-        let client = Client::try_from(config).map_err(|error| {
-            Error::config(format!(
-                "cannot make a client for {host}: {}",
-                redact::describe(&error)
-            ))
-        })?;
-        Ok(Self::with(InformerFactory(Cluster::new(
-            Some(client),
-            &host,
-        ))))
+        let host = host_and_port(&config.cluster_url);
+        // A gateway tells its clusters apart by the path.
+        let server = format!("{host}{}", config.cluster_url.path().trim_end_matches('/'));
+        let proxy = config.proxy_url.as_ref().map(host_and_port);
+        tracing::info!(server, proxy, "connecting to the API server");
+        let client = reconnecting_client(config)
+            .map_err(|cause| Error::config(format!("cannot make a client for {host}: {cause}")))?;
+        let cluster = Cluster::new(Some(client), &host);
+        Ok(Self::with(InformerFactory(cluster)))
     }
 
-    /// A manager over a client of your own, such as a fake's. Build a real one with `default_retry`
-    /// off.
+    /// A manager over a client of your own, such as a fake's. It is used as it is, so for a real
+    /// cluster prefer [`from_config`](Self::from_config), or else turn `default_retry` off and add
+    /// a `User-Agent` to the `headers`.
     pub fn new(client: Client) -> Self {
         Self::with(InformerFactory::new(client))
     }
@@ -293,6 +285,15 @@ impl Manager {
     /// Dropping the future ends every task that it started, as a crash would.
     pub async fn run_until(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {
         lifecycle::run(self.spec, stop.boxed()).await
+    }
+}
+
+/// Leaves out the user and the password that a URL can hold.
+fn host_and_port(url: &::http::Uri) -> String {
+    let host = url.host().unwrap_or_default();
+    match url.port() {
+        Some(port) => format!("{host}:{port}"),
+        None => host.to_owned(),
     }
 }
 

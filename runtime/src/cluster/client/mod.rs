@@ -2,12 +2,16 @@
 
 mod apply_body;
 mod call;
+mod credentials;
 mod decode;
 mod fence;
 mod list_slots;
+mod pool;
+mod reconnect;
 pub(crate) mod redact;
 mod throttle;
 mod transport;
+mod user_agent;
 mod write_request;
 
 pub(super) use self::{
@@ -20,5 +24,6 @@ pub(super) use self::{
 pub(crate) use self::{
     call::{Call, code, is_namespace_terminating, is_stale_write},
     fence::Fence,
+    reconnect::reconnecting_client,
     transport::{ForElection, Transport},
 };
