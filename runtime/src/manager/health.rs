@@ -97,6 +97,7 @@ impl Health {
     /// Only what a restart could fix.
     pub(super) fn liveness_problems(&self) -> Vec<String> {
         let mut problems = failing(&self.liveness);
+        problems.extend(self.factory.0.transport.refusals.problem());
         if let Phase::Stopped(cause) = &*self.phase.lock() {
             problems.push(format!("the manager has stopped: {cause}"));
         }

@@ -15,6 +15,7 @@ use super::{
     list_slots::{ListSlot, ListSlots},
     throttle::Throttle,
 };
+use super::credentials::Refusals;
 use crate::{
     error::{Error, ErrorKind, truncated},
     metrics::Group,
@@ -45,6 +46,7 @@ pub(crate) struct Transport {
     logged_warnings: Arc<Recent>,
     throttle: Arc<Throttle>,
     list_slots: Arc<ListSlots>,
+    pub(crate) refusals: Arc<Refusals>,
 }
 
 impl Transport {
@@ -67,6 +69,7 @@ impl Transport {
             logged_warnings: Arc::new(Recent::new(REMEMBERED_WARNINGS)),
             throttle,
             list_slots: Arc::default(),
+            refusals: Arc::default(),
         }
     }
 
@@ -148,7 +151,9 @@ impl Transport {
             return Err(kube::Error::Service(error.into()));
         };
         let method = request.method().clone();
+        let for_election = request.extensions().get::<ForElection>().is_some();
         let response = client.send(request).await;
+        self.refusals.record(for_election, &response);
         let status = response.as_ref().map(Response::status);
         let code = status.as_ref().map_or("<error>", |status| status.as_str());
         self.requests

@@ -17,7 +17,8 @@ use crate::manager::health::Health;
 /// A manager's routes as a tower `Service`. All are read-only, and none asks who is calling.
 ///
 /// - `/metrics`: the Prometheus text format.
-/// - `/healthz`: 200, or 503 and what is wrong, if the manager has stopped or a health check fails.
+/// - `/healthz`: 200, or 503 and what is wrong, if the manager has stopped, a health check fails,
+///   or the API server has accepted no credentials for 2 minutes.
 /// - `/readyz`: 200, or 503 and what is wrong, while a cache is not synced, the Lease is refused or
 ///   a ready check fails.
 /// - `/explain?controller=NAME&key=NAMESPACE/NAME`: the state of one key as JSON, after
