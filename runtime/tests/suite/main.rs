@@ -45,6 +45,7 @@ macro_rules! on_both_servers {
     )*};
 }
 
+mod connection;
 mod controller;
 mod derive;
 mod informer;
