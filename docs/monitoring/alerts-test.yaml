@@ -14,6 +14,10 @@ tests:
       - {series: 'controller_runtime_reconcile_errors_total{controller="well"}', values: 0+1x30}
       - {series: 'trimtab_informer_synced{informer="sick"}', values: 0x30}
       - {series: 'trimtab_informer_synced{informer="well"}', values: 1x30}
+      - {series: 'trimtab_controller_looping_keys{controller="sick"}', values: 2x30}
+      - {series: 'trimtab_controller_looping_keys{controller="well"}', values: 2x3 0x26}
+      - {series: 'trimtab_client_throttled_total{instance="sick"}', values: 0+5x30}
+      - {series: 'trimtab_client_throttled_total{instance="well"}', values: 0+5x3 15x26}
       - {series: 'leader_election_master_status{name="sick", instance="a"}', values: 0x30}
       - {series: 'leader_election_master_status{name="gone", instance="a"}', values: 1x5}
       - {series: 'leader_election_master_status{name="well", instance="a"}', values: 0x30}
@@ -25,5 +29,7 @@ tests:
           - {labels: '{alertname="ControllerQueueStuck", controller="sick"}', value: 1}
           - {labels: '{alertname="ControllerErrorRateHigh", controller="sick"}', value: 1}
           - {labels: '{alertname="InformerNotSynced", informer="sick"}', value: 1}
+          - {labels: '{alertname="ControllerKeysLooping", controller="sick"}', value: 1}
+          - {labels: '{alertname="ControllerThrottled", instance="sick"}', value: 1}
           - {labels: '{alertname="ControllerHasNoLeader", name="sick"}', value: 1}
           - {labels: '{alertname="ControllerHasNoLeader", name="gone"}', value: 1}

@@ -25,7 +25,7 @@ groups:
           summary: "The cache of {{ $labels.informer }} does not follow its source."
       - alert: ControllerThrottled
         expr: rate(trimtab_client_throttled_total[5m]) > 0
-        for: 30m
+        for: 20m
         labels: {severity: warning}
         annotations:
           summary: "The API server keeps throttling {{ $labels.instance }}."

@@ -17,6 +17,7 @@ use proc_macro::TokenStream;
 /// | `workers = 8` | Reconciles at a time |
 /// | `timeout = "30s"`, `resync = "1h"` | In `ms`, `s`, `m` or `h` |
 /// | `retry = expr` | A `trimtab::queue::Retry` |
+/// | `loop_limit = 100` | Runs in a row that a key's own writes may cause before it is slowed |
 /// | `finalizer = "example.com/name"` | Needs `Cleanup` |
 /// | `on_deleted` | Needs `OnDeleted` |
 /// | `namespaces("a", "b")` | For every namespaced kind that has none of its own |

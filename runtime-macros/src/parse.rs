@@ -18,8 +18,8 @@ use crate::{
 };
 
 /// The names that an error offers in place of an unknown one.
-const TOP: &str = "kind, name, workers, timeout, resync, retry, finalizer, on_deleted, \
-                   owns, reads, watches, writes";
+const TOP: &str = "kind, name, workers, timeout, resync, retry, loop_limit, finalizer, \
+                   on_deleted, owns, reads, watches, writes";
 const CACHE: &str =
     "predicate, labels, fields, namespaces, transform, packed, keep_managed_fields, source";
 
@@ -206,7 +206,7 @@ impl Parts {
                 self.calls
                     .push(quote!(.#name(::core::time::Duration::from_millis(#length))));
             }
-            "retry" => self.calls.push(call_with_value(&name, stream)?),
+            "retry" | "loop_limit" => self.calls.push(call_with_value(&name, stream)?),
             "finalizer" => {
                 let finalizer = values::finalizer(value(stream)?)?;
                 self.calls.push(quote_spanned!(span=> .#name(#finalizer)));

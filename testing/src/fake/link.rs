@@ -176,8 +176,8 @@ impl Link {
         self.change(|faults| faults.seats = Some(Seats::new(seats, service_time)));
     }
 
-    /// Ends the partition, holds, lags and the limit on requests, and removes the interceptors. What already hangs or is
-    /// silent stays so.
+    /// Ends the partition, holds, lags and the limit on requests, and removes the interceptors.
+    /// What already hangs or is silent stays so.
     pub fn clear_faults(&self) {
         // The interceptors are dropped outside the lock, because what they own may need it.
         let faults = self.change(std::mem::take);

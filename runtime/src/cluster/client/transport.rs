@@ -12,10 +12,10 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
+    credentials::Refusals,
     list_slots::{ListSlot, ListSlots},
     throttle::Throttle,
 };
-use super::credentials::Refusals;
 use crate::{
     error::{Error, ErrorKind, truncated},
     metrics::Group,

@@ -72,12 +72,13 @@ async fn a_list_that_hangs_or_stalls_is_noticed_and_repeated(world: World) {
             world.fail(2, fault, is_list);
             let widgets = world.follow(Watch::<Widget>::new());
             // A stalled streaming list gives way to pages after 10 s, and those stall too.
+            let problem = || widgets.informer.health().unwrap_err().to_string();
+            until("the silence is reported", async || {
+                problem().contains("silent")
+            })
+            .await;
+            assert_mentions(problem(), &["cannot list widgets.example.com"]);
             wait(101).await;
-            assert_mentions(
-                widgets.informer.health().unwrap_err(),
-                &["cannot list widgets.example.com", "silent"],
-            );
-            wait(91).await;
             assert_eq!(widgets.names(), ["a"]);
         }
     }

@@ -50,6 +50,32 @@ async fn a_finite_job_runs_at_full_speed_if_the_limit_is_raised_or_off() {
     assert_mentions(logs(), &["keeps waking itself", "`loop_limit`"]);
 }
 
+#[derive(Reconciler)]
+#[reconciler(kind = Widget, loop_limit = 100)]
+struct HundredSteps;
+
+impl Reconcile<Widget> for HundredSteps {
+    async fn reconcile(&self, widget: std::sync::Arc<Widget>, cx: &Context<Widget>) -> Outcome {
+        let status = serde_json::json!(widget.status);
+        let done: u32 = status["note"].as_str().unwrap_or("0").parse()?;
+        cx.set_status(noted((done + 1).min(100))).await?;
+        Ok(Action::done())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_derive_raises_the_limit() {
+    let world = slow_world(1);
+    let manager =
+        trimtab_testing::TestManager::start(world.link.manager().controller(HundredSteps));
+    world.settle().await;
+    let status = serde_json::json!(world.widget("w0").unwrap().status);
+    assert_eq!(
+        (status["note"].as_str(), slowed(&manager)),
+        (Some("100"), 0.0)
+    );
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_key_that_wakes_itself_through_many_children_is_slowed() {
     let reconcile: Hook = hook!(|widget, cx, runs| {

@@ -185,13 +185,14 @@ async fn the_guarantees_hold_on_several_threads() {
         let manager = TestManager::start(world.link.manager().controller(controller));
 
         let mut size = 0;
-        while ledger.lock().verified_reads < 1000 {
+        while size < 120 || ledger.lock().verified_reads < 1000 {
             size += 1;
             let name = format!("w{}", random.usize(..KEYS));
             match random.u16(..300) {
-                0 => world.link.expire_watches(),
-                1 => world.link.drop_watches(),
-                2..10 => world.link.lag("*", millis(random.u64(..10))),
+                // Only once each, because an informer backs off from watches that keep ending.
+                _ if size == 40 => world.link.expire_watches(),
+                _ if size == 80 => world.link.drop_watches(),
+                0..10 => world.link.lag("*", millis(random.u64(..10))),
                 10..130 if world.widget(&name).is_some() => {
                     world.delete(&name);
                     if random.bool() {
