@@ -206,6 +206,9 @@ async fn keep_going(
             );
             let verdict = Verdict::Withdrawn(PODS_REFUSED, message);
             end_attempt(cx, job, &mut report, &pods, verdict).await?;
+            report.save(&pods).await?;
+            // The next run deletes the pods that it got. After a failure that would be minutes away.
+            return Ok(Action::done());
         }
         report.save(&pods).await?;
         return Err(failure);

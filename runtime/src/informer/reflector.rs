@@ -190,6 +190,8 @@ impl<'a, K: Object> Reflector<'a, K> {
         // What is staged is the difference from the store, so the store must be up to date.
         self.informer.drained().await;
         self.informer.metrics.listed(cause);
+        // A list does more than a new watch would.
+        self.partition.set_restart_requested(false);
         let number = self.partition.begin_list();
         let mut listing = Listing {
             number,

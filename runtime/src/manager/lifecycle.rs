@@ -168,7 +168,7 @@ impl Lifecycle<'_> {
 
         if let Some(elector) = elector {
             self.elector = Some(elector.clone());
-            let won = self.during(elector.acquire()).await?;
+            let won = self.during(elector.acquire(&mut vacancy)).await?;
             // Then nobody has led since before the first lists began.
             let is_up_to_date = vacancy.is_some_and(|vacancy| elector.has_filled(vacancy));
             let hold = async move { Err(elector.hold(won).await) };

@@ -361,10 +361,12 @@ async fn requests_beyond_the_seats_are_refused_unread_and_open_watches_hold_none
     let _open = [f.faulty.watch("").await, f.faulty.watch("").await];
     let start = Instant::now();
     let (a, b, c) = tokio::join!(f.create("a"), f.create("b"), f.create("c"));
-    assert_eq!([a, b, c].map(Result::unwrap), [201, 201, 429]);
+    let mut codes = [a, b, c].map(Result::unwrap);
+    codes.sort_unstable();
+    assert_eq!(codes, [201, 201, 429]);
     assert_eq!(start.elapsed(), Duration::from_millis(10));
     assert_eq!(f.cluster.list::<ConfigMap>().len(), 2);
-    assert_eq!(f.create("c").await.unwrap(), 201);
+    assert_eq!(f.create("later").await.unwrap(), 201);
 
     f.link.clear_faults();
     let (d, e, g) = tokio::join!(f.create("d"), f.create("e"), f.create("g"));

@@ -235,6 +235,24 @@ async fn a_job_whose_pods_are_refused_lets_others_have_its_gpus() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_job_that_gets_only_some_of_its_pods_gives_those_up_too() {
+    let lab = Lab::new(&[("a", 8)]);
+    let cluster = lab.cluster.clone();
+    lab.cluster.link("controller").intercept(move |request| {
+        let is_creation = request.resource == "pods" && request.verb == "patch";
+        (is_creation && cluster.list::<Pod>().len() >= 3).then_some(Fault::Status(403))
+    });
+    lab.submit("refused", 4, 2).await;
+    lab.submit("young", 1, 8).await;
+    assert_eq!(lab.pods("refused").len(), 3);
+    wait(340).await;
+    assert_eq!(
+        [lab.state("refused"), lab.state("young")],
+        [(Pending, 0, 0), (Running, 8, 0)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_service_that_an_earlier_job_left_is_taken_over() {
     let lab = Lab::new(&[("a", 8)]);
     lab.submit("job", 1, 1).await;

@@ -8,7 +8,7 @@ use super::{
     apply_body::apply_body,
     decode::decode_json,
     redact,
-    transport::{in_time, read_body, refusal},
+    transport::{HasDeadline, in_time, read_body, refusal},
 };
 use crate::error::{Error, ErrorKind, Result};
 
@@ -97,22 +97,24 @@ impl Call {
         let mut request = Request::builder()
             .method(self.method)
             .uri(self.url)
-            .header(header::CONTENT_TYPE, self.content_type);
+            .header(header::CONTENT_TYPE, self.content_type)
+            .extension(HasDeadline);
         if self.rereads_after_conflict {
             request = request.extension(RereadsAfterConflict);
         }
         let request = request.body(Body::from(self.body));
         let exchange = async {
             let response = send(request.map_err(kube::Error::HttpError)?).await?;
-            if !response.status().is_success() {
-                return Err(kube::Error::Api(refusal(response).await.boxed()));
-            }
-            read_body(response.into_body(), LARGEST_REPLY).await
+            let rest = async {
+                if !response.status().is_success() {
+                    return Err(kube::Error::Api(refusal(response).await.boxed()));
+                }
+                read_body(response.into_body(), LARGEST_REPLY).await
+            };
+            in_time(rest).await
         };
         let what = self.what;
-        let reply = in_time(exchange)
-            .await
-            .map_err(|error| failed(&what, error))?;
+        let reply = exchange.await.map_err(|error| failed(&what, error))?;
         decode_json(&String::from_utf8_lossy(&reply)).map_err(|reason| {
             let message = format!("cannot {what}: the reply does not decode: {reason}");
             Error::new(ErrorKind::Undecodable, message)

@@ -11,7 +11,7 @@ use super::{
     credentials,
     fence::Fence,
     pool::{BUILD_TIME, Pool, Reason, build_client},
-    transport::ForElection,
+    transport::{ForElection, is_proxied},
     user_agent::user_agent,
 };
 
@@ -57,7 +57,8 @@ fn is_for_election(request: &Request<Body>) -> bool {
 /// done nothing about a request that it answers with a 401.
 async fn send(pool: Arc<Pool>, request: Request<Body>) -> kube::Result<Response<Body>> {
     let (head, body) = request.into_parts();
-    let copy = body.try_clone();
+    let can_repeat = !is_proxied(&head.uri);
+    let copy = body.try_clone().filter(|_| can_repeat);
     let copy = copy.map(|body| Request::from_parts(head.clone(), body));
     let client = pool.client().await;
     let response = send_once(&pool, &client, Request::from_parts(head, body)).await?;
@@ -91,6 +92,7 @@ async fn send_once(
         sent: Instant::now(),
         has_ended: false,
     };
+    let is_proxied = is_proxied(request.uri());
     let mut reply = pin!(client.send(request));
     let result = match timeout(SILENT_AFTER, &mut reply).await {
         Ok(result) => result,
@@ -100,7 +102,7 @@ async fn send_once(
         }
     };
     pending.has_ended = true;
-    if credentials::are_refused(&result) {
+    if !is_proxied && credentials::are_refused(&result) {
         pool.retire(client, Reason::CredentialsRefused);
     }
     result

@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, StatusCode, header};
+use http::{HeaderMap, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{Client, client::Body, core::Status};
 use prometheus::{IntCounterVec, Registry};
@@ -25,7 +25,7 @@ use crate::{
 /// The server gives up on a request after a minute, and `kube` never does.
 pub(crate) const REPLY_DEADLINE: Duration = Duration::from_secs(65);
 
-/// How long a request waits for a server that is throttling. It leaves time for the reply.
+/// How long a request waits for a server that is throttling.
 const THROTTLING_PATIENCE: Duration = Duration::from_secs(45);
 
 const LARGEST_REFUSAL: usize = 4 << 20;
@@ -35,6 +35,10 @@ const LONGEST_WARNING: usize = 4096;
 /// Marks a request of the leader election, which never waits behind the others.
 #[derive(Clone, Copy)]
 pub(crate) struct ForElection;
+
+/// Marks a request whose reply must begin within [`REPLY_DEADLINE`] of each sending.
+#[derive(Clone, Copy)]
+pub(super) struct HasDeadline;
 
 /// The way to the API server, which every request takes. Clones are handles to the same one.
 #[derive(Clone)]
@@ -112,6 +116,9 @@ impl Transport {
     where
         F: Future<Output = kube::Result<Response<Body>>>,
     {
+        if is_proxied(request.uri()) {
+            return send(request).await;
+        }
         if request.extensions().get::<ForElection>().is_some() {
             let (response, wait) = check_for_throttling(send(request).await?).await?;
             if let Some(wait) = wait {
@@ -152,8 +159,14 @@ impl Transport {
         };
         let method = request.method().clone();
         let for_election = request.extensions().get::<ForElection>().is_some();
-        let response = client.send(request).await;
-        self.refusals.record(for_election, &response);
+        let is_proxied = is_proxied(request.uri());
+        let response = match request.extensions().get() {
+            Some(HasDeadline) => in_time(client.send(request)).await,
+            None => client.send(request).await,
+        };
+        if !is_proxied {
+            self.refusals.record(for_election, &response);
+        }
         let status = response.as_ref().map(Response::status);
         let code = status.as_ref().map_or("<error>", |status| status.as_str());
         self.requests
@@ -174,6 +187,18 @@ impl Transport {
             }
         }
     }
+}
+
+/// Whether a pod, a Service or a node answers this. Its 429 or 401 says nothing of the API server.
+pub(super) fn is_proxied(uri: &Uri) -> bool {
+    let Some(path) = uri.path().strip_prefix("/api/v1/") else {
+        return false;
+    };
+    let segments: Vec<_> = path.split('/').collect();
+    matches!(
+        *segments,
+        ["nodes", _, "proxy", ..] | ["namespaces", _, "pods" | "services", _, "proxy", ..]
+    )
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<u32> {
@@ -201,10 +226,12 @@ async fn check_for_throttling(
     Ok((Response::from_parts(head, body.into()), wait))
 }
 
-/// Whether a 429 is about one kind whose watch cache is starting, or about one eviction.
+/// Whether a 429 is about one kind whose watch cache is starting, about one eviction, or from an
+/// admission webhook.
 fn is_particular(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     status.message.contains("storage is (re)initializing")
+        || status.message.starts_with("admission webhook")
         || causes.any(|cause| cause.reason == "DisruptionBudget")
 }
 

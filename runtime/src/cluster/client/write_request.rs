@@ -7,6 +7,7 @@ use http::{Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::user_agent::PROGRAM;
 use crate::cluster::api::Key;
 
 /// These subresources take a POST, and store nothing.
@@ -116,10 +117,12 @@ impl Metadata {
         has_finalizers || self.deletion_grace_period_seconds > Some(0)
     }
 
-    /// Whether another field manager has changed the object later than this one.
-    fn has_later_writer_than(&self, manager: &str) -> bool {
+    /// Whether another field manager has changed the object later than this one. For a write that
+    /// names none, the server takes the name from the `User-Agent`, if there is one.
+    fn has_later_writer_than(&self, manager: Option<&str>) -> bool {
+        let names = manager.map_or([&**PROGRAM, "unknown"], |name| [name; 2]);
         let entries = || self.managed_fields.iter().flatten();
-        let ours = entries().filter(|entry| entry.manager == manager);
+        let ours = entries().filter(|entry| names.contains(&&*entry.manager));
         let last_change = ours.filter_map(|entry| entry.time.as_ref()).max();
         last_change.is_some() && entries().any(|entry| entry.time.as_ref() > last_change)
     }
@@ -236,8 +239,7 @@ impl WriteRequest {
             Some(_) => metadata.is_held(),
             None => self.method != Method::DELETE,
         };
-        let manager = self.field_manager.as_deref();
-        let is_foreign = manager.is_some_and(|manager| metadata.has_later_writer_than(manager));
+        let is_foreign = metadata.has_later_writer_than(self.field_manager.as_deref());
         if exists
             && let Some(name) = metadata.name
             && let Some(resource_version) = metadata.resource_version

@@ -63,11 +63,15 @@ impl Collection {
         } else {
             JSON
         };
-        self.open(Request::get(self.url(parameters)).header(header::ACCEPT, accept))
-            .await
+        let request = Request::get(self.url(parameters)).header(header::ACCEPT, accept);
+        self.open(request, self.transport.list_slot().await).await
     }
 
-    pub(super) async fn watch(&self, parameters: &[(&str, &str)]) -> Result<Opened, ReadError> {
+    pub(super) async fn watch(
+        &self,
+        parameters: &[(&str, &str)],
+        slot: ListSlot,
+    ) -> Result<Opened, ReadError> {
         let parameters = [
             &[("watch", "true"), ("allowWatchBookmarks", "true")],
             parameters,
@@ -78,14 +82,17 @@ impl Collection {
             .header(header::ACCEPT, accept)
             // kube's decompression stops after the first event of a compressed watch.
             .header(header::ACCEPT_ENCODING, "identity");
-        self.open(request).await
+        self.open(request, slot).await
     }
 
-    async fn open(&self, request: http::request::Builder) -> Result<Opened, ReadError> {
+    async fn open(
+        &self,
+        request: http::request::Builder,
+        slot: ListSlot,
+    ) -> Result<Opened, ReadError> {
         let request = request
             .body(Body::empty())
             .map_err(|error| ReadError::Transport(error.to_string()))?;
-        let slot = self.transport.list_slot().await;
         let exchange = async {
             match self.transport.send(request).await {
                 Ok(response) if response.status().is_success() => Ok(Opened {

@@ -20,7 +20,7 @@ use super::{
     strategy::ListStrategy,
 };
 use crate::{
-    cluster::api::Kind,
+    cluster::{api::Kind, client::ListSlot},
     source::{ListerWatcher, SourceError, SourceEvent, SourceStream, async_trait},
 };
 
@@ -51,9 +51,10 @@ impl ListWatch {
         &self,
         parameters: &[(&str, &str)],
         purpose: Purpose,
+        slot: ListSlot,
     ) -> Result<OpenWatch, ReadError> {
         Ok(OpenWatch::new(
-            self.collection.watch(parameters).await?,
+            self.collection.watch(parameters, slot).await?,
             purpose,
             self.collection.clone(),
             self.decoder.clone(),
@@ -63,13 +64,18 @@ impl ListWatch {
 
     /// `None` if the server has no streaming lists.
     async fn streaming_list<K: Kind>(&self) -> Result<Option<SourceStream<K>>, ReadError> {
+        let slot = self.collection.transport.list_slot().await;
+        // Another partition may have found that out while this one waited.
+        if !self.strategy.should_stream() {
+            return Ok(None);
+        }
         let parameters = [
             ("sendInitialEvents", "true"),
             ("resourceVersionMatch", "NotOlderThan"),
             // The timeout covers the list too, so it is long.
             ("timeoutSeconds", "3600"),
         ];
-        let mut watch = match self.open_watch(&parameters, Purpose::List).await {
+        let mut watch = match self.open_watch(&parameters, Purpose::List, slot).await {
             Ok(watch) => watch,
             Err(error) => return self.check_refusal(error).map(|()| None),
         };
@@ -154,7 +160,8 @@ impl<K: Kind> ListerWatcher<K> for ListWatch {
             None => (Purpose::Follow, "600"),
         };
         let parameters = [("resourceVersion", after), ("timeoutSeconds", seconds)];
-        match self.open_watch(&parameters, purpose).await {
+        let slot = self.collection.transport.list_slot().await;
+        match self.open_watch(&parameters, purpose, slot).await {
             Ok(watch) => Ok(watch.into_stream()),
             Err(error) => Err(self.collection.error("watch", error)),
         }

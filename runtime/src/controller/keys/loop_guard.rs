@@ -1,7 +1,7 @@
 //! Slows down a key whose reconciles are caused by nothing but its own writes, be it directly or by
 //! way of other keys.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, mem::take, time::Duration};
 
 use crate::{
     clock::doubled,
@@ -14,13 +14,25 @@ pub(crate) const DEFAULT_LOOP_LIMIT: u32 = 16;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 const REACH: u32 = LINEAGE_STEPS as u32;
+/// Beyond this, new objects are no progress: two keys could go on making them for ever.
+const MOST_VISITED: usize = 4096;
+
+/// What a change is to the key that it wakes. Of several changes, the greatest counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Meaning {
+    CameRound,
+    /// It has come round by way of another key, but on an object where none did before, as when a
+    /// parent updates its children in turn.
+    Progress,
+    News,
+}
 
 /// What all the changes since a key's last run began have in common.
 #[derive(Clone, Copy)]
 struct Wakes {
     /// The shallowest of their lineages. `None` if one came from outside the manager.
     cause: Option<Lineage>,
-    are_all_loops: bool,
+    meaning: Meaning,
 }
 
 /// Counts the runs of one key that came round from its own writes.
@@ -37,6 +49,8 @@ pub(super) struct LoopGuard {
     depth: u32,
     /// The last other key that woke this one during the streak.
     partner: Option<Author>,
+    /// The objects on which other keys have answered this one since the last news.
+    visited: BTreeSet<u64>,
 }
 
 /// A run as the guard sees it.
@@ -52,15 +66,17 @@ impl LoopGuard {
     pub(super) fn wake_from_outside(&mut self) {
         self.wakes = Some(Wakes {
             cause: None,
-            are_all_loops: false,
+            meaning: Meaning::News,
         });
     }
 
-    /// A write to the object with this uid wakes the key `me`. Returns whether it has come round.
+    /// A write wakes the key `me`. `object` and `uid` are digests of the written object's key and
+    /// uid. Returns whether it counts as a loop.
     pub(super) fn wake(
         &mut self,
         me: Author,
         origin: Origin,
+        object: u64,
         uid: u64,
         authorship: &Authorship,
     ) -> bool {
@@ -71,22 +87,28 @@ impl LoopGuard {
         };
         // A lineage that is much shallower than the streak has begun afresh.
         let is_current = lineage.depth.saturating_add(REACH) >= self.depth;
-        let is_loop = is_current && (lineage.includes(me) || overwrites_ours());
-        if is_loop && lineage.author() != me {
-            self.partner = Some(lineage.author());
+        let mut meaning = Meaning::News;
+        if is_current && (lineage.includes(me) || overwrites_ours()) {
+            meaning = Meaning::CameRound;
+            if lineage.author() != me {
+                self.partner = Some(lineage.author());
+                if self.visited.len() < MOST_VISITED && self.visited.insert(object) {
+                    meaning = Meaning::Progress;
+                }
+            }
         }
         let wakes = self.wakes.get_or_insert(Wakes {
             cause: Some(lineage),
-            are_all_loops: true,
+            meaning,
         });
-        wakes.are_all_loops &= is_loop;
+        wakes.meaning = wakes.meaning.max(meaning);
         if wakes
             .cause
             .is_some_and(|cause| lineage.depth <= cause.depth)
         {
             wakes.cause = Some(lineage);
         }
-        is_loop
+        meaning == Meaning::CameRound
     }
 
     /// How long a change that has come round must wait. A `limit` of zero means none.
@@ -101,9 +123,14 @@ impl LoopGuard {
         let wakes = self.wakes.take();
         let lineage = Lineage::new(me, wakes.and_then(|wakes| wakes.cause));
         let mut streak = None;
-        if !wakes.is_some_and(|wakes| wakes.are_all_loops) {
+        let meaning = wakes.map_or(Meaning::News, |wakes| wakes.meaning);
+        if meaning == Meaning::News {
+            self.visited.clear();
+        }
+        if meaning != Meaning::CameRound {
             *self = Self {
                 depth: lineage.depth,
+                visited: take(&mut self.visited),
                 ..Self::default()
             };
         } else if lineage.depth > self.depth {
@@ -121,6 +148,6 @@ impl LoopGuard {
     /// Whether it may be forgotten after a run that wrote nothing. Nearly every write is followed by
     /// one such run, which is no loop.
     pub(super) fn is_blank(&self) -> bool {
-        self.streak <= 1 && self.wakes.is_none()
+        self.streak <= 1 && self.wakes.is_none() && self.visited.is_empty()
     }
 }

@@ -161,7 +161,13 @@ impl<K: Object> KeyStates<K> {
                 // The run knew of this write when it failed.
                 return;
             }
-            if guard.wake(me, origin, cause.revision.uid, &self.authorship) {
+            if guard.wake(
+                me,
+                origin,
+                cause.object,
+                cause.revision.uid,
+                &self.authorship,
+            ) {
                 delay = guard.delay(self.loop_limit);
             }
         } else {

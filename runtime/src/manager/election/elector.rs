@@ -129,8 +129,9 @@ impl Elector {
         term == Some(vacancy.next_term)
     }
 
-    /// Waits until this replica leads, and returns until when.
-    pub(in crate::manager) async fn acquire(&self) -> Instant {
+    /// Waits until this replica leads, and returns until when. If it has to wait, `vacancy` is
+    /// cleared: others may lead meanwhile, and a Lease that is deleted forgets its terms.
+    pub(in crate::manager) async fn acquire(&self, vacancy: &mut Option<Vacancy>) -> Instant {
         tracing::info!(lease = %self.key, "waiting to become the leader");
         loop {
             if let Ok(Attempt::LeadsUntil(end)) = self.attempt().await {
@@ -138,6 +139,7 @@ impl Elector {
                 self.leading.set(1);
                 return end;
             }
+            *vacancy = None;
             sleep(self.clock.jitter(self.options.retry)).await;
         }
     }

@@ -116,6 +116,31 @@ async fn a_change_that_hides_behind_an_own_write_still_ends_a_terminal_wait() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fix_during_a_run_that_repeats_its_status_through_a_plain_api_is_not_lost() {
+    let reconcile: Hook = hook!(|widget, cx, runs| {
+        runs.note(widget.spec.size);
+        wait(5).await;
+        let patch = Patch::Merge(json!({"status": {"note": "invalid"}}));
+        let widgets = cx.api::<Widget>();
+        widgets
+            .patch_status("w0", &Default::default(), &patch)
+            .await?;
+        Err(Failure::terminal("invalid"))?
+    });
+    let world = world_with(1);
+    let (_manager, runs) = world.start(reconcile, |c| c).await;
+    let theirs = kube::Api::<Widget>::default_namespaced(world.cluster.client());
+    let options = PatchParams::apply("kubectl-edit");
+    for (pause, size) in [(10, 1), (2, 2)] {
+        wait(pause).await;
+        let patch = Patch::Merge(json!({"spec": {"size": size}}));
+        theirs.patch("w0", &options, &patch).await.unwrap();
+    }
+    wait(20).await;
+    assert_eq!(runs.take(), ["w0", "0", "w0", "1", "w0", "2"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_key_that_deletes_itself_and_gives_up_is_cleaned_up() {
     let world = world_with(1);
     let reconcile: Hook = hook!(|widget, cx, _| {

@@ -72,6 +72,30 @@ async fn a_server_that_never_marks_the_end_of_a_streaming_list_is_listed_in_page
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_the_first_namespaces_wait_for_an_end_that_is_never_marked() {
+    for namespaces in [20, 200] {
+        let world = world_with(0);
+        let upstream = world.link.client();
+        let as_plain_watch = move |mut request: http::Request<Body>| {
+            if request.uri().to_string().contains("sendInitialEvents") {
+                let plain = format!("{}?watch=true", request.uri().path());
+                *request.uri_mut() = plain.parse().unwrap();
+            }
+            let upstream = upstream.clone();
+            async move { upstream.send(request).await }
+        };
+        let factory = InformerFactory::new(Client::new(tower::service_fn(as_plain_watch), "a"));
+        tokio::spawn(factory.run());
+        let names = (0..namespaces).map(|number| format!("n{number}"));
+        let maps = factory.informer(Watch::<ConfigMap>::new().namespaces(names));
+        let synced = tokio::time::timeout(seconds(22), maps.as_ref().unwrap().synced());
+        synced.await.unwrap();
+        let streams = world.requests(|request| request.path.ends_with("?watch=true"));
+        assert!((4..=8).contains(&streams.len()), "{}", streams.len());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_continue_token_that_always_expires_leads_to_one_unpaged_list() {
     let world = World::new(false, StreamingLists::Refused);
     for number in 0..501 {

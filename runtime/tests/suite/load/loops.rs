@@ -55,8 +55,8 @@ async fn a_finite_job_runs_at_full_speed_if_the_limit_is_raised_or_off() {
 struct HundredSteps;
 
 impl Reconcile<Widget> for HundredSteps {
-    async fn reconcile(&self, widget: std::sync::Arc<Widget>, cx: &Context<Widget>) -> Outcome {
-        let status = serde_json::json!(widget.status);
+    async fn reconcile(&self, widget: Arc<Widget>, cx: &Context<Widget>) -> Outcome {
+        let status = json!(widget.status);
         let done: u32 = status["note"].as_str().unwrap_or("0").parse()?;
         cx.set_status(noted((done + 1).min(100))).await?;
         Ok(Action::done())
@@ -66,10 +66,9 @@ impl Reconcile<Widget> for HundredSteps {
 #[tokio::test(start_paused = true)]
 async fn the_derive_raises_the_limit() {
     let world = slow_world(1);
-    let manager =
-        trimtab_testing::TestManager::start(world.link.manager().controller(HundredSteps));
+    let manager = TestManager::start(world.link.manager().controller(HundredSteps));
     world.settle().await;
-    let status = serde_json::json!(world.widget("w0").unwrap().status);
+    let status = json!(world.widget("w0").unwrap().status);
     assert_eq!(
         (status["note"].as_str(), slowed(&manager)),
         (Some("100"), 0.0)
@@ -239,4 +238,40 @@ async fn a_long_chain_and_a_parent_of_many_are_no_loops() {
         let summary = world.widget("w0").unwrap().status.unwrap().note.unwrap();
         assert_eq!((&*summary, slowed(&manager)), ("100", 0.0), "size {size}");
     }
+}
+
+/// `w0` creates the next ConfigMap when the last one is answered, and `w1` answers them.
+#[tokio::test(start_paused = true)]
+async fn a_parent_that_takes_its_children_in_turn_is_no_loop() {
+    let reconcile: Hook = hook!(|_, cx, _| {
+        let maps = cx.list(Query::<ConfigMap>::all()).await?;
+        let open = maps.iter().find(|map| map.data.is_none());
+        match (cx.key().name(), open) {
+            ("w0", None) if maps.len() < 100 => {
+                cx.apply(map(&format!("m{}", maps.len()))).await?;
+                cx.set_status(noted(maps.len() + 1)).await?;
+            }
+            ("w1", Some(open)) => drop(cx.apply(holding(open.key().name(), "done")).await?),
+            _ => {}
+        }
+    });
+    let world = slow_world(2);
+    let (manager, _) = world.start(reconcile, |c| c).await;
+    let created = world.cluster.list::<ConfigMap>().len();
+    assert_eq!((created, slowed(&manager)), (100, 0.0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_creates_what_another_deletes_is_slowed() {
+    let reconcile: Hook = hook!(|_, cx, _| {
+        match (cx.key().name(), cx.get::<ConfigMap>(key("m")).await?) {
+            ("w0", None) => drop(cx.apply(map("m")).await?),
+            ("w1", Some(found)) => drop(cx.delete(&*found).await?),
+            _ => {}
+        }
+    });
+    let (manager, runs) = slow_world(2).start(reconcile, |c| c).await;
+    wait(14).await;
+    assert!(runs.take().len() <= 100);
+    assert!(slowed(&manager) >= 1.0);
 }

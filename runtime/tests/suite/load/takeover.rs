@@ -1,6 +1,9 @@
 //! What a new leader asks of the server before it works.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{ConfigMap, Namespace},
+};
 use kube::api::ObjectMeta;
 use trimtab::{LeaderElection, prelude::*};
 use trimtab_testing::{Fault, Link, Request, StreamingLists, TestManager};
@@ -102,6 +105,44 @@ async fn a_standby_whose_resource_version_has_expired_lists() {
     world.cluster.compact();
     leader.stop().await.unwrap();
     wait(4).await;
+    assert_eq!(runs.take(), ["w0", "size 1 with 0 maps"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lists_that_fail_during_a_takeover_keep_their_backoff() {
+    let world = world_with(1);
+    let (leader, _) = replica(&world.cluster.link("leader"), &[]);
+    wait(1).await;
+    let (_standby, runs) = replica(&world.link, &[]);
+    wait(1).await;
+    world.fail(usize::MAX, Fault::Status(503), is_full_list);
+    world.link.expire_watches();
+    world.put("w0", 1);
+    leader.stop().await.unwrap();
+    wait(30).await;
+    let failed = world.requests(|request| request.code == Some(503)).len();
+    assert!(failed <= 20, "{failed} lists failed");
+
+    world.link.clear_faults();
+    wait(60).await;
+    assert_eq!(runs.take(), ["w0", "size 1 with 0 maps"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_catches_up_also_if_the_lease_was_missing_when_it_started_and_is_again() {
+    let world = world_with(1);
+    world.fail(1, Fault::Delay(seconds(2)), |it| {
+        it.resource == "configmaps"
+    });
+    let (_standby, runs) = replica(&world.link, &[]);
+    wait(1).await;
+    let (leader, _) = replica(&world.cluster.link("leader"), &[]);
+    wait(5).await;
+    world.link.silence_watches();
+    world.put("w0", 1);
+    drop(leader);
+    world.cluster.delete::<Lease>("default", "lock").unwrap();
+    wait(30).await;
     assert_eq!(runs.take(), ["w0", "size 1 with 0 maps"]);
 }
 

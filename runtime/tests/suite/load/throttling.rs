@@ -1,9 +1,10 @@
 //! 429 and `Retry-After`.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
-use tokio::time::sleep;
-use trimtab::LeaderElection;
+use kube::{Api, Client, client::Body};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use trimtab::{LeaderElection, Manager};
 use trimtab_testing::{Fault, TestManager};
 
 use super::{millis, with_status, world_with};
@@ -115,4 +116,41 @@ async fn another_refusal_with_retry_after_delays_only_its_key() {
     assert_eq!(with_status(&world), 1);
     world.settle().await;
     assert_eq!((with_status(&world), runs.gaps("w0")[0]), (2, 8000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_429_of_an_application_or_a_webhook_reaches_only_its_caller() {
+    let refusal = json!({"code": 429, "message": "admission webhook \"a.b\" denied the request"});
+    for (path, body) in [
+        ("/api/v1/namespaces/a/services/b:80/proxy/jobs", json!({})),
+        ("/api/v1/nodes/a/proxy", json!({})),
+        ("/api/v1/namespaces/a/configmaps", refusal),
+    ] {
+        let calls = Runs::default();
+        let seen = calls.clone();
+        let serve = move |_: http::Request<Body>| {
+            seen.note("call");
+            let response = http::Response::builder()
+                .status(429)
+                .header("Retry-After", "20");
+            std::future::ready(response.body(Body::from(body.to_string().into_bytes())))
+        };
+        let client = Manager::new(Client::new(tower::service_fn(serve), "a")).client();
+        let began = Instant::now();
+        for _ in 0..2 {
+            let request = http::Request::post(path).body(Body::empty()).unwrap();
+            assert_eq!(client.send(request).await.unwrap().status(), 429);
+        }
+        assert_eq!((calls.count("call"), began.elapsed()), (2, seconds(0)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_was_held_back_still_has_a_whole_minute_for_its_reply() {
+    let world = world_with(1);
+    world.fail(1, Fault::RetryAfter(429, seconds(40)), |it| it.is_write());
+    world.fail(1, Fault::Delay(seconds(60)), |it| it.is_write());
+    let (manager, _) = world.start(WRITE_STATUS, |c| c).await;
+    wait(110).await;
+    assert_eq!((with_status(&world), errors(&manager)), (1, 0.0));
 }
