@@ -7,7 +7,6 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Config};
 use serde_json::json;
-use tokio::time::Instant;
 use trimtab::{LeaderElection, prelude::*};
 use trimtab_testing::TestManager;
 
@@ -48,6 +47,13 @@ async fn three_seats(server: &Server) -> Config {
             it["status"]["conditions"][0]["status"] == "False"
         })
         .await;
+    let seats = format!("flowcontrol_current_limit_seats{{priority_level=\"{user}\"}} 3\n");
+    until("the level has three seats", async || {
+        let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
+        let metrics = server.admin.request_text(request).await.unwrap();
+        metrics.contains(&seats)
+    })
+    .await;
     let binding = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"kind": "User", "name": user}],
@@ -67,30 +73,12 @@ fn replica(server: &Server, config: &Config, controller: Controller<Probe>) -> T
     TestManager::start(manager.controller(controller).leader_election(election))
 }
 
-fn size(default: usize) -> usize {
-    default * std::env::var("SCALE").map_or(1, |it| it.parse().unwrap())
-}
-
-fn report(what: &str, began: Instant, manager: &TestManager) {
-    let m = |name| manager.metric(name, &[]);
-    eprintln!(
-        "FIGURE {what}: {:.1?} requests {} throttled {} live checks {} lists {} errors {} leader {}",
-        began.elapsed(),
-        m("rest_client_requests_total"),
-        m("trimtab_client_throttled_total"),
-        m("trimtab_informer_live_checks_total"),
-        m("trimtab_informer_lists_total"),
-        errors(manager),
-        m("leader_election_master_status")
-    );
-}
-
 #[tokio::test]
 #[ignore = "needs a real control plane"]
 async fn many_workers_lose_no_write_and_no_lease() {
     let server = Server::real().await;
     let config = three_seats(&server).await;
-    let keys = size(300);
+    let keys = 300;
     for number in 0..keys {
         let name = format!("w{number}");
         server
@@ -105,14 +93,12 @@ async fn many_workers_lose_no_write_and_no_lease() {
         }
     });
     let (controller, runs) = probe(false, reconcile, IDLE);
-    let began = Instant::now();
     let manager = replica(
         &server,
         &config,
         controller.namespaces([&server.namespace]).workers(64),
     );
     runs.reach("done", keys).await;
-    report("writes", began, &manager);
 
     assert!(manager.metric("trimtab_client_throttled_total", &[]) > 0.0);
     assert_eq!(errors(&manager), 0.0);
@@ -124,7 +110,7 @@ async fn many_workers_lose_no_write_and_no_lease() {
 async fn readers_after_many_deletions_are_not_stalled() {
     let server = Server::real().await;
     let config = three_seats(&server).await;
-    for number in 0..size(100) {
+    for number in 0..100 {
         let labelled = json!({"metadata": {"labels": {"cached": "yes"}}});
         server
             .of::<ConfigMap>()
@@ -141,16 +127,12 @@ async fn readers_after_many_deletions_are_not_stalled() {
     });
     let (controller, runs) = probe(false, reconcile, IDLE);
     let controller = controller.cache::<ConfigMap>(|watch| watch.labels("cached"));
-    let began = Instant::now();
     let manager = replica(&server, &config, controller.namespaces([&server.namespace]));
     runs.reach("swept", 1).await;
-    report("deleted", began, &manager);
-    let began = Instant::now();
     for number in 0..4 {
         server.put(&format!("reader-{number}"), 0).await;
     }
     runs.reach("empty", 4).await;
-    report("read", began, &manager);
 
     assert!(manager.metric("trimtab_informer_live_checks_total", &[]) <= 4.0);
     assert_eq!((runs.count("swept"), errors(&manager)), (1, 0.0));
@@ -163,17 +145,15 @@ async fn a_standby_with_many_namespaces_takes_over_and_lists_only_on_an_old_etcd
     let server = Server::real().await;
     let config = three_seats(&server).await;
     let mut names = vec![server.namespace.clone()];
-    for number in 1..size(20) {
+    for number in 1..20 {
         let name = format!("{}-{number}", server.namespace);
         server.of::<Namespace>().create(&name, json!({})).await;
         names.push(name);
     }
     server.put("w0", 0).await;
     let (controller, leader_runs) = probe(false, IDLE, IDLE);
-    let began = Instant::now();
     let leader = replica(&server, &config, controller.namespaces(&names));
     leader_runs.reach("w0", 1).await;
-    report("first start", began, &leader);
 
     let report_size: Hook = hook!(|widget, _, runs| { runs.note(widget.spec.size) });
     let (controller, runs) = probe(false, report_size, IDLE);
@@ -181,12 +161,9 @@ async fn a_standby_with_many_namespaces_takes_over_and_lists_only_on_an_old_etcd
     wait(1).await;
     let synced = || standby.metric("trimtab_informer_synced", &[]);
     until("the standby has synced", async || synced() == 2.0).await;
-    let began = Instant::now();
-    report("standby synced", began, &standby);
     server.put("w0", 1).await;
     leader.stop().await.unwrap();
     runs.reach("w0", 1).await;
-    report("takeover", began, &standby);
 
     assert_eq!(runs.take()[..2], ["w0", "1"]);
     let lists = |cause| standby.metric("trimtab_informer_lists_total", &[("cause", cause)]);
