@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use serde_json::json;
 use trimtab::prelude::*;
 use trimtab_testing::{Fault, TestManager};
 
@@ -211,8 +210,8 @@ async fn the_guarantees_hold_on_several_threads() {
                 let Some(widget) = world.widget(&name) else {
                     return known.is_none();
                 };
-                known == widget.uid()
-                    && json!(widget.status)["note"] == widget.spec.size.to_string()
+                let note = widget.status.as_ref().and_then(|it| it.note.as_ref());
+                known == widget.uid() && note == Some(&widget.spec.size.to_string())
             })
         })
         .await;
