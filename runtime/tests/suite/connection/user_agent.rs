@@ -93,7 +93,8 @@ async fn what_was_written_without_a_user_agent_still_works() {
         )
     };
 
-    maps.create("plain", json!({})).await;
+    // The server tracks no updates of an object that was created without any managed field.
+    maps.create("plain", json!({"data": {"size": "0"}})).await;
     server.put("a", 1).await;
     let old = start(Manager::new(server.link.client()), "old");
     widgets.when("a", |it| it["status"]["note"] == "1").await;

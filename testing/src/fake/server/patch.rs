@@ -11,7 +11,7 @@ use super::{
 use crate::fake::{
     base::{Causes, Failure, Json, Reason},
     kinds::Form,
-    merge::{Applied, Conflicts, json_patch, refuse_untyped, strategic, take_managers},
+    merge::{Applied, Conflicts, Manager, json_patch, refuse_untyped, strategic, take_managers},
     schema::Nulls,
 };
 
@@ -110,6 +110,10 @@ fn apply(
 
     let editor = write.editor(&server.clock);
     let Applied { value, managers } = match &old {
+        Some(old) if old.managers.is_empty() => {
+            let managers = before_first_apply(server, &write, old.value.clone());
+            editor.apply(&managers, &old.value, &config, conflicts)?
+        }
         Some(old) => editor.apply(&old.managers, &old.value, &config, conflicts)?,
         None => editor.apply(&[], &json!({"metadata": {}}), &config, conflicts)?,
     };
@@ -129,6 +133,15 @@ fn apply(
         value,
         managers,
     })
+}
+
+/// The owner of what an object without `managedFields` holds when it is first applied.
+fn before_first_apply(server: &Server, write: &Write, mut value: Value) -> Vec<Manager> {
+    let nothing = json!({"metadata": {}});
+    write.confine(&nothing, &mut value);
+    let mut editor = write.editor(&server.clock);
+    editor.name = "before-first-apply";
+    editor.update(Vec::new(), &nothing, &value)
 }
 
 /// A stored value as the client sees it, which is what its patch is written against.

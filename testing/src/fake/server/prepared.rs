@@ -42,7 +42,12 @@ impl PreparedWrite {
             Some(given) if write.part != Part::Status => given,
             _ => old.managers.clone(),
         };
-        let managers = write.editor(clock).update(before, &old.value, &value);
+        // An object without `managedFields` is not tracked again until its first apply.
+        let managers = if before.is_empty() {
+            before
+        } else {
+            write.editor(clock).update(before, &old.value, &value)
+        };
         Ok(Self {
             write,
             old: Some(old),

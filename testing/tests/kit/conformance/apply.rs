@@ -16,6 +16,7 @@ cases! {
     only_a_uid_keeps_a_deleted_object_from_returning,
     bad_configurations_are_refused,
     ownership_can_be_cleared,
+    an_object_without_managers_is_untracked_until_it_is_applied,
     applying_without_the_last_finalizer_deletes,
     emptied_object_becomes_null_and_emptied_list_goes,
     owner_references_merge_by_uid,
@@ -301,6 +302,25 @@ async fn ownership_can_be_cleared(c: &Scope) {
             ),
             json!({})
         );
+    }
+}
+
+async fn an_object_without_managers_is_untracked_until_it_is_applied(c: &Scope) {
+    for (api, field) in [(c.config_maps(), "data"), (c.widgets(), "spec")] {
+        let labels = |value| json!({"metadata": {"labels": {"k": value}}});
+        api.add("a", json!({field: {}})).await;
+        let clear = json!({"metadata": {"managedFields": [{}]}});
+        api.merge("/a", clear).await.is(200);
+        let updated = api.merge("/a", labels("1")).await.is(200);
+        assert_eq!(owned(&updated), json!({}));
+
+        let refused = api.apply(ONE, labels("2")).await.is(409);
+        let message = refused["message"].as_str().unwrap();
+        assert!(message.contains("\"before-first-apply\""), "{message}");
+        let owners = owned(&api.apply(ONE, labels("1")).await.is(200));
+        for owner in ["before-first-apply Update", "one Apply"] {
+            assert_eq!(owners[owner]["f:metadata"]["f:labels"]["f:k"], json!({}));
+        }
     }
 }
 
