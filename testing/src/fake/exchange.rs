@@ -151,7 +151,9 @@ fn handle(
     if let Some(reply) = &reply {
         request.code = Some(reply.code);
         if counts_as_activity(&request.resource) {
-            state.expect_retry(reply);
+            state.expect_return(reply);
+        } else if fault.is_none() && admission == Admission::Rejected {
+            state.expect_election_hold();
         }
     }
     if let Some(change) = state.server.storage.fresh().first() {

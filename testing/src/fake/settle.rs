@@ -25,7 +25,8 @@ impl FakeCluster {
     ///
     /// Leases do not count, and neither do events that a link [holds](crate::Link::hold). Work that
     /// a controller has put off for longer than that second is not waited for, but a
-    /// `Retry-After` of up to a minute is.
+    /// `Retry-After` of up to a minute is, and so is the pause after a request for a Lease finds
+    /// [no seat](crate::Link::limit_requests).
     ///
     /// # Errors
     ///

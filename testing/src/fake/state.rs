@@ -15,11 +15,14 @@ use super::{
     seats::Seats,
     server::Server,
     storage::Change,
-    wire::{Backend, Caches, Call, Delivery, OpenWatches, Reply, Step, WatchId},
+    wire::{Backend, Caches, Call, Content, Delivery, OpenWatches, Reply, Step, WatchId},
 };
 
 const LOGGED_REQUESTS: usize = 100_000;
 const LONGEST_EXPECTED_RETRY: Duration = Duration::from_secs(60);
+const LONGEST_EXPECTED_BOOKMARK: Duration = Duration::from_secs(1);
+/// How long a manager holds its other requests back after a 429 for its Lease.
+const ELECTION_HOLD: Duration = Duration::from_secs(3);
 /// The index of the link of `FakeCluster::client`, which no name leads to.
 pub(crate) const DEFAULT_LINK: usize = 0;
 
@@ -83,7 +86,7 @@ pub(crate) struct State {
     /// Shared with each request that a fault is delaying, so that its count tells whether there is
     /// one.
     pub(crate) delayed: Arc<()>,
-    /// When the last client that was sent a `Retry-After` may come back.
+    /// When the last client that waits for a `Retry-After` or a bookmark may go on.
     pub(crate) retry_due: Option<Instant>,
     /// The first change of the latest transaction, unless a request made it and so the log has it.
     pub(crate) direct_change: Option<Arc<Change>>,
@@ -141,12 +144,28 @@ impl State {
         self.log.push_back(request);
     }
 
-    /// Makes `settle` wait for a client that obeys the `Retry-After` of this reply.
-    pub(crate) fn expect_retry(&mut self, reply: &Reply) {
+    /// Makes `settle` wait for a client that obeys the `Retry-After` of this reply, or that has
+    /// opened a brief watch for the sake of its bookmark, as a new leader does.
+    pub(crate) fn expect_return(&mut self, reply: &Reply) {
+        if let Content::Watch(id) = reply.content
+            && let Some(due) = self.watches.get_mut(id).and_then(|it| it.next_bookmark())
+            && due <= Instant::now() + LONGEST_EXPECTED_BOOKMARK
+        {
+            self.retry_due = self.retry_due.max(Some(due));
+        }
         let wait = reply.retry_after.map(Duration::from_secs);
         if let Some(wait) = wait.filter(|wait| *wait <= LONGEST_EXPECTED_RETRY) {
-            self.retry_due = self.retry_due.max(Some(Instant::now() + wait));
+            self.expect_silence(wait);
         }
+    }
+
+    /// Makes `settle` wait for a manager whose election found no seat.
+    pub(crate) fn expect_election_hold(&mut self) {
+        self.expect_silence(ELECTION_HOLD);
+    }
+
+    fn expect_silence(&mut self, wait: Duration) {
+        self.retry_due = self.retry_due.max(Some(Instant::now() + wait));
     }
 
     fn note_activity(&mut self) {

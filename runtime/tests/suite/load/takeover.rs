@@ -94,6 +94,26 @@ async fn a_standby_catches_up_without_a_list_where_the_server_sends_bookmarks() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn settle_waits_for_a_new_leader_that_is_catching_up() {
+    for lists in [StreamingLists::Served, StreamingLists::RefusedInStream] {
+        let world = World::new(false, lists);
+        world.put("w0", 0);
+        let (leader, _) = replica(&world.cluster.link("leader"), &[]);
+        wait(1).await;
+        let (standby, runs) = replica(&world.link, &[]);
+        wait(1).await;
+        leader.stop().await.unwrap();
+        world.cluster.clear_requests();
+        while world.requests(|it| it.changed).is_empty() {
+            tokio::time::sleep(millis(1)).await;
+        }
+        world.settle().await;
+        assert_eq!(runs.count("w0"), 1);
+        standby.stop().await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_standby_whose_resource_version_has_expired_lists() {
     let world = world_with(1);
     let (leader, _) = replica(&world.cluster.link("leader"), &[]);

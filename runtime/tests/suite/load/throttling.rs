@@ -58,6 +58,23 @@ async fn a_leader_keeps_its_lease_and_its_pace_on_three_seats() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn settle_waits_for_the_work_that_a_refused_election_holds_back() {
+    let world = world_with(5);
+    world.link.limit_requests(0, millis(1));
+    let (controller, _) = probe(false, WRITE_STATUS, IDLE);
+    let manager = world.link.manager().controller(controller);
+    let manager = TestManager::start(manager.leader_election(LeaderElection::new("lock")));
+    sleep(millis(100)).await;
+    let refused = world.requests(|request| request.code == Some(429));
+    assert!(!refused.is_empty() && refused.iter().all(|it| it.resource == "leases"));
+
+    world.link.clear_faults();
+    world.cluster.settle().await.unwrap();
+    assert_eq!(with_status(&world), 5);
+    manager.stop().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_election_does_not_wait_and_a_held_write_is_fenced_again() {
     let world = world_with(0);
     let election = LeaderElection::new("lock");

@@ -116,6 +116,10 @@ impl EventQueue {
         !self.events.is_empty() || !self.initial.is_empty()
     }
 
+    pub(crate) fn next_bookmark(&self) -> Option<Instant> {
+        self.next_bookmark
+    }
+
     pub(super) fn send_bookmarks(&mut self) {
         self.plan_bookmark(Instant::now());
     }
