@@ -61,14 +61,10 @@ fn write(field: &Field, number: u32, value: &Value, out: &mut Vec<u8>) -> Result
     let wrong = Error::WrongType(field.name);
     let text = || value.as_str().or(value.as_null().map(|()| "")).ok_or(wrong);
     match field.of {
-        Type::Bool | Type::Int32 | Type::Int64 => {
-            let integer = match value {
-                Value::Null => 0,
-                Value::Bool(flag) => (*flag).into(),
-                number => number.as_i64().ok_or(wrong)?,
-            };
-            put_varint(out, number, integer);
-        }
+        Type::Bool | Type::Int32 | Type::Int64 if value.is_null() => put_varint(out, number, 0),
+        Type::Bool => put_varint(out, number, value.as_bool().ok_or(wrong)?.into()),
+        Type::Int32 => put_varint(out, number, int32(value).ok_or(wrong)?),
+        Type::Int64 => put_varint(out, number, value.as_i64().ok_or(wrong)?),
         Type::Text => put_bytes(out, number, text()?.as_bytes()),
         Type::Bytes => {
             let bytes = BASE64_STANDARD.decode(text()?).map_err(|_| wrong)?;
@@ -85,6 +81,10 @@ fn write(field: &Field, number: u32, value: &Value, out: &mut Vec<u8>) -> Result
         })?,
     }
     Ok(())
+}
+
+fn int32(value: &Value) -> Option<i64> {
+    Some(i32::try_from(value.as_i64()?).ok()?.into())
 }
 
 /// The content of a message that JSON has no object for.
@@ -104,9 +104,6 @@ fn write_wrapped(of: Type, value: &Value, out: &mut Vec<u8>) -> Option<()> {
                 Type::MicroTime => time.subsec_nanosecond() / 1000 * 1000,
                 _ => 0,
             };
-            if seconds < ZERO_SECOND {
-                return None;
-            }
             if (seconds, nanos) != (ZERO_SECOND, 0) {
                 put_varint(out, 1, seconds);
                 put_varint(out, 2, nanos.into());
@@ -119,7 +116,7 @@ fn write_wrapped(of: Type, value: &Value, out: &mut Vec<u8>) -> Option<()> {
         }
         (Type::IntOrString, Value::Null | Value::Number(_) | Value::String(_)) => {
             put_varint(out, 1, value.is_string().into());
-            put_varint(out, 2, value.as_i64().unwrap_or(0));
+            put_varint(out, 2, if value.is_number() { int32(value)? } else { 0 });
             put_bytes(out, 3, value.as_str().unwrap_or_default().as_bytes());
         }
         _ => return None,

@@ -33,7 +33,7 @@ use proc_macro::TokenStream;
 /// | --- | --- |
 /// | `predicate = expr` | A `trimtab::Predicate` |
 /// | `labels = "a=b"`, `fields = "a=b"`, `namespaces(..)` | Which objects are cached |
-/// | `transform = expr`, `packed`, `keep_managed_fields` | How they are cached |
+/// | `transform = expr`, `packed`, `decoded`, `json`, `keep_managed_fields` | How they are cached |
 /// | `source = expr` | An `Informer` or a `Watch` to use instead |
 ///
 /// An `expr` can use `self`. The list attributes can be repeated.

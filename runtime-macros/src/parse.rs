@@ -20,8 +20,8 @@ use crate::{
 /// The names that an error offers in place of an unknown one.
 const TOP: &str = "kind, name, workers, timeout, resync, retry, loop_limit, finalizer, \
                    on_deleted, owns, reads, watches, writes";
-const CACHE: &str =
-    "predicate, labels, fields, namespaces, transform, packed, keep_managed_fields, source";
+const CACHE: &str = "predicate, labels, fields, namespaces, transform, packed, decoded, json, \
+                     keep_managed_fields, source";
 
 /// How one kind is cached.
 #[derive(Default)]
@@ -228,7 +228,7 @@ impl Cache {
             "labels" | "fields" => self.narrow(call_with_value(name, stream)?),
             "namespaces" => self.narrow(call_with_list(name, stream)?),
             "transform" => self.calls.push(call_with_value(name, stream)?),
-            "packed" | "keep_managed_fields" => {
+            "packed" | "decoded" | "json" | "keep_managed_fields" => {
                 self.calls.push(quote_spanned!(name.span()=> .#name()))
             }
             _ => {

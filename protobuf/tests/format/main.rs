@@ -1,5 +1,6 @@
-//! The format against what Go writes, and against input that no server would send.
+//! The format against what Go and a real server write, and against input that no server would send.
 
 mod mangled;
 mod oracle;
+mod real;
 mod typed;

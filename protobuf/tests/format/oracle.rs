@@ -18,11 +18,18 @@ fn go(arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-struct Sample {
-    name: String,
-    kind: &'static Kind,
+pub(crate) struct Sample {
+    pub(crate) name: String,
+    pub(crate) kind: &'static Kind,
     body: Vec<u8>,
-    json: Value,
+    pub(crate) json: Value,
+}
+
+/// Four objects of each kind: with every field, with some, with zero values and with nothing.
+pub(crate) fn generated_samples() -> Vec<Sample> {
+    let folder = tempfile::tempdir().unwrap();
+    go(&["run", ".", "samples", folder.path().to_str().unwrap()]);
+    samples(folder.path())
 }
 
 /// The pairs of `NAME.pb` and `NAME.json` in a folder whose kinds the table has.
@@ -49,7 +56,7 @@ fn samples(folder: &Path) -> Vec<Sample> {
     samples
 }
 
-fn parse(json: &[u8]) -> Value {
+pub(crate) fn parse(json: &[u8]) -> Value {
     serde_json::from_slice(json).unwrap()
 }
 
@@ -84,9 +91,7 @@ fn the_table_is_what_the_generator_writes() {
 #[test]
 #[ignore = "needs Go"]
 fn every_kind_with_all_some_and_none_of_its_fields_is_the_same_in_both_formats() {
-    let folder = tempfile::tempdir().unwrap();
-    go(&["run", ".", "samples", folder.path().to_str().unwrap()]);
-    let samples = samples(folder.path());
+    let samples = generated_samples();
     assert_eq!(samples.len(), 4 * Kind::all().len());
     let mut trusted = 0;
     for sample in samples {

@@ -25,7 +25,8 @@ mod factory;
 
 pub(crate) use self::{
     api::{
-        Grant, Scope, is_namespaced, is_qualified_name, name_selector, object_path, same_resource,
+        Grant, Scope, is_namespaced, is_qualified_name, metadata_of, name_selector, object_path,
+        same_resource,
     },
     authorship::{Author, Authorship, ClientOwner, LINEAGE_STEPS, Lineage, Origin, as_run},
     cache::{AnyCache, Cache, scope_of},

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     notifier::Notifier,
     object::Object,
-    source::ListerWatcher,
+    source::{Backend, Feed, ListerWatcher},
     store::{Codec, Store},
 };
 
@@ -25,7 +25,7 @@ impl<K: Object> Informer<K> {
     /// Starts to set up an informer over `source`. `name` appears in its logs, errors and metrics.
     pub fn builder(name: &str, source: impl ListerWatcher<K>) -> InformerBuilder<K> {
         let mut builder = InformerBuilder::new(name);
-        builder.sources.push(Box::new(source));
+        builder.sources.push(Box::new(Backend(source)));
         builder
     }
 }
@@ -34,11 +34,9 @@ impl<K: Object> Informer<K> {
 #[must_use]
 pub struct InformerBuilder<K: Object> {
     name: String,
-    pub(crate) sources: Vec<Box<dyn ListerWatcher<K>>>,
+    pub(crate) sources: Vec<Box<dyn Feed<K>>>,
     pub(crate) transform: Option<Transform<K>>,
     pub(crate) codec: Codec<K>,
-    /// Applied to each object that is kept decoded.
-    pub(crate) compact: fn(K) -> K,
     pub(crate) origin: Option<Origin>,
 }
 
@@ -49,8 +47,7 @@ impl<K: Object> InformerBuilder<K> {
             name: name.to_owned(),
             sources: Vec::new(),
             transform: None,
-            codec: Codec(None),
-            compact: |k| k,
+            codec: Codec::decoded(),
             origin: None,
         }
     }
@@ -80,7 +77,7 @@ impl<K: Object> InformerBuilder<K> {
     /// Makes the informer. It does nothing until it is [run](Informer::run).
     pub fn build(self) -> Informer<K> {
         Informer(Arc::new(Shared {
-            store: Store::new(self.sources.len(), self.codec, self.compact),
+            store: Store::new(self.sources.len(), self.codec),
             partitions: self.sources.into_iter().map(Partition::new).collect(),
             transform: self.transform,
             origin: self.origin,

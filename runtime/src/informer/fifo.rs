@@ -146,11 +146,16 @@ mod tests {
 
     #[test]
     fn an_addition_still_in_the_fifo_is_deleted_by_a_list_that_omits_it() {
-        let store = Store::new(2, Codec(None), |object| object);
+        let store = Store::new(2, Codec::decoded());
         let put = |partition, n| {
             Delta::Put(
                 n,
-                Staged::Stored(store.prepare(&n, Revision::new(None, "1"), partition, Number(n))),
+                Staged::Stored(store.prepare(
+                    &n,
+                    Revision::new(None, "1"),
+                    partition,
+                    Number(n).into(),
+                )),
             )
         };
         let mut fifo = DeltaFifo::new();

@@ -1,10 +1,8 @@
 //! Listeners: the runtime's own callbacks, which see every change right after the store has it.
 
-use std::{cell::OnceCell, sync::Arc};
-
 use crate::{
     object::Object,
-    store::{Change, Codec, Decodability, Effect},
+    store::{Change, Codec, Decodability, Effect, View},
 };
 
 pub(crate) trait Listener<K: Object>: Send + Sync {
@@ -16,52 +14,33 @@ pub(crate) trait Listener<K: Object>: Send + Sync {
     fn decodability_changed(&self, _key: &K::Key, _now: Decodability) {}
 }
 
-/// A change whose objects are decoded at most once, and only if a listener looks.
+/// A change whose objects are decoded at most once, and only as far as a listener looks.
 pub(crate) struct Notice<'a, K: Object> {
     pub(crate) change: &'a Change<K>,
-    codec: &'a Codec<K>,
-    before: OnceCell<Arc<K>>,
-    /// The new state, or for a deletion the one that the store held.
-    other: OnceCell<Arc<K>>,
+    pub(crate) before: Option<View<'a, K>>,
+    pub(crate) after: Option<View<'a, K>>,
+    /// What the store held of a deleted object, if the source told a later state.
+    cached: Option<View<'a, K>>,
 }
 
 impl<'a, K: Object> Notice<'a, K> {
     pub(crate) fn new(change: &'a Change<K>, codec: &'a Codec<K>) -> Self {
+        let (before, after, cached) = match &change.effect {
+            Effect::Added(new) => (None, Some(new), None),
+            Effect::Updated(old, new) => (Some(old), Some(new), None),
+            Effect::Deleted { last, cached, .. } => (Some(last), None, cached.as_ref()),
+        };
+        let view = |value| View::new(value, codec);
         Self {
             change,
-            codec,
-            before: OnceCell::new(),
-            other: OnceCell::new(),
-        }
-    }
-
-    pub(crate) fn before(&self) -> Option<&K> {
-        match &self.change.effect {
-            Effect::Added(_) => None,
-            Effect::Updated(old, _) | Effect::Deleted { last: old, .. } => {
-                Some(self.before.get_or_init(|| self.codec.decode(old)))
-            }
-        }
-    }
-
-    pub(crate) fn after(&self) -> Option<&K> {
-        match &self.change.effect {
-            Effect::Added(new) | Effect::Updated(_, new) => {
-                Some(self.other.get_or_init(|| self.codec.decode(new)))
-            }
-            Effect::Deleted { .. } => None,
+            before: before.map(view),
+            after: after.map(view),
+            cached: cached.map(view),
         }
     }
 
     /// Every state that somebody may have seen or be told of.
-    pub(crate) fn objects(&self) -> impl Iterator<Item = &K> {
-        let other = match &self.change.effect {
-            Effect::Deleted {
-                cached: Some(cached),
-                ..
-            } => Some(&**self.other.get_or_init(|| self.codec.decode(cached))),
-            _ => self.after(),
-        };
-        self.before().into_iter().chain(other)
+    pub(crate) fn states(&self) -> impl Iterator<Item = &View<'a, K>> {
+        self.before.iter().chain(&self.after).chain(&self.cached)
     }
 }

@@ -23,7 +23,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use futures::future::{join, join_all};
+use futures::future::{OptionFuture, join_all, join3};
 use prometheus::Registry;
 
 pub use self::{
@@ -82,7 +82,10 @@ impl<K: Object> Informer<K> {
         let mut untold = shared.running.lock().await;
         let partitions = 0..shared.partitions.len();
         let reflectors = partitions.map(|index| Reflector::new(shared, index, &clock).run());
-        join(join_all(reflectors), shared.keep_draining(&mut untold)).await;
+        let working_set = shared.store.codec().working_set();
+        let sweeping = OptionFuture::from(working_set.map(|set| set.keep_sweeping()));
+        let draining = shared.keep_draining(&mut untold);
+        join3(join_all(reflectors), draining, sweeping).await;
     }
 
     /// The cache.

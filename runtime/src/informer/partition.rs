@@ -10,15 +10,15 @@ use tokio::time::Instant;
 
 use crate::{
     object::Object,
-    source::{ListerWatcher, Remedy, SourceError},
+    source::{Feed, Remedy, SourceError},
 };
 
 /// The share of an informer's objects that one source gives: for Kubernetes, one namespace or all
 /// of them. No two partitions have a key in common, and each has a reflector of its own.
 ///
 /// Its lists are numbered from 1 as they begin. Nothing else is locked while one of its locks is.
-pub(super) struct Partition<K> {
-    pub(super) source: Box<dyn ListerWatcher<K>>,
+pub(super) struct Partition<K: Object> {
+    pub(super) source: Box<dyn Feed<K>>,
     lists_begun: AtomicU64,
     /// The reflector lists again while this is ahead of `lists_begun`.
     lists_wanted: AtomicU64,
@@ -29,7 +29,7 @@ pub(super) struct Partition<K> {
 }
 
 impl<K: Object> Partition<K> {
-    pub(super) fn new(source: Box<dyn ListerWatcher<K>>) -> Self {
+    pub(super) fn new(source: Box<dyn Feed<K>>) -> Self {
         Self {
             source,
             lists_begun: AtomicU64::new(0),

@@ -17,8 +17,8 @@ use crate::{
     error::contain,
     object::{Object, Revision},
     pacer::Pacer,
-    source::{Remedy, SourceError, SourceEvent, SourceStream},
-    store::UndecodableObject,
+    source::{FeedEvent, FeedStream, News, Remedy, SourceError},
+    store::{Content, UndecodableObject},
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(200);
@@ -186,7 +186,7 @@ impl<'a, K: Object> Reflector<'a, K> {
     }
 
     /// Returns the rest of the stream, which may go on as a watch.
-    async fn list(&mut self, cause: ListCause) -> Result<SourceStream<K>, SourceError> {
+    async fn list(&mut self, cause: ListCause) -> Result<FeedStream<K>, SourceError> {
         // What is staged is the difference from the store, so the store must be up to date.
         self.informer.drained().await;
         self.informer.metrics.listed(cause);
@@ -200,43 +200,34 @@ impl<'a, K: Object> Reflector<'a, K> {
         };
         let mut stream = self.partition.source.list().await?;
         let mut pacer = Pacer::new();
+        let mut weight = 0;
         loop {
             pacer.step().await;
             let Some(event) = stream.next().await.transpose()? else {
                 return Err(SourceError::retry("the list ended before it was complete"));
             };
             self.partition.heard();
-            match event {
-                SourceEvent::Changed { object, version } => {
-                    let key = object.key();
-                    let revision = Revision::new(object.incarnation(), &version);
-                    match self.known(&key, revision) {
-                        Some(key) => {
-                            listing.unchanged.insert(key);
-                        }
-                        None => listing
-                            .changed
-                            .push((key.clone(), self.stage(&key, revision, object))),
+            let FeedEvent { version, news } = event;
+            match news {
+                News::Changed(key, revision, content) => {
+                    if content.is_ok()
+                        && let Some(key) = self.known(&key, revision)
+                    {
+                        listing.unchanged.insert(key);
+                        continue;
                     }
-                }
-                SourceEvent::Undecodable {
-                    key,
-                    incarnation,
-                    version,
-                    reason,
-                } => {
-                    let staged = self.undecodable(
-                        &key,
-                        Revision::new(incarnation.as_deref(), &version),
-                        reason,
-                    );
+                    let staged = self.stage(&key, revision, content);
+                    if let Staged::Stored(entry) = &staged
+                        && let Some(working_set) = self.informer.store.codec().working_set()
+                    {
+                        weight += entry.value.weight();
+                        working_set.expect(weight);
+                    }
                     listing.changed.push((key, staged));
                 }
-                SourceEvent::Deleted { .. } => {
-                    return Err(SourceError::retry("the list held a deletion"));
-                }
-                SourceEvent::Bookmark { .. } => {}
-                SourceEvent::Listed { version } => {
+                News::Deleted(..) => return Err(SourceError::retry("the list held a deletion")),
+                News::Bookmark => {}
+                News::Listed => {
                     tracing::debug!(
                         informer = self.informer.name,
                         version,
@@ -264,7 +255,7 @@ impl<'a, K: Object> Reflector<'a, K> {
         same.then(|| known.clone())
     }
 
-    async fn watch(&mut self, rest_of_list: Option<SourceStream<K>>) -> Result<End, SourceError> {
+    async fn watch(&mut self, rest_of_list: Option<FeedStream<K>>) -> Result<End, SourceError> {
         if let Some(mut stream) = rest_of_list {
             // A stream that is over at once was only a list.
             match stream.next().now_or_never() {
@@ -286,7 +277,7 @@ impl<'a, K: Object> Reflector<'a, K> {
         self.follow(stream).await
     }
 
-    async fn follow(&mut self, mut stream: SourceStream<K>) -> Result<End, SourceError> {
+    async fn follow(&mut self, mut stream: FeedStream<K>) -> Result<End, SourceError> {
         self.partition.recovered();
         let opened = Instant::now();
         let mut events = 0;
@@ -307,55 +298,43 @@ impl<'a, K: Object> Reflector<'a, K> {
         end
     }
 
-    fn accept(&mut self, event: SourceEvent<K>) {
+    fn accept(&mut self, event: FeedEvent<K>) {
         self.partition.heard();
-        match event {
-            SourceEvent::Changed { object, version } => {
-                let key = object.key();
-                let revision = Revision::new(object.incarnation(), &version);
-                let staged = self.stage(&key, revision, object);
-                self.push(version, Delta::Put(key, staged));
+        let delta = match event.news {
+            News::Changed(key, revision, content) => {
+                let staged = self.stage(&key, revision, content);
+                Delta::Put(key, staged)
             }
-            SourceEvent::Undecodable {
-                key,
-                incarnation,
-                version,
-                reason,
-            } => {
-                let staged = self.undecodable(
-                    &key,
-                    Revision::new(incarnation.as_deref(), &version),
-                    reason,
-                );
-                self.push(version, Delta::Put(key, staged));
+            News::Deleted(key, last) => {
+                let last = last.and_then(|content| self.transform(content).ok());
+                let codec = self.informer.store.codec();
+                Delta::Deleted(key, last.map(|content| codec.encode(content)))
             }
-            SourceEvent::Deleted { key, last, version } => {
-                let last = last.and_then(|object| self.transform(object));
-                let last =
-                    last.map(|object| self.informer.store.codec().encode(object, |object| object));
-                self.push(version, Delta::Deleted(key, last));
-            }
-            SourceEvent::Bookmark { version } | SourceEvent::Listed { version } => {
-                self.push(version, Delta::Bookmark)
-            }
-        }
+            News::Bookmark | News::Listed => Delta::Bookmark,
+        };
+        self.push(event.version, delta);
     }
 
-    fn transform(&self, mut object: K) -> Option<K> {
-        if let Some(transform) = &self.informer.transform {
-            contain(|| transform(&mut object))?;
+    /// The source of an informer with a transform gives no bytes.
+    fn transform(&self, mut content: Content<K>) -> Result<Content<K>, String> {
+        if let Some(transform) = &self.informer.transform
+            && let Content::Object(object) = &mut content
+        {
+            contain(|| transform(object)).ok_or("the transform panicked")?;
         }
-        Some(object)
+        Ok(content)
     }
 
-    fn stage(&self, key: &K::Key, revision: Revision, object: K) -> Staged<K> {
-        match self.transform(object) {
-            Some(object) => Staged::Stored(
-                self.informer
-                    .store
-                    .prepare(key, revision, self.index, object),
-            ),
-            None => self.undecodable(key, revision, "the transform panicked".into()),
+    fn stage(
+        &self,
+        key: &K::Key,
+        revision: Revision,
+        content: Result<Content<K>, String>,
+    ) -> Staged<K> {
+        let store = &self.informer.store;
+        match content.and_then(|content| self.transform(content)) {
+            Ok(content) => Staged::Stored(store.prepare(key, revision, self.index, content)),
+            Err(reason) => self.undecodable(key, revision, reason),
         }
     }
 

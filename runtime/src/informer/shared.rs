@@ -123,10 +123,16 @@ impl<K: Object> Shared<K> {
                 changes.push(change);
             }
         });
+        let decodability_changes = std::mem::take(&mut state.decodability_changes);
+        let weight = state.weight;
+        drop(state);
+        if let Some(working_set) = self.store.codec().working_set() {
+            working_set.weigh(weight);
+        }
         Untold {
             listeners: listeners.clone(),
             changes: changes.into_iter(),
-            decodability_changes: std::mem::take(&mut state.decodability_changes),
+            decodability_changes,
         }
     }
 

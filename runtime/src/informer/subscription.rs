@@ -160,7 +160,7 @@ impl<K: Object> Stream for Subscription<K> {
         let Some(item) = this.inbox.backlog.lock().pop() else {
             return Poll::Pending;
         };
-        let decode = |value| this.informer.store().codec().decode(&value);
+        let decode = |value| this.informer.store().codec().read(value);
         Poll::Ready(Some(match item {
             Item::Added(new) => Event::Added(decode(new)),
             Item::Updated(old, new) => Event::Updated {

@@ -1,6 +1,7 @@
 //! Where an informer's objects come from: the [`ListerWatcher`] trait, and two backends for
 //! anything that is not Kubernetes. The Kubernetes backend is made from a [`Watch`](crate::Watch).
 
+mod feed;
 mod memory;
 mod poll;
 
@@ -10,6 +11,7 @@ use std::{cmp::Ordering, fmt, time::Duration};
 pub use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+pub(crate) use self::feed::{Backend, Feed, FeedEvent, FeedStream, News};
 pub use self::{memory::Memory, poll::Poll};
 use crate::object::Object;
 

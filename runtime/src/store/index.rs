@@ -3,6 +3,7 @@
 
 use std::{any::TypeId, fmt, hash::Hash, sync::Arc};
 
+use super::view::View;
 use crate::{error::contain, object::digest};
 
 /// A way to find objects by values that a function derives from them. An object may have any number
@@ -24,12 +25,41 @@ use crate::{error::contain, object::digest};
 /// ```
 pub struct Index<K, V> {
     pub(super) name: &'static str,
-    pub(super) values: fn(&K) -> Vec<V>,
+    pub(super) values: Values<K, V>,
 }
+
+pub(super) enum Values<K, V> {
+    OfObject(fn(&K) -> Vec<V>),
+    /// For a function that may need less than the whole object.
+    OfView(fn(&View<'_, K>) -> Vec<V>),
+}
+
+impl<K, V> Values<K, V> {
+    pub(super) fn of(self, view: &View<'_, K>) -> Vec<V> {
+        match self {
+            Self::OfObject(values) => values(view.object()),
+            Self::OfView(values) => values(view),
+        }
+    }
+}
+
+impl<K, V> Clone for Values<K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for Values<K, V> {}
 
 impl<K, V> Index<K, V> {
     /// An index over what `values` returns. `name` appears in logs and explanations.
     pub const fn new(name: &'static str, values: fn(&K) -> Vec<V>) -> Self {
+        let values = Values::OfObject(values);
+        Self { name, values }
+    }
+
+    pub(crate) fn of_view(name: &'static str, values: fn(&View<'_, K>) -> Vec<V>) -> Self {
+        let values = Values::OfView(values);
         Self { name, values }
     }
 }
@@ -37,7 +67,10 @@ impl<K, V> Index<K, V> {
 impl<K: 'static, V: Hash + 'static> Index<K, V> {
     fn id(&self) -> IndexId {
         IndexId {
-            function: self.values as usize,
+            function: match self.values {
+                Values::OfObject(values) => values as usize,
+                Values::OfView(values) => values as usize,
+            },
             value_type: TypeId::of::<V>(),
         }
     }
@@ -47,9 +80,9 @@ impl<K: 'static, V: Hash + 'static> Index<K, V> {
     }
 
     pub(super) fn erase(&self) -> AnyIndex<K> {
-        let index = Self::new(self.name, self.values);
-        let terms = move |object: &K| {
-            let values = (index.values)(object);
+        let index = Self { ..*self };
+        let terms = move |view: &View<'_, K>| {
+            let values = index.values.of(view);
             values.iter().map(|value| index.term(value)).collect()
         };
         AnyIndex {
@@ -78,7 +111,7 @@ pub(crate) struct IndexId {
 /// by it.
 pub(crate) type Term = u64;
 
-type Terms<K> = Arc<dyn Fn(&K) -> Vec<Term> + Send + Sync>;
+type Terms<K> = Arc<dyn Fn(&View<'_, K>) -> Vec<Term> + Send + Sync>;
 
 /// An index whose value type is erased.
 pub(crate) struct AnyIndex<K> {
@@ -88,9 +121,9 @@ pub(crate) struct AnyIndex<K> {
 }
 
 impl<K> AnyIndex<K> {
-    /// The terms of `object`, or none if the index function panics. `key` is only for the log.
-    pub(crate) fn terms(&self, key: &dyn fmt::Display, object: &K) -> Vec<Term> {
-        contain(|| (self.terms)(object)).unwrap_or_else(|| {
+    /// The terms of an object, or none if the index function panics. `key` is only for the log.
+    pub(crate) fn terms(&self, key: &dyn fmt::Display, view: &View<'_, K>) -> Vec<Term> {
+        contain(|| (self.terms)(view)).unwrap_or_else(|| {
             tracing::error!(
                 index = self.name,
                 %key,

@@ -4,30 +4,41 @@
 //! always agrees with a full scan.
 
 mod codec;
+#[cfg(feature = "packed")]
+mod compressor;
 mod index;
 #[cfg(feature = "packed")]
 mod pack;
 mod postings;
 mod query;
 mod state;
+#[cfg(not(feature = "packed"))]
+mod uncompressed;
 mod value;
+mod view;
+mod working_set;
 
 use std::{fmt, sync::Arc};
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+#[cfg(feature = "packed")]
+use self::compressor::Compressor;
+#[cfg(not(feature = "packed"))]
+use self::uncompressed::Compressor;
 pub(crate) use self::{
-    codec::Codec,
+    codec::{Codec, Content, Format},
     index::{AnyIndex, Term},
     query::Breadth,
     state::{Change, Changes, Decodability, Effect, Entry, Progress, State, UndecodableObject},
     value::Value,
+    view::View,
 };
 pub use self::{index::Index, query::Query};
 use crate::object::{Object, Revision};
 
-/// How many objects are worked on before others get the lock or the thread. Packed, that is a few
-/// milliseconds.
+/// How many objects are worked on before others get the lock or the thread. Decoding them takes a
+/// few milliseconds.
 pub(crate) const BATCH: usize = 128;
 
 /// A shared, read-only view of an informer's objects. Clones are handles to the same cache.
@@ -65,30 +76,27 @@ pub struct Store<K: Object>(Arc<Shared<K>>);
 
 /// What the handles of one store share.
 ///
-/// Locks: `state` comes first, and is never held across an `await`. A packed `codec` has locks of
-/// its own, which may be taken under `state` and never the other way round. A read clones its
+/// Locks: `state` comes first, and is never held across an `await`. The `codec` and the values have
+/// locks of their own, which may be taken under `state` and never the other way round. A read clones its
 /// [`Value`]s under the lock, and decodes and filters them after it. Index functions run outside
 /// the lock too.
 struct Shared<K: Object> {
     state: RwLock<State<K>>,
     codec: Codec<K>,
-    compact: fn(K) -> K,
 }
 
 impl<K: Object> Store<K> {
-    /// `compact` is applied to each object that is kept decoded.
-    pub(crate) fn new(partitions: usize, codec: Codec<K>, compact: fn(K) -> K) -> Self {
+    pub(crate) fn new(partitions: usize, codec: Codec<K>) -> Self {
         Self(Arc::new(Shared {
             state: RwLock::new(State::new(partitions)),
             codec,
-            compact,
         }))
     }
 
     /// The object with this key.
     pub fn get(&self, key: &K::Key) -> Option<Arc<K>> {
-        let value = self.read().entries.get(key)?.value.clone();
-        Some(self.codec().decode(&value))
+        let value = self.read().entries.get(key)?.value.for_read();
+        Some(self.codec().read(value))
     }
 
     /// The objects that `query` selects, in key order.
@@ -96,13 +104,15 @@ impl<K: Object> Store<K> {
     /// The first query that uses an index builds it, which takes one pass over the store. Other
     /// reads and the informer go on meanwhile.
     pub fn list(&self, query: &Query<K>) -> Vec<Arc<K>> {
-        loop {
+        let candidates = loop {
             let candidates = self.read().candidates(query);
             match candidates {
-                Some(candidates) => return self.select(&candidates, query).collect(),
+                Some(candidates) => break candidates,
                 None => self.extend_indexes(query, BATCH),
             }
-        }
+        };
+        let select = |candidate| self.select(candidate, query);
+        candidates.into_iter().filter_map(select).collect()
     }
 
     /// Every key, in order. This decodes nothing.
@@ -149,9 +159,9 @@ impl<K: Object> Store<K> {
         };
         let mut found = Vec::new();
         for entry in &batch {
-            let object = self.codec().decode(&entry.value);
+            let view = View::new(&entry.value, self.codec());
             let missing = indexes[entry.indexed..].iter();
-            let terms = missing.flat_map(|index| index.terms(&entry.key, &object));
+            let terms = missing.flat_map(|index| index.terms(&entry.key, &view));
             found.push(terms.collect::<Vec<_>>());
         }
         let mut state = self.write();
@@ -164,15 +174,9 @@ impl<K: Object> Store<K> {
     }
 
     /// Decodes and filters, which is done outside the lock.
-    pub(crate) fn select(
-        &self,
-        candidates: &[Value<K>],
-        query: &Query<K>,
-    ) -> impl Iterator<Item = Arc<K>> {
-        candidates
-            .iter()
-            .map(|value| self.codec().decode(value))
-            .filter(|object| query.matches(object))
+    pub(crate) fn select(&self, candidate: Value<K>, query: &Query<K>) -> Option<Arc<K>> {
+        let object = self.codec().read(candidate);
+        query.matches(&View::of(&object)).then_some(object)
     }
 
     /// Brings an object into the form that the store keeps, without storing it.
@@ -181,15 +185,17 @@ impl<K: Object> Store<K> {
         key: &K::Key,
         revision: Revision,
         partition: u32,
-        object: K,
+        content: Content<K>,
     ) -> Entry<K> {
         // An index that is added before the entry is stored is caught up with by the next query.
         let indexes = self.read().indexes.clone();
-        let terms = indexes
-            .iter()
-            .flat_map(|index| index.terms(key, &object))
-            .collect();
-        let value = self.codec().encode(object, self.0.compact);
+        let terms_of = |view: View<'_, K>| {
+            let terms = indexes.iter().flat_map(|index| index.terms(key, &view));
+            terms.collect()
+        };
+        let terms = content.object().map(|object| terms_of(View::of(object)));
+        let value = self.codec().encode(content);
+        let terms = terms.unwrap_or_else(|| terms_of(View::new(&value, self.codec())));
         Entry {
             value,
             revision,

@@ -4,7 +4,10 @@ use std::{borrow::Cow, fmt, hash::Hash, sync::Arc};
 
 use foldhash::HashSet;
 
-use super::index::{AnyIndex, Index, Term};
+use super::{
+    index::{AnyIndex, Index, Term},
+    view::View,
+};
 use crate::error::contain;
 
 /// Selects objects from a cache. Every condition must hold. Results come in key order.
@@ -36,9 +39,11 @@ pub(crate) enum Breadth {
 /// so two values can share one.
 struct Clause<K> {
     lookup: Option<Lookup<K>>,
-    test: Arc<dyn Fn(&K) -> bool + Send + Sync>,
+    test: Test<K>,
     text: Cow<'static, str>,
 }
+
+type Test<K> = Arc<dyn Fn(&View<'_, K>) -> bool + Send + Sync>;
 
 /// Where an index has every object that meets a condition: each has at least one of the terms.
 pub(crate) struct Lookup<K> {
@@ -84,8 +89,8 @@ impl<K: 'static> Query<K> {
         let values = index.values;
         let wanted: HashSet<V> = wanted.into_iter().collect();
         // An object on which the function panics has no values.
-        let test = move |object: &K| {
-            let has_one = || values(object).iter().any(|value| wanted.contains(value));
+        let test = move |view: &View<'_, K>| {
+            let has_one = || values.of(view).iter().any(|value| wanted.contains(value));
             contain(has_one).unwrap_or(false)
         };
         self.clauses.push(Clause {
@@ -100,7 +105,7 @@ impl<K: 'static> Query<K> {
     pub(crate) fn filtered(
         mut self,
         text: &'static str,
-        test: impl Fn(&K) -> bool + Send + Sync + 'static,
+        test: impl Fn(&View<'_, K>) -> bool + Send + Sync + 'static,
     ) -> Self {
         self.clauses.push(Clause {
             lookup: None,
@@ -121,8 +126,8 @@ impl<K: 'static> Query<K> {
         all().filter(move |lookup| Some(lookup.breadth) == narrowest)
     }
 
-    pub(crate) fn matches(&self, object: &K) -> bool {
-        self.clauses.iter().all(|clause| (clause.test)(object))
+    pub(crate) fn matches(&self, view: &View<'_, K>) -> bool {
+        self.clauses.iter().all(|clause| (clause.test)(view))
     }
 }
 

@@ -103,6 +103,8 @@ pub(crate) struct State<K: Object> {
     /// The keys that a read now answers differently, because they have become undecodable or no
     /// longer are. A drain takes them.
     pub(crate) decodability_changes: Vec<(K::Key, Decodability)>,
+    /// The sum of the weights of the entries' values.
+    pub(crate) weight: usize,
     pub(super) indexes: Vec<AnyIndex<K>>,
     /// How many of `indexes` cover every entry. The others are yet to cover `unindexed`.
     complete: usize,
@@ -117,6 +119,7 @@ impl<K: Object> State<K> {
             undecodable: BTreeMap::new(),
             progress: vec![Progress::default(); partitions],
             decodability_changes: Vec::new(),
+            weight: 0,
             indexes: Vec::new(),
             complete: 0,
             unindexed: Vec::new(),
@@ -146,8 +149,15 @@ impl<K: Object> State<K> {
             self.postings.remove(old_terms, &key);
             self.postings.insert(&entry.terms, &key);
         }
+        self.weight += new.weight();
         let effect = match self.entries.insert(key.clone(), entry) {
-            Some(old) => Effect::Updated(old.value, new),
+            Some(old) => {
+                self.weight -= old.value.weight();
+                if let (Value::Encoded(old), Value::Encoded(new)) = (&old.value, &new) {
+                    new.succeed(old);
+                }
+                Effect::Updated(old.value, new)
+            }
             None => Effect::Added(new),
         };
         changes(Change {
@@ -196,6 +206,7 @@ impl<K: Object> State<K> {
             return;
         };
         self.postings.remove(&old.terms, &key);
+        self.weight -= old.value.weight();
         let capacity = self.entries.capacity();
         if capacity > LARGEST_SPARSE_TABLE && self.entries.len() < capacity / 8 {
             self.entries.shrink_to_fit();
@@ -320,7 +331,7 @@ impl<K: Object> State<K> {
         }
     }
 
-    /// Every match of `query` and perhaps more, in key order and not decoded. `None` while an index
+    /// Every match of `query` and perhaps more, in key order and for a read. `None` while an index
     /// that it needs is not complete.
     pub(crate) fn candidates(&self, query: &Query<K>) -> Option<Vec<Value<K>>> {
         if !self.can_serve(query) {
@@ -330,7 +341,11 @@ impl<K: Object> State<K> {
         let Some(rarest) = self.postings.rarest(&conditions) else {
             // No index serves the query, so any object may match.
             let all = self.ordered(|_, _| true);
-            return Some(all.iter().map(|(_, entry)| entry.value.clone()).collect());
+            return Some(
+                all.iter()
+                    .map(|(_, entry)| entry.value.for_read())
+                    .collect(),
+            );
         };
         let mut keys: Vec<_> = self.postings.keys(rarest).collect();
         if rarest.len() > 1 {
@@ -345,7 +360,7 @@ impl<K: Object> State<K> {
         };
         let entries = keys.into_iter().filter_map(|key| self.entries.get(key));
         let found = entries.filter(meets_the_others);
-        Some(found.map(|entry| entry.value.clone()).collect())
+        Some(found.map(|entry| entry.value.for_read()).collect())
     }
 }
 

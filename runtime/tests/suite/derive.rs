@@ -45,7 +45,7 @@ impl<K: Kind<DynamicType = ()> + std::fmt::Debug, const N: usize> Reconcile<K> f
 
 #[tokio::test(start_paused = true)]
 async fn a_generic_controller_gets_every_option() {
-    let world = World::new(false, Default::default());
+    let world = World::new(Mode::Default, Default::default());
     let runs = Runs::default();
     let picked = json!({"metadata": {"labels": {"pick": "me"}, "annotations": {"a": "b"}}});
     world.put_map("chosen", picked.clone());
@@ -90,7 +90,7 @@ async fn a_generic_controller_gets_every_option() {
 
 #[tokio::test(start_paused = true)]
 async fn a_kind_that_is_known_only_at_run_time_keeps_to_the_controllers_namespaces() {
-    let world = World::new(false, Default::default());
+    let world = World::new(Mode::Default, Default::default());
     world.put("a", 5);
     let controller =
         Controller::new(AnyKind(ApiResource::erase::<Widget>(&()))).namespaces(["kube-public"]);

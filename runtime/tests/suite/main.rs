@@ -1,39 +1,57 @@
 //! The runtime through its public API. It is one binary, because each more would add a slow link.
 
-/// Runs each named `async fn(World)` on the paused clock, with the default store and with the
-/// packed one.
-macro_rules! in_both_modes {
+/// Makes a test on the paused clock for each mode of the store. `$run` takes the mode.
+macro_rules! test_for_each_mode {
+    ($run:expr) => {
+        #[tokio::test(start_paused = true)]
+        async fn small() {
+            $run(crate::world::Mode::Default).await;
+        }
+
+        #[tokio::test(start_paused = true)]
+        async fn large() {
+            $run(crate::world::Mode::Large).await;
+        }
+
+        #[tokio::test(start_paused = true)]
+        async fn decoded() {
+            $run(crate::world::Mode::Decoded).await;
+        }
+
+        #[cfg(feature = "packed")]
+        #[tokio::test(start_paused = true)]
+        async fn packed() {
+            $run(crate::world::Mode::Packed).await;
+        }
+    };
+}
+
+/// Runs each named `async fn(World)` in each mode of the store.
+macro_rules! in_each_mode {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
-            #[tokio::test(start_paused = true)]
-            async fn decoded() {
-                crate::world::run(false, super::$name).await;
+            async fn run(mode: crate::world::Mode) {
+                crate::world::run(mode, super::$name).await;
             }
 
-            #[cfg(feature = "packed")]
-            #[tokio::test(start_paused = true)]
-            async fn packed() {
-                crate::world::run(true, super::$name).await;
-            }
+            test_for_each_mode!(run);
         }
     )*};
 }
 
-/// Runs each named `async fn(Server)` on the fake with either store, and on a real control plane.
+/// Runs each named `async fn(Server)` on the fake in each mode of the store, and on a real control
+/// plane.
 macro_rules! on_both_servers {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
             use crate::server::{Server, in_time};
 
-            #[tokio::test(start_paused = true)]
-            async fn fake() {
-                in_time(super::$name(Server::fake(false).await)).await;
+            async fn on_fake(mode: crate::world::Mode) {
+                in_time(super::$name(Server::fake(mode).await)).await;
             }
 
-            #[cfg(feature = "packed")]
-            #[tokio::test(start_paused = true)]
-            async fn fake_packed() {
-                in_time(super::$name(Server::fake(true).await)).await;
+            mod fake {
+                test_for_each_mode!(super::on_fake);
             }
 
             #[tokio::test]

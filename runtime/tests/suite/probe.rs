@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use trimtab::prelude::*;
 use trimtab_testing::TestManager;
 
-use crate::world::{Widget, World, in_mode, until};
+use crate::world::{Mode, Widget, World, in_mode, until};
 
 /// A [`Hook`] with this body. Falling off its end is `Action::done()`.
 macro_rules! hook {
@@ -102,7 +102,7 @@ impl OnDeleted<Widget> for Probe {
 }
 
 /// It can read Widgets and ConfigMaps.
-pub(crate) fn probe(packed: bool, reconcile: Hook, ending: Hook) -> (Controller<Probe>, Runs) {
+pub(crate) fn probe(mode: Mode, reconcile: Hook, ending: Hook) -> (Controller<Probe>, Runs) {
     let runs = Runs::default();
     let controller = Controller::new(Probe {
         reconcile,
@@ -113,8 +113,8 @@ pub(crate) fn probe(packed: bool, reconcile: Hook, ending: Hook) -> (Controller<
     .writes::<ConfigMap>(&[], None);
     (
         controller
-            .cache::<Widget>(|watch| in_mode(packed, watch))
-            .cache::<ConfigMap>(|watch| in_mode(packed, watch)),
+            .cache::<Widget>(|watch| in_mode(mode, watch))
+            .cache::<ConfigMap>(|watch| in_mode(mode, watch)),
         runs,
     )
 }
@@ -135,7 +135,7 @@ impl World {
         ending: Hook,
         adjust: impl FnOnce(Controller<Probe>) -> Controller<Probe>,
     ) -> (TestManager, Runs) {
-        let (controller, runs) = probe(self.packed, reconcile, ending);
+        let (controller, runs) = probe(self.mode, reconcile, ending);
         let manager = TestManager::start(self.link.manager().controller(adjust(controller)));
         crate::world::wait(1).await;
         (manager, runs)

@@ -59,35 +59,35 @@ impl Object for Disk {
 pub(crate) struct World {
     pub(crate) cluster: FakeCluster,
     pub(crate) link: Link,
-    pub(crate) packed: bool,
+    pub(crate) mode: Mode,
 }
 
-pub(crate) async fn run(packed: bool, test: impl AsyncFnOnce(World)) {
-    let test = test(World::new(packed, StreamingLists::Served));
+pub(crate) async fn run(mode: Mode, test: impl AsyncFnOnce(World)) {
+    let test = test(World::new(mode, StreamingLists::Served));
     tokio::time::timeout(seconds(86_400), test)
         .await
         .expect("the test waits for something that never happens");
 }
 
 impl World {
-    pub(crate) fn new(packed: bool, lists: StreamingLists) -> Self {
+    pub(crate) fn new(mode: Mode, lists: StreamingLists) -> Self {
         capture_logs();
         let cluster = FakeCluster::builder().streaming_lists(lists).build();
         cluster.install::<Widget>().unwrap();
         Self {
             link: cluster.link("controller"),
             cluster,
-            packed,
+            mode,
         }
     }
 
     /// A new cluster for each way of listing.
     pub(crate) fn with_streams_and_with_pages(&self) -> [Self; 2] {
-        [StreamingLists::Served, StreamingLists::Refused].map(|lists| Self::new(self.packed, lists))
+        [StreamingLists::Served, StreamingLists::Refused].map(|lists| Self::new(self.mode, lists))
     }
 
     pub(crate) fn mode<K: Kind + Serialize>(&self, watch: Watch<K>) -> Watch<K> {
-        in_mode(self.packed, watch)
+        in_mode(self.mode, watch)
     }
 
     pub(crate) fn factory(&self) -> InformerFactory {
@@ -119,7 +119,7 @@ impl World {
         builder: InformerBuilder<K>,
     ) -> Informer<K> {
         #[cfg(feature = "packed")]
-        let builder = if self.packed {
+        let builder = if self.mode == Mode::Packed {
             builder.packed()
         } else {
             builder
@@ -200,13 +200,37 @@ impl World {
     }
 }
 
-pub(crate) fn in_mode<K: Kind + Serialize>(packed: bool, watch: Watch<K>) -> Watch<K> {
+/// How a test's caches keep their objects.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// No option, which for a test's few objects means a small cache.
+    Default,
+    /// As the default keeps many objects.
+    Large,
+    /// Always decoded, and from JSON.
+    Decoded,
     #[cfg(feature = "packed")]
-    if packed {
-        return watch.packed();
+    Packed,
+}
+
+impl Mode {
+    pub(crate) const ALL: &[Self] = &[
+        Self::Default,
+        Self::Large,
+        Self::Decoded,
+        #[cfg(feature = "packed")]
+        Self::Packed,
+    ];
+}
+
+pub(crate) fn in_mode<K: Kind + Serialize>(mode: Mode, watch: Watch<K>) -> Watch<K> {
+    match mode {
+        Mode::Default => watch,
+        Mode::Large => watch.__always_large(),
+        Mode::Decoded => watch.decoded().json(),
+        #[cfg(feature = "packed")]
+        Mode::Packed => watch.packed(),
     }
-    assert!(!packed);
-    watch
 }
 
 pub(crate) struct Followed<K: Object> {

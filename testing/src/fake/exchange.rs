@@ -164,6 +164,7 @@ fn handle(
         }
     }
     state.record(request);
+    let reply = reply.map(|reply| reply.in_format(&state.server, call));
     Handled { fault, reply }
 }
 

@@ -112,21 +112,11 @@ async fn json_patch_cannot_grow_or_nest_without_bound() {
 #[tokio::test(start_paused = true)]
 async fn what_is_not_supported_fails_loudly() {
     let scope = scope();
-    let protobuf = scope
+    let cbor = scope
         .config_maps()
-        .send_bytes(
-            "POST",
-            "",
-            "application/vnd.kubernetes.protobuf",
-            b"k8s\0".into(),
-        )
+        .send_bytes("POST", "", "application/cbor", b"\xa0".into())
         .await;
-    assert!(
-        protobuf.fails(415, "UnsupportedMediaType")["message"]
-            .as_str()
-            .unwrap()
-            .contains("create -f")
-    );
+    cbor.fails(415, "UnsupportedMediaType");
     scope.pods().add("a", json!({})).await;
     scope.pods().get("/a/log").await.fails(404, "NotFound");
     let mut crd = json!(<Widget as kube::CustomResourceExt>::crd());

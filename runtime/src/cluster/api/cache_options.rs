@@ -1,6 +1,6 @@
 //! The form in which a cache keeps its objects.
 
-use std::{any::TypeId, sync::Arc};
+use std::{any::TypeId, mem::discriminant, sync::Arc};
 
 use kube::core::ObjectMeta;
 
@@ -10,10 +10,20 @@ use crate::{informer::Transform, store::Codec};
 /// All who share a cache must agree on these.
 pub(crate) struct CacheOptions<K> {
     transforms: Vec<Step<K>>,
-    /// Set for a packed store.
-    pub(crate) codec: Option<fn() -> Codec<K>>,
+    pub(crate) storage: Storage<K>,
+    pub(crate) is_always_large: bool,
+    pub(crate) json_only: bool,
     pub(crate) keep_managed_fields: bool,
     pub(crate) size_limit: usize,
+}
+
+/// The form that a user has asked for.
+pub(crate) enum Storage<K> {
+    /// As the server's bytes, where that keeps nothing that the cache would otherwise drop.
+    Default,
+    Decoded,
+    #[cfg_attr(not(feature = "packed"), expect(dead_code, reason = "it needs zstd"))]
+    Packed(fn() -> Codec<K>),
 }
 
 /// One transform of several.
@@ -68,14 +78,26 @@ impl<K: Kind> CacheOptions<K> {
             && pairs.all(|(ours, theirs)| ours.is_same(theirs));
         if !has_same_transforms {
             Some("transform")
-        } else if self.codec.is_some() != other.codec.is_some() {
-            Some("packed")
+        } else if let Some(option) = self.storage.difference(&other.storage) {
+            Some(option)
+        } else if self.json_only != other.json_only {
+            Some("json")
         } else if self.keep_managed_fields != other.keep_managed_fields {
             Some("keep_managed_fields")
         } else if self.size_limit != other.size_limit {
             Some("size_limit")
         } else {
             None
+        }
+    }
+}
+
+impl<K> Storage<K> {
+    fn difference(&self, other: &Self) -> Option<&'static str> {
+        match (self, other) {
+            _ if discriminant(self) == discriminant(other) => None,
+            (Self::Packed(_), _) | (_, Self::Packed(_)) => Some("packed"),
+            _ => Some("decoded"),
         }
     }
 }
@@ -96,7 +118,9 @@ impl<K> Default for CacheOptions<K> {
     fn default() -> Self {
         Self {
             transforms: Vec::new(),
-            codec: None,
+            storage: Storage::Default,
+            is_always_large: false,
+            json_only: false,
             keep_managed_fields: false,
             size_limit: 16 << 20,
         }
@@ -111,6 +135,14 @@ impl<K> Clone for CacheOptions<K> {
         }
     }
 }
+
+impl<K> Clone for Storage<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for Storage<K> {}
 
 impl<K> Clone for Step<K> {
     fn clone(&self) -> Self {

@@ -8,9 +8,13 @@ mod scope;
 mod selector;
 mod watch;
 
-pub(super) use self::{cache_options::CacheOptions, scope::collection_path};
+pub(super) use self::{
+    cache_options::{CacheOptions, Storage},
+    scope::collection_path,
+};
 pub(crate) use self::{
     grant::Grant,
+    query::metadata_of,
     scope::{Scope, is_namespaced, object_path, same_resource},
     selector::{is_qualified_name, name_selector},
 };

@@ -1,13 +1,20 @@
 //! The conditions of a [`Query`] that every Kubernetes type has, and the built-in indexes that
 //! serve them.
 
+use std::collections::BTreeMap;
+
 use kube::{
-    Resource, ResourceExt,
-    core::{Expression, Selector, SelectorExt},
+    Resource,
+    core::{Expression, ObjectMeta, Selector, SelectorExt},
 };
 
 use super::key::Kind;
-use crate::store::{Breadth, Index, Query};
+use crate::store::{Breadth, Index, Query, View};
+
+/// Decodes the metadata alone, unless the whole object is at hand.
+pub(crate) fn metadata_of<'a, K: Resource>(view: &'a View<'_, K>) -> &'a ObjectMeta {
+    view.head().unwrap_or_else(|| view.object().meta())
+}
 
 /// One label as an index holds it. The index for queries in one namespace adds the namespace.
 #[derive(PartialEq, Eq, Hash)]
@@ -17,20 +24,17 @@ struct Label {
     value: String,
 }
 
-fn labels<K: Resource>(object: &K, namespace: &Option<String>) -> Vec<Label> {
+fn labels(meta: &ObjectMeta, namespace: &Option<String>) -> Vec<Label> {
     let label = |(key, value): (&String, &String)| Label {
         namespace: namespace.clone(),
         key: key.clone(),
         value: value.clone(),
     };
-    object.labels().iter().map(label).collect()
+    meta.labels.iter().flatten().map(label).collect()
 }
 
-fn label_keys<K: Resource>(
-    object: &K,
-    namespace: &Option<String>,
-) -> Vec<(Option<String>, String)> {
-    let keys = object.labels().keys();
+fn label_keys(meta: &ObjectMeta, namespace: &Option<String>) -> Vec<(Option<String>, String)> {
+    let keys = meta.labels.iter().flat_map(BTreeMap::keys);
     keys.map(|key| (namespace.clone(), key.clone())).collect()
 }
 
@@ -39,8 +43,8 @@ impl<K: Kind> Query<K> {
     /// The objects in one namespace.
     #[inline(never)]
     pub fn namespace(namespace: &str) -> Self {
-        let index = Index::new("namespace", |object: &K| {
-            object.meta().namespace.iter().cloned().collect()
+        let index = Index::of_view("namespace", |view| {
+            metadata_of(view).namespace.iter().cloned().collect()
         });
         let text = format!("namespace {}", namespace.escape_debug());
         let mut query =
@@ -58,10 +62,11 @@ impl<K: Kind> Query<K> {
     #[inline(never)]
     fn label_in(self, key: &str, values: Vec<String>) -> Self {
         let index = match self.region {
-            Some(_) => Index::new("namespace and label", |object: &K| {
-                labels(object, &object.meta().namespace)
+            Some(_) => Index::of_view("namespace and label", |view| {
+                let meta = metadata_of(view);
+                labels(meta, &meta.namespace)
             }),
-            None => Index::new("label", |object: &K| labels(object, &None)),
+            None => Index::of_view("label", |view| labels(metadata_of(view), &None)),
         };
         let label = |value| Label {
             namespace: self.region.clone(),
@@ -77,10 +82,11 @@ impl<K: Kind> Query<K> {
     fn label_exists(self, key: String) -> Self {
         let text = format!("label {}", key.escape_debug());
         let index = match self.region {
-            Some(_) => Index::new("namespace and label key", |object: &K| {
-                label_keys(object, &object.meta().namespace)
+            Some(_) => Index::of_view("namespace and label key", |view| {
+                let meta = metadata_of(view);
+                label_keys(meta, &meta.namespace)
             }),
-            None => Index::new("label key", |object: &K| label_keys(object, &None)),
+            None => Index::of_view("label key", |view| label_keys(metadata_of(view), &None)),
         };
         let wanted = vec![(self.region.clone(), key)];
         self.indexed(Breadth::LabelKey, &index, wanted, text)
@@ -96,7 +102,10 @@ impl<K: Kind> Query<K> {
                 Expression::Equal(key, value) => query.label(&key, &value),
                 Expression::In(key, values) => query.label_in(&key, values.into_iter().collect()),
                 Expression::Exists(key) => query.label_exists(key),
-                other => query.filtered("selector", move |object| other.matches(object.labels())),
+                other => query.filtered("selector", move |view| {
+                    let labels = metadata_of(view).labels.as_ref();
+                    other.matches(labels.unwrap_or(&BTreeMap::new()))
+                }),
             })
     }
 
@@ -108,8 +117,8 @@ impl<K: Kind> Query<K> {
 
     #[inline(never)]
     fn owned_by_uid(self, uid: String) -> Self {
-        let index = Index::new("owner", |object: &K| {
-            let owners = object.owner_references().iter();
+        let index = Index::of_view("owner", |view| {
+            let owners = metadata_of(view).owner_references.iter().flatten();
             owners.map(|owner| owner.uid.clone()).collect()
         });
         self.indexed(Breadth::Owner, &index, vec![uid], "owner")

@@ -5,7 +5,7 @@ use std::fmt;
 use kube::core::{ApiResource, DynamicObject};
 
 use super::{
-    cache_options::CacheOptions,
+    cache_options::{CacheOptions, Storage},
     key::Kind,
     scope::{Scope, is_namespaced},
     selector,
@@ -108,7 +108,30 @@ impl<K: Kind> Watch<K> {
     where
         K: serde::Serialize,
     {
-        self.options.codec = Some(crate::store::Codec::packed);
+        self.options.storage = Storage::Packed(crate::store::Codec::packed);
+        self
+    }
+
+    /// Keeps each object decoded, so that no read has to decode one. A large cache then takes many
+    /// times the memory. Of this and `packed`, the later one counts.
+    ///
+    /// By default a large cache holds the bytes that the server sent, and keeps decoded only what
+    /// is read again and again.
+    pub fn decoded(mut self) -> Self {
+        self.options.storage = Storage::Decoded;
+        self
+    }
+
+    /// Not part of the API. It lets this crate's tests run a large cache's code on a few objects.
+    #[doc(hidden)]
+    pub fn __always_large(mut self) -> Self {
+        self.options.is_always_large = true;
+        self
+    }
+
+    /// Asks the server for JSON, and never for protobuf.
+    pub fn json(mut self) -> Self {
+        self.options.json_only = true;
         self
     }
 

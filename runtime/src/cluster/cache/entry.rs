@@ -18,16 +18,16 @@ use super::catch_up::catch_up;
 use crate::{
     clock::Clock,
     cluster::{
-        api::{CacheOptions, Key, Kind, Scope},
+        api::{CacheOptions, Key, Kind, Scope, Storage},
         client::{Transport, WriteResult},
         consistency::{KeyCast, PendingWrites, ReadTarget},
-        wire::{Collection, ListStrategy, ListWatch},
+        wire::{Collection, Formats, ListStrategy, ListWatch, Policy, WireBytes},
     },
     error::{Error, ErrorKind, Result},
     informer::{Informer, InformerBuilder},
     notifier::Notifier,
     object::{Object, Revision},
-    store::{BATCH, Query, State, Value},
+    store::{BATCH, Codec, Query, State, Value},
 };
 
 /// Whether a cache can be read. It only moves down this list.
@@ -75,6 +75,7 @@ impl<T: Kind> Cache<T> {
         transport: &Transport,
     ) -> Self {
         let scope = Arc::new(scope);
+        let policy = Policy::new(&scope.resource, &options);
         let collection = Collection {
             transport: transport.clone(),
             scope: scope.clone(),
@@ -82,6 +83,7 @@ impl<T: Kind> Cache<T> {
             name: None,
             metadata_only: T::metadata_api(),
             size_limit: options.size_limit,
+            formats: Arc::new(Formats::new::<T>(&scope.resource, options.json_only)),
         };
         let strategy = Arc::new(ListStrategy::default());
         let mut builder = InformerBuilder::new(name);
@@ -89,18 +91,22 @@ impl<T: Kind> Cache<T> {
             let partition = collection.narrowed_to(&Key::collection(namespace));
             builder.sources.push(Box::new(ListWatch::new(
                 partition,
-                options.keep_managed_fields,
+                policy,
                 strategy.clone(),
             )));
         }
         builder.transform = options.transform();
         builder.origin = Some(scope.clone());
+        builder.codec = match options.storage {
+            Storage::Packed(codec) => codec(),
+            _ if policy.keeps_bytes() => {
+                Codec::lazy(WireBytes::new(&collection), options.is_always_large)
+            }
+            _ => Codec::decoded(),
+        };
         // Decoding leaves each `Vec` with room for four elements, which for a Pod is a third of
         // its size.
-        builder.compact = |object| object.clone();
-        if let Some(codec) = options.codec {
-            builder.codec = codec();
-        }
+        builder.codec.compact = |object| object.clone();
         let informer = builder.build();
         let pending_writes =
             PendingWrites::new(informer.clone(), KeyCast::new(), collection.clone());
@@ -173,7 +179,7 @@ impl<T: Object> Cache<T> {
         self.check_ready()?;
         let find = |state: &State<T>| match state.undecodable.get(key) {
             Some(undecodable) => Err(undecodable.reason.clone()),
-            None => Ok(state.entries.get(key).map(|entry| entry.value.clone())),
+            None => Ok(state.entries.get(key).map(|entry| entry.value.for_read())),
         };
         let found = match &self.kubernetes {
             Some(Kubernetes {
@@ -190,7 +196,7 @@ impl<T: Object> Cache<T> {
             None => find(&self.informer.store().read()),
         };
         match found {
-            Ok(value) => Ok(value.map(|value| self.informer.store().codec().decode(&value))),
+            Ok(value) => Ok(value.map(|value| self.informer.store().codec().read(value))),
             Err(reason) => {
                 let message = format!(
                     "{} {key} cannot be decoded and is skipped: {reason}; \
@@ -202,7 +208,7 @@ impl<T: Object> Cache<T> {
         }
     }
 
-    /// Decoding a large packed store takes seconds, and the lease must be renewed meanwhile, so
+    /// Decoding a large store takes seconds, and the lease must be renewed meanwhile, so
     /// this yields between batches.
     pub(crate) async fn list(&self, query: &Query<T>, waited: &Histogram) -> Result<Vec<Arc<T>>> {
         self.check_ready()?;
@@ -217,13 +223,16 @@ impl<T: Object> Cache<T> {
                 break candidates;
             }
         };
-        let is_packed = store.codec().0.is_some();
-        let mut found = Vec::new();
-        for (number, batch) in candidates.chunks(BATCH).enumerate() {
-            if number > 0 && is_packed {
-                yield_now().await;
+        let mut found = Vec::with_capacity(candidates.len());
+        let mut decoded = 0;
+        for value in candidates {
+            if matches!(value, Value::Encoded(_)) {
+                decoded += 1;
+                if decoded % BATCH == 0 {
+                    yield_now().await;
+                }
             }
-            found.extend(store.select(batch, query));
+            found.extend(store.select(value, query));
         }
         Ok(found)
     }

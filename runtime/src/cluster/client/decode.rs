@@ -1,26 +1,72 @@
-//! Decodes JSON into a user's type.
+//! Decodes JSON into a user's type, and a server's refusal into a `Status`.
 
+use kube::core::Status;
 use serde::de::DeserializeOwned;
+use serde_ignored::Path;
+use trimtab_protobuf::Body;
 
 use super::redact;
 use crate::error::{contain, truncated};
 
+const PANICKED: &str = "its `Deserialize` panicked";
+
 /// The error names the field and never quotes its value.
 pub(crate) fn decode_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let decode = || serde_json::from_str(text).map_err(|error| explain::<T>(text, &error));
-    contain(decode).unwrap_or_else(|| Err("its `Deserialize` panicked".to_owned()))
+    match contain(|| serde_json::from_str(text)).ok_or(PANICKED)? {
+        Ok(value) => Ok(value),
+        // Tracking the path is slow, so it is done in a second pass.
+        Err(_) => inspect_json(text).map(|inspected| inspected.value),
+    }
 }
 
-/// Tracking the path is slow, so it is done in a second pass, after a failure.
-fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> String {
-    let mut deserializer = serde_json::Deserializer::from_str(text);
-    let path = match serde_path_to_error::deserialize::<_, T>(&mut deserializer) {
-        Ok(_) => String::new(),
-        Err(tracked) => tracked.path().to_string(),
+pub(crate) struct Inspected<T> {
+    pub(crate) value: T,
+    /// Whether the type ignored a field other than `apiVersion` and `kind`. What `flatten` or an
+    /// enum with an inner or no tag ignores does not show.
+    pub(crate) drops_fields: bool,
+}
+
+/// Like [`decode_json`], but slower. Each wrapper of a `Deserializer` compiles all of a type's code
+/// again, so one pass both finds the path of an error and notices ignored fields.
+pub(crate) fn inspect_json<T: DeserializeOwned>(text: &str) -> Result<Inspected<T>, String> {
+    let mut drops_fields = false;
+    let mut on_ignored = |path: Path<'_>| {
+        drops_fields |= !matches!(
+            path,
+            Path::Map { parent: Path::Root, key } if key == "apiVersion" || key == "kind"
+        );
     };
-    format!(
-        "{}: {}",
-        truncated(&path, 200).escape_debug(),
-        redact::serde_error(error)
-    )
+    let mut on_ignored: &mut dyn FnMut(Path<'_>) = &mut on_ignored;
+    let mut json = serde_json::Deserializer::from_str(text);
+    let watched = serde_ignored::Deserializer::new(&mut json, &mut on_ignored);
+    let value = contain(|| serde_path_to_error::deserialize(watched)).ok_or(PANICKED)?;
+    let value = value.map_err(|error| explain(&error.path().to_string(), error.inner()))?;
+    json.end().map_err(|error| explain("", &error))?;
+    Ok(Inspected {
+        value,
+        drops_fields,
+    })
+}
+
+fn explain(path: &str, error: &serde_json::Error) -> String {
+    let path = truncated(path, 200).escape_debug();
+    format!("{path}: {}", redact::serde_error(error))
+}
+
+/// A server refuses in the format that was asked for. `None` if `body` is a `Status` in neither.
+pub(super) fn decode_status(body: &[u8]) -> Option<Status> {
+    match Body::open(body) {
+        Ok(body) => protobuf_status(&body),
+        Err(_) => serde_json::from_slice(body).ok(),
+    }
+}
+
+pub(crate) fn protobuf_status(body: &Body<'_>) -> Option<Status> {
+    let kind = trimtab_protobuf::Kind::status();
+    if !body.types.is(kind) {
+        return None;
+    }
+    let mut json = Vec::new();
+    kind.to_json(body.message, &mut json).ok()?;
+    serde_json::from_slice(&json).ok()
 }

@@ -16,7 +16,7 @@ mod write_request;
 
 pub(super) use self::{
     call::RereadsAfterConflict,
-    decode::decode_json,
+    decode::{decode_json, inspect_json, protobuf_status},
     list_slots::ListSlot,
     transport::{REPLY_DEADLINE, in_time, read_body, refusal},
     write_request::{Precondition, WriteRequest, WriteResult},

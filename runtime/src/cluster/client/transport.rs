@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     credentials::Refusals,
+    decode::decode_status,
     list_slots::{ListSlot, ListSlots},
     throttle::Throttle,
 };
@@ -221,7 +222,7 @@ async fn check_for_throttling(
     };
     let (head, body) = response.into_parts();
     let body = in_time(read_body(body, LARGEST_REFUSAL)).await?;
-    let is_about_load = !serde_json::from_slice(&body).is_ok_and(|status| is_particular(&status));
+    let is_about_load = !decode_status(&body).is_some_and(|status| is_particular(&status));
     let wait = is_about_load.then(|| Duration::from_secs(seconds.into()));
     Ok((Response::from_parts(head, body.into()), wait))
 }
@@ -263,7 +264,7 @@ pub(crate) async fn refusal(response: Response<Body>) -> Status {
     let body = read_body(response.into_body(), LARGEST_REFUSAL)
         .await
         .unwrap_or_default();
-    let mut status = serde_json::from_slice(&body).unwrap_or_else(|_| {
+    let mut status = decode_status(&body).unwrap_or_else(|| {
         // A proxy, or a server that lacks the CRD, sends plain text.
         let text = String::from_utf8_lossy(&body);
         Status::failure(

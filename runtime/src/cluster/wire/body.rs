@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::error::{FrameError, ReadError};
+use super::{codecs::Frame, error::ReadError, formats::Format, frame::Framer};
 use crate::cluster::client::redact;
 
 /// A healthy watch gets a bookmark every minute.
@@ -20,18 +20,12 @@ const IDLE: Duration = Duration::from_millis(100);
 const SERVER_IS_SLOWER: Duration = Duration::from_micros(30);
 const GATHERING: Duration = Duration::from_millis(4);
 
-/// Cuts a body into frames, each of which is one object or one watch event.
-pub(super) trait Framer {
-    /// Takes bytes from `chunk` up to the end of the next frame. `None` means that it took them
-    /// all.
-    fn next(&mut self, chunk: &mut Bytes) -> Result<Option<Bytes>, FrameError>;
-}
-
-pub(super) struct FrameReader<F> {
+pub(super) struct FrameReader<F: ?Sized> {
     body: Body,
+    format: Format,
     /// What has arrived and is not framed yet.
     chunk: Bytes,
-    pub(super) framer: F,
+    pub(super) framer: Box<F>,
     /// Set while throughput matters more than latency.
     pub(super) bulk: bool,
     last_chunk_was_slow: bool,
@@ -39,10 +33,11 @@ pub(super) struct FrameReader<F> {
     pub(super) idle_allowance: Option<Duration>,
 }
 
-impl<F: Framer> FrameReader<F> {
-    pub(super) fn new(body: Body, framer: F) -> Self {
+impl<F: Framer + ?Sized> FrameReader<F> {
+    pub(super) fn new(body: Body, format: Format, framer: Box<F>) -> Self {
         Self {
             body,
+            format,
             chunk: Bytes::new(),
             framer,
             bulk: false,
@@ -52,10 +47,11 @@ impl<F: Framer> FrameReader<F> {
     }
 
     /// `None` at the end of the body.
-    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, ReadError> {
+    pub(super) async fn next(&mut self) -> Result<Option<Frame>, ReadError> {
         loop {
-            if let Some(frame) = self.framer.next(&mut self.chunk)? {
-                return Ok(Some(frame));
+            if let Some(bytes) = self.framer.next(&mut self.chunk)? {
+                let format = self.format;
+                return Ok(Some(Frame { format, bytes }));
             }
             let asked = Instant::now();
             let patience = self.idle_allowance.unwrap_or(SILENCE_DEADLINE);

@@ -6,7 +6,10 @@ use http::{Request, header};
 use kube::client::Body;
 use tokio::time::timeout;
 
-use super::error::{FrameError, ReadError, is_lasting};
+use super::{
+    error::{FrameError, ReadError, is_lasting},
+    formats::{Format, Formats},
+};
 use crate::{
     cluster::{
         api::{Key, Scope, collection_path, name_selector},
@@ -14,12 +17,6 @@ use crate::{
     },
     source::SourceError,
 };
-
-const JSON: &str = "application/json";
-const METADATA: &str =
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// The objects of one resource that match a scope's selectors, in one namespace or in all.
 #[derive(Clone)]
@@ -32,11 +29,13 @@ pub(crate) struct Collection {
     pub(crate) metadata_only: bool,
     /// The most bytes of one object.
     pub(crate) size_limit: usize,
+    pub(crate) formats: Arc<Formats>,
 }
 
 /// The body of a list or a watch that the server has accepted.
 pub(super) struct Opened {
     pub(super) body: Body,
+    pub(super) format: Format,
     pub(super) slot: ListSlot,
 }
 
@@ -58,13 +57,9 @@ impl Collection {
     }
 
     pub(super) async fn list(&self, parameters: &[(&str, &str)]) -> Result<Opened, ReadError> {
-        let accept = if self.metadata_only {
-            METADATA_LIST
-        } else {
-            JSON
-        };
-        let request = Request::get(self.url(parameters)).header(header::ACCEPT, accept);
-        self.open(request, self.transport.list_slot().await).await
+        let request = Request::get(self.url(parameters));
+        let slot = self.transport.list_slot().await;
+        self.open(request, "PartialObjectMetadataList", slot).await
     }
 
     pub(super) async fn watch(
@@ -77,25 +72,31 @@ impl Collection {
             parameters,
         ]
         .concat();
-        let accept = if self.metadata_only { METADATA } else { JSON };
         let request = Request::get(self.url(&parameters))
-            .header(header::ACCEPT, accept)
             // kube's decompression stops after the first event of a compressed watch.
             .header(header::ACCEPT_ENCODING, "identity");
-        self.open(request, slot).await
+        self.open(request, "PartialObjectMetadata", slot).await
     }
 
+    /// `partial` is the kind to ask for if only metadata is wanted.
     async fn open(
         &self,
         request: http::request::Builder,
+        partial: &str,
         slot: ListSlot,
     ) -> Result<Opened, ReadError> {
+        let format = self.formats.preferred(self.metadata_only);
         let request = request
+            .header(
+                header::ACCEPT,
+                format.accept(self.metadata_only.then_some(partial)),
+            )
             .body(Body::empty())
             .map_err(|error| ReadError::Transport(error.to_string()))?;
         let exchange = async {
             match self.transport.send(request).await {
                 Ok(response) if response.status().is_success() => Ok(Opened {
+                    format: format.of_reply(response.headers()),
                     body: response.into_body(),
                     slot,
                 }),
@@ -134,14 +135,23 @@ impl Collection {
         selector
     }
 
-    /// Says what failed, and what the informer should do.
+    /// Says what failed, and what the informer should do. If protobuf is to blame, later requests
+    /// ask for JSON.
     pub(crate) fn error(&self, verb: &str, error: ReadError) -> SourceError {
         let place = match &self.namespace {
             Some(namespace) => format!(" in namespace {namespace}"),
             None => String::new(),
         };
         let say = |cause: &str| format!("cannot {verb} {}{place}: {cause}", self.scope.name());
+        let fall_back = |cause: &str| {
+            self.formats.give_up_protobuf();
+            SourceError::retry(say(&format!("{cause}; asking for JSON from now on")))
+        };
         match error {
+            ReadError::Frame(FrameError::Protobuf(error)) => fall_back(&error.to_string()),
+            ReadError::Frame(FrameError::UnknownFields) => {
+                fall_back("the protobuf has fields of a newer Kubernetes release")
+            }
             ReadError::Transport(cause) => SourceError::retry(say(&cause)),
             ReadError::Silent => SourceError::retry(say("the server went silent")),
             // A resumed watch would meet the same bytes again, even after the object is fixed.

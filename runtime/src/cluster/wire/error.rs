@@ -19,6 +19,16 @@ pub(crate) enum FrameError {
     Malformed,
     /// A list has none, as on some aggregated servers.
     NoResourceVersion,
+    /// They arrived whole, and are protobuf that cannot be read.
+    Protobuf(trimtab_protobuf::Error),
+    /// They are protobuf with fields that the table lacks, and the cache's type may have.
+    UnknownFields,
+}
+
+impl From<trimtab_protobuf::Error> for FrameError {
+    fn from(error: trimtab_protobuf::Error) -> Self {
+        Self::Protobuf(error)
+    }
 }
 
 impl From<FrameError> for ReadError {

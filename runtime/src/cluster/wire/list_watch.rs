@@ -1,4 +1,4 @@
-//! The [`ListerWatcher`] of one Kubernetes collection: a streaming list if the server has them,
+//! The [`Feed`] of one Kubernetes collection: a streaming list if the server has them,
 //! otherwise pages.
 
 use std::{
@@ -12,16 +12,17 @@ use std::{
 use futures::{StreamExt, stream};
 
 use super::{
+    codecs::Decoder,
     collection::Collection,
     error::ReadError,
-    json::Decoder,
     open_watch::{OpenWatch, Purpose},
     pages::{Listed, Pages, current_resource_version},
+    policy::Policy,
     strategy::ListStrategy,
 };
 use crate::{
     cluster::{api::Kind, client::ListSlot},
-    source::{ListerWatcher, SourceError, SourceEvent, SourceStream, async_trait},
+    source::{Feed, FeedEvent, FeedStream, News, SourceError, async_trait},
 };
 
 pub(crate) struct ListWatch {
@@ -33,12 +34,8 @@ pub(crate) struct ListWatch {
 }
 
 impl ListWatch {
-    pub(crate) fn new(
-        collection: Collection,
-        keep_managed_fields: bool,
-        strategy: Arc<ListStrategy>,
-    ) -> Self {
-        let decoder = Decoder::new(&collection.scope.resource, keep_managed_fields);
+    pub(crate) fn new(collection: Collection, policy: Policy, strategy: Arc<ListStrategy>) -> Self {
+        let decoder = Decoder::new(&collection.scope.resource, policy);
         Self {
             collection,
             decoder,
@@ -63,7 +60,7 @@ impl ListWatch {
     }
 
     /// `None` if the server has no streaming lists.
-    async fn streaming_list<K: Kind>(&self) -> Result<Option<SourceStream<K>>, ReadError> {
+    async fn streaming_list<K: Kind>(&self) -> Result<Option<FeedStream<K>>, ReadError> {
         let slot = self.collection.transport.list_slot().await;
         // Another partition may have found that out while this one waited.
         if !self.strategy.should_stream() {
@@ -113,7 +110,7 @@ impl ListWatch {
         Ok(())
     }
 
-    fn paged_list<K: Kind>(&self) -> SourceStream<K> {
+    fn paged_list<K: Kind>(&self) -> FeedStream<K> {
         let collection = self.collection.clone();
         let list = PagedList {
             pages: if self.token_expired.load(SeqCst) {
@@ -141,8 +138,8 @@ impl ListWatch {
 }
 
 #[async_trait]
-impl<K: Kind> ListerWatcher<K> for ListWatch {
-    async fn list(&self) -> Result<SourceStream<K>, SourceError> {
+impl<K: Kind> Feed<K> for ListWatch {
+    async fn list(&self) -> Result<FeedStream<K>, SourceError> {
         if self.strategy.should_stream() {
             match self.streaming_list().await {
                 Ok(Some(stream)) => return Ok(stream),
@@ -153,7 +150,7 @@ impl<K: Kind> ListerWatcher<K> for ListWatch {
         Ok(self.paged_list())
     }
 
-    async fn watch(&self, after: &str) -> Result<SourceStream<K>, SourceError> {
+    async fn watch(&self, after: &str) -> Result<FeedStream<K>, SourceError> {
         // The last bookmark comes 2 s before the timeout, and not at all if that is any shorter.
         let (purpose, seconds) = match self.strategy.catch_up_from(after) {
             Some(wanted) => (Purpose::CatchUp(wanted), "3"),
@@ -185,7 +182,7 @@ struct PagedList {
 }
 
 impl PagedList {
-    async fn next<K: Kind>(&mut self) -> Result<Option<SourceEvent<K>>, ReadError> {
+    async fn next<K: Kind>(&mut self) -> Result<Option<FeedEvent<K>>, ReadError> {
         if self.has_ended {
             return Ok(None);
         }
@@ -194,8 +191,9 @@ impl PagedList {
             Listed::End { resource_version } => {
                 self.has_ended = true;
                 self.token_expired.store(false, SeqCst);
-                Ok(Some(SourceEvent::Listed {
+                Ok(Some(FeedEvent {
                     version: resource_version,
+                    news: News::Listed,
                 }))
             }
         }

@@ -1,22 +1,31 @@
 //! Lists and watches.
 //!
-//! A format has a folder, with a framer that cuts a body into objects and a decoder for one of
-//! them. `collection` asks for the format; `pages` and `list_watch` choose its framer and decoder.
+//! A format has a folder, with framers that cut a body into objects and a decoder for one of them.
+//! `formats` says which to ask for, and `codecs` chooses the framer and the decoder for a reply.
 
 mod body;
+mod codecs;
 mod collection;
 mod error;
+mod formats;
+mod frame;
 mod json;
 mod list_watch;
 mod open_watch;
 mod pages;
+mod policy;
+mod protobuf;
+mod stored;
 mod strategy;
 
 pub(super) use self::{
+    codecs::object_head,
     collection::Collection,
     error::{ReadError, is_lasting},
-    json::object_head,
+    formats::Formats,
     list_watch::ListWatch,
     pages::{Listed, PAGE_SIZE, Pages, current_resource_version},
+    policy::Policy,
+    stored::WireBytes,
     strategy::ListStrategy,
 };

@@ -6,14 +6,15 @@ use futures::{StreamExt, stream};
 
 use super::{
     body::FrameReader,
+    codecs::{Decoder, is_change, watch_framer},
     collection::{Collection, Opened},
     error::ReadError,
-    json::{Decoder, Lines, WatchLine, is_change},
+    frame::{WatchFrame, WatchFramer},
     strategy::ListStrategy,
 };
 use crate::{
     cluster::{api::Kind, client::ListSlot},
-    source::{SourceError, SourceEvent, SourceStream},
+    source::{FeedEvent, FeedStream, News, SourceError},
 };
 
 /// A list of no more objects than this is never paused to save CPU.
@@ -33,7 +34,7 @@ pub(super) enum Purpose {
 }
 
 pub(super) struct OpenWatch {
-    reader: FrameReader<Lines>,
+    reader: FrameReader<dyn WatchFramer>,
     decoder: Decoder,
     collection: Collection,
     strategy: Arc<ListStrategy>,
@@ -51,7 +52,8 @@ impl OpenWatch {
         decoder: Decoder,
         strategy: Arc<ListStrategy>,
     ) -> Self {
-        let mut reader = FrameReader::new(opened.body, Lines::new(collection.size_limit));
+        let framer = watch_framer(opened.format, collection.size_limit);
+        let mut reader = FrameReader::new(opened.body, opened.format, framer);
         reader.idle_allowance = match purpose {
             Purpose::Follow => None,
             Purpose::List => Some(IDLE_LIST),
@@ -68,12 +70,12 @@ impl OpenWatch {
         }
     }
 
-    pub(super) async fn next<K: Kind>(&mut self) -> Result<Option<SourceEvent<K>>, ReadError> {
+    pub(super) async fn next<K: Kind>(&mut self) -> Result<Option<FeedEvent<K>>, ReadError> {
         let is_listing = matches!(self.purpose, Purpose::List);
         self.events_read += 1;
         self.reader.bulk = is_listing && self.events_read > SMALL_LIST;
-        let line = match self.reader.next().await {
-            Ok(Some(line)) => line,
+        let frame = match self.reader.next().await {
+            Ok(Some(frame)) => frame,
             Ok(None) if self.reader.framer.is_between_frames() => return Ok(None),
             Ok(None) => {
                 return Err(ReadError::Transport(
@@ -85,15 +87,15 @@ impl OpenWatch {
             Err(ReadError::Silent) => return Ok(None),
             Err(error) => return Err(error),
         };
-        if is_listing && is_change(&line) {
+        if is_listing && is_change(&frame) {
             return Ok(self.give_up_listing());
         }
-        match self.decoder.line(&line)? {
-            WatchLine::Error(status) => Err(ReadError::Refused(status)),
-            WatchLine::Event(SourceEvent::Bookmark { .. }) if is_listing => {
+        match self.decoder.event(&frame)? {
+            WatchFrame::Error(status) => Err(ReadError::Refused(status)),
+            WatchFrame::Event(event) if is_listing && matches!(event.news, News::Bookmark) => {
                 Ok(self.give_up_listing())
             }
-            WatchLine::Event(event) => {
+            WatchFrame::Event(event) => {
                 self.note_progress(&event);
                 Ok(Some(event))
             }
@@ -101,19 +103,15 @@ impl OpenWatch {
     }
 
     /// The server has taken the streaming list for a plain watch, which would stay open for ever.
-    fn give_up_listing<K: Kind>(&self) -> Option<SourceEvent<K>> {
+    fn give_up_listing<K: Kind>(&self) -> Option<FeedEvent<K>> {
         self.strategy.refuse_streaming();
         None
     }
 
-    fn note_progress<K: Kind>(&mut self, event: &SourceEvent<K>) {
-        let (SourceEvent::Changed { version, .. }
-        | SourceEvent::Undecodable { version, .. }
-        | SourceEvent::Deleted { version, .. }
-        | SourceEvent::Listed { version }
-        | SourceEvent::Bookmark { version }) = event;
+    fn note_progress<K: Kind>(&mut self, event: &FeedEvent<K>) {
+        let version = &event.version;
         match self.purpose {
-            Purpose::List if matches!(event, SourceEvent::Listed { .. }) => {
+            Purpose::List if matches!(event.news, News::Listed) => {
                 self.strategy.streaming_worked();
             }
             Purpose::CatchUp(wanted) if version.parse().is_ok_and(|got: u64| got >= wanted) => {}
@@ -142,7 +140,7 @@ impl OpenWatch {
         }
     }
 
-    pub(super) fn into_stream<K: Kind>(self) -> SourceStream<K> {
+    pub(super) fn into_stream<K: Kind>(self) -> FeedStream<K> {
         // Boxed, because the state is moved for each event.
         let next = |mut watch: Box<Self>| async move {
             match watch.next().await {

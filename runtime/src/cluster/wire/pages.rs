@@ -1,12 +1,11 @@
 //! A list in pages, whose objects are handed over as they arrive.
 
-use bytes::Bytes;
-
 use super::{
     body::FrameReader,
+    codecs::{Frame, list_framer},
     collection::Collection,
     error::{FrameError, ReadError},
-    json::{Items, list_end},
+    frame::ListFramer,
 };
 use crate::cluster::client::ListSlot;
 
@@ -25,12 +24,12 @@ pub(crate) struct Pages {
 }
 
 struct Page {
-    reader: FrameReader<Items>,
+    reader: FrameReader<dyn ListFramer>,
     _slot: ListSlot,
 }
 
 pub(crate) enum Listed {
-    Item(Bytes),
+    Item(Frame),
     End { resource_version: String },
 }
 
@@ -68,7 +67,7 @@ impl Pages {
             if let Some(item) = page.reader.next().await? {
                 return Ok(Listed::Item(item));
             }
-            let end = list_end(page.reader.framer.envelope())?;
+            let end = page.reader.framer.end()?;
             self.page = None;
             let Some(token) = end.continue_token else {
                 return Ok(Listed::End {
@@ -86,8 +85,9 @@ impl Pages {
 
 async fn open(collection: &Collection, parameters: &[(&str, &str)]) -> Result<Page, ReadError> {
     let opened = collection.list(parameters).await?;
+    let framer = list_framer(opened.format, collection.size_limit);
     Ok(Page {
-        reader: FrameReader::new(opened.body, Items::new(collection.size_limit)),
+        reader: FrameReader::new(opened.body, opened.format, framer),
         _slot: opened.slot,
     })
 }
@@ -104,5 +104,5 @@ pub(crate) async fn current_resource_version(collection: &Collection) -> Result<
     collection.metadata_only = true;
     let mut page = open(&collection, &[("limit", "1")]).await?;
     while page.reader.next().await?.is_some() {}
-    Ok(list_end(page.reader.framer.envelope())?.resource_version)
+    Ok(page.reader.framer.end()?.resource_version)
 }

@@ -186,7 +186,7 @@ impl<R: Reconciler> Controller<R> {
         let route = Route {
             relation: Relation::Watched,
             predicate,
-            mapper: Box::new(mapper),
+            mapper: Box::new(move |state, reconciled| mapper(state.object(), reconciled)),
         };
         self.spec.declare().routes.push(Box::new(|_| Ok(route)));
         self

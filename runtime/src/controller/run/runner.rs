@@ -238,7 +238,7 @@ impl<K: Object> ControllerRunner<K> {
             keys, reconciled, ..
         } = &*self.handles;
         while let Some(last) = keys.next_deletion(cx.key()) {
-            let last = reconciled.informer().store().codec().decode(&last);
+            let last = reconciled.informer().store().codec().read(last);
             cx.see(last.clone(), Phase::OnDeleted);
             match ending_of(on_deleted(last, cx).await) {
                 Ending::Done => {}

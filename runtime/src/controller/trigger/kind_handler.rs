@@ -16,10 +16,10 @@ use crate::{
     error::{Result, contain},
     informer::{Listener, Notice},
     object::{Object, digest},
-    store::{Decodability, Effect, Store},
+    store::{Decodability, Effect, Store, View},
 };
 
-type Mapper<K, T> = Box<dyn Fn(&T, &Store<K>) -> Vec<<K as Object>::Key> + Send + Sync>;
+type Mapper<K, T> = Box<dyn Fn(&View<'_, T>, &Store<K>) -> Vec<<K as Object>::Key> + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Relation {
@@ -63,8 +63,8 @@ impl<K: Object, T: Object> KindHandler<K, T> {
     /// The keys that `route` gives for the old and for the new object.
     fn follow(&self, route: &Route<K, T>, notice: &Notice<'_, T>) -> Vec<K::Key> {
         let mut keys = Vec::new();
-        for object in notice.objects() {
-            match contain(|| (route.mapper)(object, &self.reconciled)) {
+        for state in notice.states() {
+            match contain(|| (route.mapper)(state, &self.reconciled)) {
                 Some(mapped) => keys.extend(mapped),
                 None => {
                     let kind = self.cache.name();

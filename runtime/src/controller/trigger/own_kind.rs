@@ -7,7 +7,7 @@ use crate::{
     controller::keys::{KeyStates, Trigger},
     informer::{Informer, Listener, Notice},
     object::Object,
-    store::{Decodability, Effect},
+    store::{Decodability, Effect, View},
 };
 
 /// controller-runtime's `EnqueueRequestForObject`.
@@ -46,7 +46,7 @@ impl<K: Object> Listener<K> for OwnKindHandler<K> {
             }
             Effect::Deleted { last, missed, .. } => {
                 // With a finalizer, a real deletion sets the `deletionTimestamp` first.
-                let was_not_deleted = || notice.before().is_some_and(|last| !last.is_terminating());
+                let was_not_deleted = || !is_terminating(&notice.before);
                 if self.can_strand_finalizer && !missed && was_not_deleted() {
                     tracing::warn!(
                         %key,
@@ -68,5 +68,9 @@ impl<K: Object> Listener<K> for OwnKindHandler<K> {
 }
 
 fn begins_deletion<K: Object>(notice: &Notice<'_, K>) -> bool {
-    notice.after().is_some_and(K::is_terminating) && !notice.before().is_some_and(K::is_terminating)
+    is_terminating(&notice.after) && !is_terminating(&notice.before)
+}
+
+fn is_terminating<K: Object>(state: &Option<View<'_, K>>) -> bool {
+    state.as_ref().is_some_and(View::is_terminating)
 }

@@ -1,24 +1,24 @@
 //! Finds the owner of a child that has changed.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{
-    ResourceExt,
-    core::{ApiResource, ObjectMeta},
-};
+use kube::core::{ApiResource, ObjectMeta};
 
 use super::{
     kind_handler::{Relation, Route},
     predicate::Predicate,
 };
 use crate::{
-    cluster::{Key, Kind, Scope},
+    cluster::{Key, Kind, Scope, metadata_of},
     error::{Error, Result},
-    store::Store,
 };
 
 pub(crate) fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
-    let mut owners = meta.owner_references.iter().flatten();
+    let mut owners = owners(meta).iter();
     owners.find(|owner| owner.controller == Some(true))
+}
+
+fn owners(meta: &ObjectMeta) -> &[OwnerReference] {
+    meta.owner_references.as_deref().unwrap_or_default()
 }
 
 /// controller-runtime's `EnqueueRequestForOwner`. `scope` is that of the reconciled kind.
@@ -31,25 +31,25 @@ pub(crate) fn owner_route<K: Kind, T: Kind>(
             "`owns` needs a reconciled kind that is read from a cluster",
         ));
     };
-    let owners_changed =
-        Predicate::new(|old: &T, new: &T| old.owner_references() != new.owner_references());
+    let owners_changed = Predicate::of_metadata(|old, new| owners(old) != owners(new));
     Ok(Route {
         relation: Relation::Owned,
         predicate: predicate.map(|predicate| predicate.or(owners_changed)),
-        mapper: Box::new(move |child: &T, _: &Store<K>| owner_keys(&scope, child)),
+        mapper: Box::new(move |child, _| owner_keys(&scope, metadata_of(child))),
     })
 }
 
-fn owner_keys<T: Kind>(scope: &Scope, child: &T) -> Vec<Key> {
-    let owner = controller_of(child.meta()).filter(|owner| refers_to(owner, &scope.resource));
+fn owner_keys(scope: &Scope, child: &ObjectMeta) -> Vec<Key> {
+    let owner = controller_of(child).filter(|owner| refers_to(owner, &scope.resource));
     let Some(owner) = owner else {
         return Vec::new();
     };
+    let sibling = || Key::new(child.namespace.as_deref().unwrap_or_default(), &owner.name);
     match scope.namespaced {
-        Some(true) => vec![child.key().sibling(&owner.name)],
+        Some(true) => vec![sibling()],
         Some(false) => vec![Key::cluster(&owner.name)],
         // A dynamic kind can be either, and only a key that is cached counts.
-        None => vec![child.key().sibling(&owner.name), Key::cluster(&owner.name)],
+        None => vec![sibling(), Key::cluster(&owner.name)],
     }
 }
 

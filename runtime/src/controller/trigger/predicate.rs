@@ -2,11 +2,11 @@
 
 use std::{fmt, sync::Arc};
 
-use kube::{Resource, ResourceExt};
+use kube::{Resource, core::ObjectMeta};
 
-use crate::{error::contain, informer::Notice, object::Object, store::Effect};
+use crate::{cluster::metadata_of, error::contain, informer::Notice, object::Object, store::View};
 
-type Test<K> = Arc<dyn Fn(&K, &K) -> bool + Send + Sync>;
+type Test<K> = Arc<dyn Fn(&View<'_, K>, &View<'_, K>) -> bool + Send + Sync>;
 
 /// Says which updates are worth a reconcile. It never hides a creation, a deletion or the start of
 /// one.
@@ -23,13 +23,15 @@ impl<K: Object> Predicate<K> {
     /// Passes an update if `test` holds for the old and the new object. It runs on the informer's
     /// task, so keep it quick. If it panics, the update passes.
     pub fn new(test: impl Fn(&K, &K) -> bool + Send + Sync + 'static) -> Self {
-        Self(Arc::new(test))
+        Self(Arc::new(move |old, new| test(old.object(), new.object())))
     }
 
     /// Passes what either passes.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
-        Self::new(move |old, new| (self.0)(old, new) || (other.0)(old, new))
+        Self(Arc::new(move |old, new| {
+            (self.0)(old, new) || (other.0)(old, new)
+        }))
     }
 }
 
@@ -37,19 +39,27 @@ impl<K: Resource + Send + Sync + 'static> Predicate<K> {
     /// Passes changes of the spec. For a kind without a generation, such as ConfigMap, it passes
     /// everything.
     pub fn generation() -> Self {
-        Self::new(|old, new| {
-            new.meta().generation.is_none() || old.meta().generation != new.meta().generation
-        })
+        Self::of_metadata(|old, new| new.generation.is_none() || old.generation != new.generation)
     }
 
     /// Passes changes of the labels.
     pub fn labels() -> Self {
-        Self::new(|old, new| old.labels() != new.labels())
+        Self::of_metadata(|old, new| old.labels.iter().flatten().ne(new.labels.iter().flatten()))
     }
 
     /// Passes changes of the annotations.
     pub fn annotations() -> Self {
-        Self::new(|old, new| old.annotations() != new.annotations())
+        Self::of_metadata(|old, new| {
+            let old = old.annotations.iter().flatten();
+            old.ne(new.annotations.iter().flatten())
+        })
+    }
+
+    /// Decodes nothing but the metadata.
+    pub(super) fn of_metadata(test: fn(&ObjectMeta, &ObjectMeta) -> bool) -> Self {
+        Self(Arc::new(move |old, new| {
+            test(metadata_of(old), metadata_of(new))
+        }))
     }
 }
 
@@ -58,10 +68,7 @@ pub(super) fn passes<K: Object>(predicate: Option<&Predicate<K>>, notice: &Notic
     let Some(predicate) = predicate else {
         return true;
     };
-    if !matches!(notice.change.effect, Effect::Updated(..)) {
-        return true;
-    }
-    let (Some(old), Some(new)) = (notice.before(), notice.after()) else {
+    let (Some(old), Some(new)) = (&notice.before, &notice.after) else {
         return true;
     };
     let verdict =

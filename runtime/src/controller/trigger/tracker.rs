@@ -102,8 +102,8 @@ fn terms_of<T: Object>(notice: &Notice<'_, T>, indexes: &[AnyIndex<T>]) -> Vec<T
     let key = &notice.change.key;
     let mut terms = vec![digest(key), UNINDEXED];
     for index in indexes {
-        for object in notice.objects() {
-            terms.extend(index.terms(key, object));
+        for state in notice.states() {
+            terms.extend(index.terms(key, state));
         }
     }
     terms.sort_unstable();
@@ -175,7 +175,7 @@ impl<Reader: Clone + Send + Sync + 'static, T: Object> ReadTracker<Reader, T> {
             let is_woken = match &read.interest {
                 Interest::Key(key) => *key == notice.change.key && passes(),
                 Interest::Query { query, .. } => {
-                    match notice.objects().filter(|it| query.matches(it)).count() {
+                    match notice.states().filter(|it| query.matches(it)).count() {
                         0 => false,
                         // It enters or leaves the results. To the reader that is a creation or a
                         // deletion, which no predicate hides.
@@ -257,7 +257,7 @@ mod tests {
             effect: Effect::Added(Value::Decoded(Arc::new(pod))),
             is_from_list: false,
         };
-        let codec = Codec(None);
+        let codec = Codec::decoded();
         let notice = Notice::new(&change, &codec);
         for readers in [1000, 10_000] {
             for selector in selectors {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::store::{Codec, Index, Store};
+use crate::store::{Codec, Index, Store, View};
 
 struct Tagged(u8, Vec<u32>);
 
@@ -15,9 +15,9 @@ static TAGS: Index<Tagged, u32> = Index::new("tags", |object| object.1.clone());
 
 #[test]
 fn churning_index_values_leave_nothing_behind() {
-    let store = Store::new(1, Codec(None), |object| object);
+    let store = Store::new(1, Codec::decoded());
     let staged_before_the_index =
-        store.prepare(&9, Revision::new(None, "1"), 0, Tagged(9, vec![7]));
+        store.prepare(&9, Revision::new(None, "1"), 0, Tagged(9, vec![7]).into());
     assert!(store.list(&Query::all().index(&TAGS, 7u32)).is_empty());
     store.write().put(9, staged_before_the_index, &mut drop);
     assert_eq!(store.list(&Query::all().index(&TAGS, 7u32)).len(), 1);
@@ -27,7 +27,7 @@ fn churning_index_values_leave_nothing_behind() {
             &9,
             Revision::new(None, "2"),
             0,
-            Tagged(9, (round..round + round % 4).collect()),
+            Tagged(9, (round..round + round % 4).collect()).into(),
         );
         store.write().put(9, entry, &mut drop);
         assert_eq!(store.read().postings.len(), round as usize % 4);
@@ -37,13 +37,18 @@ fn churning_index_values_leave_nothing_behind() {
 }
 
 fn put(store: &Store<Tagged>, id: u8, tags: &[u32]) {
-    let entry = store.prepare(&id, Revision::new(None, "1"), 0, Tagged(id, tags.to_vec()));
+    let entry = store.prepare(
+        &id,
+        Revision::new(None, "1"),
+        0,
+        Tagged(id, tags.to_vec()).into(),
+    );
     store.write().put(id, entry, &mut drop);
 }
 
 #[test]
 fn only_objects_that_meet_every_indexed_condition_are_decoded() {
-    let store = Store::new(1, Codec(None), |object| object);
+    let store = Store::new(1, Codec::decoded());
     for id in 0..100 {
         put(&store, id, &[1000, 2000 + u32::from(id % 2), id.into()]);
     }
@@ -68,7 +73,7 @@ fn only_objects_that_meet_every_indexed_condition_are_decoded() {
 #[test]
 fn an_index_that_is_built_while_the_store_changes_equals_a_scan() {
     static PARITY: Index<Tagged, u8> = Index::new("parity", |object| vec![object.0 % 2]);
-    let store = Store::new(1, Codec(None), |object| object);
+    let store = Store::new(1, Codec::decoded());
     let mut random = fastrand::Rng::with_seed(1);
     for id in 0..200 {
         put(&store, id, &[u32::from(id % 3)]);
@@ -91,7 +96,7 @@ fn an_index_that_is_built_while_the_store_changes_equals_a_scan() {
     };
     for query in &queries {
         let mut scan = store.list(&Query::all());
-        scan.retain(|object| query.matches(object));
+        scan.retain(|object| query.matches(&View::of(object)));
         assert_eq!(ids(store.list(query)), ids(scan));
     }
 }

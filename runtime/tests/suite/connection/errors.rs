@@ -45,7 +45,7 @@ async fn the_source_of_an_error_is_the_kube_error_without_the_value(server: Serv
 
 #[tokio::test(start_paused = true)]
 async fn the_error_of_a_task_that_stops_the_manager_prints_no_value() {
-    let manager = World::new(false, Default::default()).link.manager();
+    let manager = World::new(Mode::Default, Default::default()).link.manager();
     let maps = Api::<ConfigMap>::default_namespaced(manager.client());
     let manager = manager.task("seed", async move |_| {
         let created = maps.create(&Default::default(), &invalid_map()).await;

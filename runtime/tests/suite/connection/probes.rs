@@ -11,8 +11,11 @@ use crate::{
 
 #[tokio::test(start_paused = true)]
 async fn a_lasting_401_fails_the_liveness_probe_until_a_request_passes() {
-    let world = World::new(false, Default::default());
-    let manager = world.link.manager().controller(probe(false, IDLE, IDLE).0);
+    let world = World::new(Mode::Default, Default::default());
+    let manager = world
+        .link
+        .manager()
+        .controller(probe(Mode::Default, IDLE, IDLE).0);
     let manager = manager.leader_election(LeaderElection::new("lock"));
     let endpoints = manager.endpoints();
     let _manager = TestManager::start(manager);
@@ -36,7 +39,7 @@ async fn a_lasting_401_fails_the_liveness_probe_until_a_request_passes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_401_now_and_then_does_not_fail_the_liveness_probe() {
-    let world = World::new(false, Default::default());
+    let world = World::new(Mode::Default, Default::default());
     let manager = world.link.manager();
     let client = manager.client();
     // First with nothing between them, and then close together with successes between them.

@@ -97,7 +97,7 @@ async fn while_a_request_hangs_the_next_takes_a_new_connection_and_the_first_is_
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_is_throttled_keeps_trying_until_its_deadline() {
     for retry in [2, 7] {
-        let world = World::new(false, Default::default());
+        let world = World::new(Mode::Default, Default::default());
         let election =
             LeaderElection::new("lock").timings(seconds(15), seconds(10), seconds(retry));
         let manager = TestManager::start(world.link.manager().leader_election(election.unwrap()));

@@ -24,7 +24,7 @@ macro_rules! idle_controller {
 
 /// The warnings of a run, which must not fail.
 async fn warnings(controller: impl IntoController) -> Vec<String> {
-    let world = World::new(false, Default::default());
+    let world = World::new(Mode::Default, Default::default());
     let manager = TestManager::start(world.link.manager().controller(controller));
     world.settle().await;
     manager.stop().await.unwrap();

@@ -82,7 +82,7 @@ async fn what_was_written_without_a_user_agent_still_works() {
             maps.patch("plain", &Default::default(), &patch).await?;
             cx.set_status(noted(size)).await?
         });
-        let controller = probe(false, reconcile, IDLE)
+        let controller = probe(Mode::Default, reconcile, IDLE)
             .0
             .finalizer("example.com/ours");
         let election = LeaderElection::new("lock").namespace(&server.namespace);

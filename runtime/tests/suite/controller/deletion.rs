@@ -6,7 +6,7 @@ use trimtab_testing::Fault;
 
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     no_reconcile_runs_while_the_finalizer_cannot_be_stored,
     on_deleted_gets_the_last_state_also_from_a_relist_and_is_retried,
 ];

@@ -8,7 +8,7 @@ use trimtab_testing::Fault;
 
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     a_write_that_gets_no_answer_fails_after_a_minute,
     a_failure_after_a_success_waits_the_base_delay_again,
     a_failed_creation_is_retried_while_a_finalizer_is_kept_by_hand,
@@ -220,7 +220,7 @@ async fn objects_that_come_and_go_leave_nothing_behind(world: World) {
             _ => {}
         }
     });
-    let (controller, _) = probe(world.packed, reconcile, IDLE);
+    let (controller, _) = probe(world.mode, reconcile, IDLE);
     let manager = trimtab_testing::TestManager::start(
         world
             .link

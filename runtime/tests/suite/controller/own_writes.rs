@@ -24,7 +24,7 @@ use trimtab_testing::{ControlPlane, Fault, TestManager};
 
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     a_write_that_the_server_cannot_be_asked_about_is_settled_by_a_new_list,
     a_write_to_a_place_that_does_not_exist_delays_no_read,
     reads_that_time_out_behind_a_slow_list_ask_for_no_other,
@@ -296,7 +296,7 @@ fn lagging(client: Client, lag: Lag) -> Client {
     Client::new(tower::service_fn(send), "default")
 }
 
-async fn play(client: Client, packed: bool, namespace: &str, case: Case) {
+async fn play(client: Client, mode: Mode, namespace: &str, case: Case) {
     let options = PostParams::default();
     Api::<Namespace>::all(client.clone())
         .create(
@@ -316,8 +316,8 @@ async fn play(client: Client, packed: bool, namespace: &str, case: Case) {
         ended,
     })
     .namespaces([namespace])
-    .cache::<ConfigMap>(|watch| in_mode(packed, watch))
-    .cache::<Pod>(|watch| in_mode(packed, watch));
+    .cache::<ConfigMap>(|watch| in_mode(mode, watch))
+    .cache::<Pod>(|watch| in_mode(mode, watch));
     let manager = TestManager::start(Manager::new(lagging(client, lag)).controller(controller));
     endings
         .recv()
@@ -334,7 +334,7 @@ async fn every_case_holds_on_the_fake(world: World) {
     for (number, case) in CASES.into_iter().enumerate() {
         play(
             world.link.client(),
-            world.packed,
+            world.mode,
             &format!("case-{number}"),
             case,
         )
@@ -370,7 +370,7 @@ async fn a_write_whose_reply_is_lost_is_settled_by_asking(world: World) {
         (Fault::Hang, false),
     ];
     for (fault, stored) in faults {
-        let world = World::new(world.packed, Default::default());
+        let world = World::new(world.mode, Default::default());
         world.put("a", 1);
         world.link.lag("*", seconds(5));
         world.fail(2, fault, |request| request.is_write());
@@ -423,8 +423,8 @@ async fn a_write_is_seen_across_controllers_and_in_the_object_handed_over(world:
         runs.note(widget.status.is_some() && cx.get::<ConfigMap>(key("written")).await?.is_some())
     });
     let ((writer, _), (reader, runs)) = (
-        probe(world.packed, writer, IDLE),
-        probe(world.packed, reader, IDLE),
+        probe(world.mode, writer, IDLE),
+        probe(world.mode, reader, IDLE),
     );
     let _manager = TestManager::start(
         world

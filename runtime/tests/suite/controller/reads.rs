@@ -11,7 +11,7 @@ use trimtab::{
 
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     other_keys_run_while_a_first_list_builds_its_index,
     a_fixed_object_is_reconciled_whatever_the_predicate_says,
     an_object_that_stops_or_starts_decoding_wakes_who_got_it,

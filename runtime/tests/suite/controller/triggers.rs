@@ -9,7 +9,7 @@ use trimtab_testing::{Fault, TestManager};
 
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     an_owner_runs_when_its_child_is_deleted_or_disowned,
     a_predicate_hides_no_creation_deletion_or_deletion_timestamp,
     a_mapper_sees_the_old_and_the_new_object_and_may_panic,

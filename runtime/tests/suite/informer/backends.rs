@@ -10,7 +10,7 @@ use trimtab::{
 
 use crate::{probe::NONE, world::*};
 
-in_both_modes![
+in_each_mode![
     a_memory_watch_that_falls_behind_lists_again,
     polling_turns_differences_into_events_and_survives_failures
 ];

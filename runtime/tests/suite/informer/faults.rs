@@ -10,7 +10,7 @@ use trimtab_testing::{Fault, Request, StreamingLists};
 
 use crate::{probe::NONE, world::*};
 
-in_both_modes![
+in_each_mode![
     a_silent_watch_is_noticed_and_resumed,
     a_list_that_hangs_or_stalls_is_noticed_and_repeated,
     a_dropped_or_cut_watch_resumes_without_a_list,
@@ -110,7 +110,7 @@ async fn each_form_of_410_causes_one_list(world: World) {
 }
 
 async fn a_410_between_pages_starts_the_list_again(world: World) {
-    let world = World::new(world.packed, StreamingLists::Refused);
+    let world = World::new(world.mode, StreamingLists::Refused);
     (0..501).for_each(|n| drop(world.put(&format!("w{n}"), n)));
     world.fail(1, Fault::Status(410), |request| {
         request.path.contains("continue=")
@@ -150,7 +150,7 @@ async fn a_refused_streaming_list_falls_back_to_pages_and_is_not_tried_on_each_r
     world: World,
 ) {
     for lists in [StreamingLists::Refused, StreamingLists::RefusedInStream] {
-        let world = World::new(world.packed, lists);
+        let world = World::new(world.mode, lists);
         let mut widgets = world.widgets().await;
         world.while_disconnected(|| drop(world.put("a", 1))).await;
         assert_eq!(widgets.events().await, ["added a=1"]);
@@ -376,6 +376,9 @@ async fn a_relist_of_an_unchanged_cache_has_no_events_and_keeps_its_objects(worl
         );
         let same_allocation =
             std::sync::Arc::ptr_eq(&before, &widgets.informer.store().get(&key("w7")).unwrap());
-        assert_eq!(same_allocation, !world.packed);
+        assert_eq!(
+            same_allocation,
+            matches!(world.mode, Mode::Default | Mode::Decoded)
+        );
     }
 }

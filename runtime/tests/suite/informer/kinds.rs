@@ -12,7 +12,7 @@ use crate::{
     world::*,
 };
 
-in_both_modes![
+in_each_mode![
     a_controller_takes_a_kubernetes_informer_only_from_its_own_manager,
     transforms_run_in_order_and_a_repeated_function_once,
     metadata_dynamic_and_slim_forms_are_cached,
@@ -152,9 +152,9 @@ async fn selectors_decide_what_enters_and_leaves(world: World) {
 }
 
 async fn ten_controllers_that_want_pods_cause_one_list_and_one_watch(world: World) {
-    let world = World::new(world.packed, trimtab_testing::StreamingLists::Refused);
+    let world = World::new(world.mode, trimtab_testing::StreamingLists::Refused);
     let controller = |n| {
-        probe(world.packed, IDLE, IDLE)
+        probe(world.mode, IDLE, IDLE)
             .0
             .name(&format!("c{n}"))
             .cache::<Pod>(|watch| world.mode(watch))
@@ -219,7 +219,7 @@ async fn a_controller_takes_a_kubernetes_informer_only_from_its_own_manager(worl
     let run = async |manager: trimtab::Manager, factory: trimtab::InformerFactory| {
         let pods = factory.informer(world.mode(Watch::<Pod>::new())).unwrap();
         manager
-            .controller(probe(world.packed, IDLE, IDLE).0.source(pods))
+            .controller(probe(world.mode, IDLE, IDLE).0.source(pods))
             .run_until(wait(1))
             .await
     };

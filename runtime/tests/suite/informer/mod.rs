@@ -1,6 +1,8 @@
 mod backends;
 mod faults;
+mod formats;
 mod kinds;
 mod property;
 mod real;
+mod storage;
 mod subscribers;

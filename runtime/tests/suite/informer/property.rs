@@ -8,7 +8,7 @@ use trimtab_testing::{Fault, StreamingLists};
 
 use crate::world::*;
 
-in_both_modes![once_quiet_the_store_its_index_and_every_subscriber_agree_with_the_server];
+in_each_mode![once_quiet_the_store_its_index_and_every_subscriber_agree_with_the_server];
 
 static DIGITS: Index<Widget, char> = Index::new("digits", |widget| {
     widget.spec.size.to_string().chars().collect()
@@ -47,7 +47,7 @@ async fn once_quiet_the_store_its_index_and_every_subscriber_agree_with_the_serv
             StreamingLists::Refused,
             StreamingLists::RefusedInStream,
         ];
-        let world = World::new(world.packed, random.choice(lists).unwrap());
+        let world = World::new(world.mode, random.choice(lists).unwrap());
         let factory = trimtab::InformerFactory::new(world.link.client());
         let informer = factory
             .informer(world.mode(trimtab::Watch::<Widget>::new()))

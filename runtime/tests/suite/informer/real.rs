@@ -67,10 +67,7 @@ async fn an_informer_ends_exact_after_a_server_restart_and_a_reinstalled_crd() {
     let factory = InformerFactory::new(kube::Client::new(spy, "default"));
     let watches = [
         Watch::new(),
-        in_mode(
-            cfg!(feature = "packed"),
-            Watch::new().namespaces(["default"]),
-        ),
+        in_mode(Mode::Large, Watch::new().namespaces(["default"])),
     ];
     let informers = watches.map(|watch| factory.informer(watch).unwrap());
     tokio::spawn(factory.run());

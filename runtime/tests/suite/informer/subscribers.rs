@@ -12,7 +12,7 @@ use trimtab::{
 
 use crate::{probe::NONE, world::*};
 
-in_both_modes![
+in_each_mode![
     changes_while_disconnected_reach_a_subscriber,
     a_late_subscriber_first_gets_the_current_state,
     each_subscriber_has_its_own_resync_period,

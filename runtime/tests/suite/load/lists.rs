@@ -97,7 +97,7 @@ async fn only_the_first_namespaces_wait_for_an_end_that_is_never_marked() {
 
 #[tokio::test(start_paused = true)]
 async fn a_continue_token_that_always_expires_leads_to_one_unpaged_list() {
-    let world = World::new(false, StreamingLists::Refused);
+    let world = World::new(Mode::Default, StreamingLists::Refused);
     for number in 0..501 {
         world.put(&format!("w{number}"), 0);
     }

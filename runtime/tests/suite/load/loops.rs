@@ -179,8 +179,8 @@ async fn keys_that_undo_each_others_writes_are_slowed_and_a_real_change_is_not()
 #[tokio::test(start_paused = true)]
 async fn two_controllers_that_undo_each_others_writes_are_slowed_and_both_are_named() {
     let world = slow_world(1);
-    let (left, runs) = probe(false, INSIST, IDLE);
-    let (right, _) = probe(false, INSIST, IDLE);
+    let (left, runs) = probe(Mode::Default, INSIST, IDLE);
+    let (right, _) = probe(Mode::Default, INSIST, IDLE);
     let manager = world.link.manager().controller(left.name("left"));
     let _manager = TestManager::start(manager.controller(right.name("right")));
     wait(15).await;

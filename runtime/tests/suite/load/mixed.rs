@@ -163,7 +163,7 @@ impl OnDeleted<Widget> for Auditor {
 async fn the_guarantees_hold_on_several_threads() {
     for seed in 0..4 {
         let world = World::new(
-            cfg!(feature = "packed") && seed % 2 == 1,
+            Mode::ALL[seed as usize % Mode::ALL.len()],
             Default::default(),
         );
         let mut random = fastrand::Rng::with_seed(seed);

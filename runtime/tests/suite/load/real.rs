@@ -92,7 +92,7 @@ async fn many_workers_lose_no_write_and_no_lease() {
             runs.note("done");
         }
     });
-    let (controller, runs) = probe(false, reconcile, IDLE);
+    let (controller, runs) = probe(Mode::Default, reconcile, IDLE);
     let manager = replica(
         &server,
         &config,
@@ -125,7 +125,7 @@ async fn readers_after_many_deletions_are_not_stalled() {
         }
         runs.note(if maps.is_empty() { "empty" } else { "swept" })
     });
-    let (controller, runs) = probe(false, reconcile, IDLE);
+    let (controller, runs) = probe(Mode::Default, reconcile, IDLE);
     let controller = controller.cache::<ConfigMap>(|watch| watch.labels("cached"));
     let manager = replica(&server, &config, controller.namespaces([&server.namespace]));
     runs.reach("swept", 1).await;
@@ -151,12 +151,12 @@ async fn a_standby_with_many_namespaces_takes_over_and_lists_only_on_an_old_etcd
         names.push(name);
     }
     server.put("w0", 0).await;
-    let (controller, leader_runs) = probe(false, IDLE, IDLE);
+    let (controller, leader_runs) = probe(Mode::Default, IDLE, IDLE);
     let leader = replica(&server, &config, controller.namespaces(&names));
     leader_runs.reach("w0", 1).await;
 
     let report_size: Hook = hook!(|widget, _, runs| { runs.note(widget.spec.size) });
-    let (controller, runs) = probe(false, report_size, IDLE);
+    let (controller, runs) = probe(Mode::Default, report_size, IDLE);
     let standby = replica(&server, &config, controller.namespaces(&names));
     wait(1).await;
     let synced = || standby.metric("trimtab_informer_synced", &[]);

@@ -21,7 +21,7 @@ const REPORT: Hook = hook!(|widget, cx, runs| {
 });
 
 fn replica(link: &Link, namespaces: &[String]) -> (TestManager, Runs) {
-    let (controller, runs) = probe(false, REPORT, IDLE);
+    let (controller, runs) = probe(Mode::Default, REPORT, IDLE);
     let manager = link.manager().controller(controller.namespaces(namespaces));
     let manager = manager.leader_election(LeaderElection::new("lock"));
     (TestManager::start(manager), runs)
@@ -33,7 +33,7 @@ fn full_lists(world: &World) -> Vec<Request> {
 
 #[tokio::test(start_paused = true)]
 async fn a_first_leader_lists_once_and_so_does_one_that_finds_the_lease_released() {
-    let world = World::new(false, StreamingLists::Refused);
+    let world = World::new(Mode::Default, StreamingLists::Refused);
     world.put("w0", 0);
     for _ in 0..2 {
         world.cluster.clear_requests();
@@ -69,7 +69,7 @@ async fn a_standby_catches_up_without_a_list_where_the_server_sends_bookmarks() 
         (StreamingLists::RefusedInStream, 2),
     ];
     for (lists, relists) in servers {
-        let world = World::new(false, lists);
+        let world = World::new(Mode::Default, lists);
         world.put("w0", 0);
         let (leader, _) = replica(&world.cluster.link("leader"), &[]);
         wait(1).await;
@@ -96,7 +96,7 @@ async fn a_standby_catches_up_without_a_list_where_the_server_sends_bookmarks() 
 #[tokio::test(start_paused = true)]
 async fn settle_waits_for_a_new_leader_that_is_catching_up() {
     for lists in [StreamingLists::Served, StreamingLists::RefusedInStream] {
-        let world = World::new(false, lists);
+        let world = World::new(Mode::Default, lists);
         world.put("w0", 0);
         let (leader, _) = replica(&world.cluster.link("leader"), &[]);
         wait(1).await;
@@ -170,7 +170,7 @@ async fn a_standby_catches_up_also_if_the_lease_was_missing_when_it_started_and_
 async fn many_namespaces_are_listed_a_few_at_a_time_and_cost_no_lease() {
     for count in [20, 200] {
         for lists in [StreamingLists::Served, StreamingLists::RefusedInStream] {
-            let world = World::new(false, lists);
+            let world = World::new(Mode::Default, lists);
             world.put("w0", 0);
             let mut names = vec!["default".to_owned()];
             for number in 1..count {

@@ -33,7 +33,7 @@ async fn reconciles_that_never_wait_delay_no_renewal_and_no_shutdown() {
         runs.note("run");
         hold_the_thread(millis(50))
     });
-    let (controller, runs) = probe(false, reconcile, IDLE);
+    let (controller, runs) = probe(Mode::Default, reconcile, IDLE);
     let at_renewals = Arc::new(Mutex::new(Vec::new()));
     let (noted, counted) = (at_renewals.clone(), runs.clone());
     world.link.intercept(move |request| {
@@ -120,7 +120,7 @@ async fn a_predicate_or_an_index_that_blocks_holds_up_no_read_and_no_subscriber(
             TRAP.block();
             false
         });
-        let (controller, runs) = probe(false, reconcile, IDLE);
+        let (controller, runs) = probe(Mode::Default, reconcile, IDLE);
         let manager = world.link.manager();
         let maps = manager.informers().informer(Watch::<ConfigMap>::new());
         let _manager = TestManager::start(manager.controller(controller.reads(Some(predicate))));
@@ -153,7 +153,7 @@ async fn a_drain_with_much_to_tell_lets_timers_run() {
         hold_the_thread(millis(3));
         Vec::new()
     };
-    let (controller, runs) = probe(false, IDLE, IDLE);
+    let (controller, runs) = probe(Mode::Default, IDLE, IDLE);
     let manager = world
         .link
         .manager()

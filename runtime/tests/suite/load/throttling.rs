@@ -44,7 +44,7 @@ async fn a_leader_keeps_its_lease_and_its_pace_on_three_seats() {
     for keys in [200, 2000] {
         let world = world_with(keys);
         world.link.limit_requests(3, millis(50));
-        let (controller, _) = probe(false, WRITE_STATUS, IDLE);
+        let (controller, _) = probe(Mode::Default, WRITE_STATUS, IDLE);
         let manager = world.link.manager().controller(controller.workers(64));
         let manager = TestManager::start(manager.leader_election(LeaderElection::new("lock")));
         // Three seats could do it in a 60th of a second for each key.
@@ -61,7 +61,7 @@ async fn a_leader_keeps_its_lease_and_its_pace_on_three_seats() {
 async fn settle_waits_for_the_work_that_a_refused_election_holds_back() {
     let world = world_with(5);
     world.link.limit_requests(0, millis(1));
-    let (controller, _) = probe(false, WRITE_STATUS, IDLE);
+    let (controller, _) = probe(Mode::Default, WRITE_STATUS, IDLE);
     let manager = world.link.manager().controller(controller);
     let manager = TestManager::start(manager.leader_election(LeaderElection::new("lock")));
     sleep(millis(100)).await;

@@ -11,7 +11,7 @@ use trimtab_testing::{Fault, Link, TestManager};
 use super::get;
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     a_new_leader_does_not_sit_out_the_backoff_of_its_informers,
     the_lease_is_left_to_expire_if_a_write_was_cancelled_on_its_way,
     a_slow_server_does_not_cost_the_lease,
@@ -23,10 +23,7 @@ in_both_modes![
 ];
 
 fn replica(world: &World, name: &str, reconcile: Hook) -> (Manager, Runs, Link) {
-    let (link, (controller, runs)) = (
-        world.cluster.link(name),
-        probe(world.packed, reconcile, IDLE),
-    );
+    let (link, (controller, runs)) = (world.cluster.link(name), probe(world.mode, reconcile, IDLE));
     (
         link.manager()
             .controller(controller)

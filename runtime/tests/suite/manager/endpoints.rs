@@ -15,7 +15,7 @@ use trimtab_testing::{Fault, TestManager};
 use super::get;
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     readiness_names_each_problem_until_it_is_fixed,
     two_managers_in_one_process_have_separate_metrics,
     the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist,
@@ -30,7 +30,7 @@ async fn readiness_names_each_problem_until_it_is_fixed(world: World) {
     let manager = world
         .link
         .manager()
-        .controller(probe(world.packed, IDLE, IDLE).0);
+        .controller(probe(world.mode, IDLE, IDLE).0);
     let manager = manager.ready_check("database", move || {
         Ok(cluster
             .get::<Widget>("default", "a")
@@ -85,8 +85,11 @@ async fn two_managers_in_one_process_have_separate_metrics(world: World) {
 
 #[tokio::test(start_paused = true)]
 async fn ten_objects_and_ten_thousand_have_the_same_series() {
-    let world = World::new(false, Default::default());
-    let manager = world.link.manager().controller(probe(false, IDLE, IDLE).0);
+    let world = World::new(Mode::Default, Default::default());
+    let manager = world
+        .link
+        .manager()
+        .controller(probe(Mode::Default, IDLE, IDLE).0);
     let (registry, manager) = (manager.registry().clone(), TestManager::start(manager));
     let mut series = Vec::new();
     for range in [0..10, 10..10_000] {
@@ -113,7 +116,7 @@ async fn the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist(worl
     let manager = world
         .link
         .manager()
-        .controller(probe(world.packed, IDLE, IDLE).0)
+        .controller(probe(world.mode, IDLE, IDLE).0)
         .leader_election(LeaderElection::new("x"));
     let (endpoints, _running) = (manager.endpoints(), TestManager::start(manager));
     wait(1).await;
@@ -189,7 +192,7 @@ async fn an_explanation_says_where_a_key_is_and_why(world: World) {
             _ => {}
         }
     });
-    let controller = probe(world.packed, reconcile, IDLE)
+    let controller = probe(world.mode, reconcile, IDLE)
         .0
         .workers(1)
         .retry(trimtab::queue::Retry::schedule([seconds(60)]));

@@ -10,7 +10,7 @@ use trimtab_testing::{Fault, TestManager};
 use super::get;
 use crate::{probe::*, world::*};
 
-in_both_modes![
+in_each_mode![
     a_cache_that_does_not_sync_fails_the_run_with_its_kind_and_cause,
     a_part_that_dies_fails_the_run_and_health,
     a_shutdown_waits_for_tasks_and_cancels_at_its_deadline,
@@ -27,7 +27,7 @@ async fn a_cache_that_does_not_sync_fails_the_run_with_its_kind_and_cause(world:
     let error = world
         .link
         .manager()
-        .controller(probe(world.packed, IDLE, IDLE).0)
+        .controller(probe(world.mode, IDLE, IDLE).0)
         .run_until(pending())
         .await
         .unwrap_err();
@@ -59,7 +59,7 @@ async fn a_part_that_dies_fails_the_run_and_health(world: World) {
             world
                 .link
                 .manager()
-                .controller(probe(world.packed, IDLE, IDLE).0.trigger(broken_stream)),
+                .controller(probe(world.mode, IDLE, IDLE).0.trigger(broken_stream)),
             "\"probe\" panicked",
         ),
     ] {
@@ -79,11 +79,7 @@ async fn a_part_that_dies_fails_the_run_and_health(world: World) {
 
 async fn a_shutdown_waits_for_tasks_and_cancels_at_its_deadline(world: World) {
     world.put("a", 1);
-    let (controller, runs) = probe(
-        world.packed,
-        hook!(|_, _, _| { pending::<()>().await }),
-        IDLE,
-    );
+    let (controller, runs) = probe(world.mode, hook!(|_, _, _| { pending::<()>().await }), IDLE);
     let noted = runs.clone();
     let flush = async move |shutdown: trimtab::Shutdown| {
         shutdown.requested().await;
@@ -135,10 +131,7 @@ async fn an_informer_can_be_added_while_it_runs(world: World) {
 }
 
 async fn mistakes_in_the_wiring_are_named(world: World) {
-    let (controller, manager) = (
-        || probe(world.packed, IDLE, IDLE).0,
-        || world.link.manager(),
-    );
+    let (controller, manager) = (|| probe(world.mode, IDLE, IDLE).0, || world.link.manager());
     for (manager, words) in [
         (
             manager().controller(controller()).controller(controller()),

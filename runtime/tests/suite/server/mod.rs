@@ -25,7 +25,7 @@ use trimtab::Kind;
 use trimtab_testing::{ControlPlane, FakeCluster};
 
 pub(crate) use self::{kinds::*, link::*, running::*};
-use crate::world::{Widget, capture_logs, until};
+use crate::world::{Mode, Widget, capture_logs, until};
 
 /// It has its own runtime, because each test's ends with that test.
 static REAL: LazyLock<(Runtime, ControlPlane)> = LazyLock::new(|| {
@@ -46,7 +46,7 @@ async fn start_control_plane() -> ControlPlane {
     plane.install::<Region>().await.unwrap();
 
     // The collector finds new kinds every 30 seconds. Region came last.
-    let server = Server::new(plane.client(), false).await;
+    let server = Server::new(plane.client(), Mode::Default).await;
     let owner = server
         .of::<Region>()
         .create("canary", json!({"spec": {}}))
@@ -75,33 +75,33 @@ pub(crate) struct Server {
     pub(crate) link: Link,
     /// Also a name that no cluster-scoped object of another test has.
     pub(crate) namespace: String,
-    pub(crate) packed: bool,
+    pub(crate) mode: Mode,
 }
 
 impl Server {
-    pub(crate) async fn fake(packed: bool) -> Self {
+    pub(crate) async fn fake(mode: Mode) -> Self {
         let cluster = FakeCluster::new();
         cluster.install::<Widget>().unwrap();
         cluster.install::<Gadget>().unwrap();
         cluster.install::<Fleet>().unwrap();
         cluster.install::<Region>().unwrap();
-        Self::new(cluster.client(), packed).await
+        Self::new(cluster.client(), mode).await
     }
 
     pub(crate) async fn real() -> Self {
         let mut config = control_plane().config();
         config.default_retry = false;
-        Self::new(Client::try_from(config).unwrap(), false).await
+        Self::new(Client::try_from(config).unwrap(), Mode::Large).await
     }
 
-    async fn new(admin: Client, packed: bool) -> Self {
+    async fn new(admin: Client, mode: Mode) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         capture_logs();
         let server = Self {
             link: Link::new(admin.clone()),
             admin,
             namespace: format!("case-{}", COUNT.fetch_add(1, SeqCst)),
-            packed,
+            mode,
         };
         server
             .of::<Namespace>()
@@ -112,7 +112,7 @@ impl Server {
 
     /// Another namespace on the same server, with a link of its own.
     pub(crate) async fn sibling(&self) -> Self {
-        Self::new(self.admin.clone(), self.packed).await
+        Self::new(self.admin.clone(), self.mode).await
     }
 
     /// The objects of one kind, as somebody other than the controller sees them.

@@ -121,7 +121,7 @@ impl Server {
         ending: Hook,
         adjust: impl FnOnce(Controller<Probe>) -> Controller<Probe>,
     ) -> (Running, Runs) {
-        let (controller, runs) = probe(self.packed, reconcile, ending);
+        let (controller, runs) = probe(self.mode, reconcile, ending);
         (self.run(adjust(controller)), runs)
     }
 
@@ -148,7 +148,7 @@ impl Server {
             if !is_namespaced::<K>() {
                 watch = watch.fields(&format!("metadata.name={}", self.namespace));
             }
-            in_mode(self.packed, watch)
+            in_mode(self.mode, watch)
         });
         let running = self.run(adjust(controller));
         if let Err(panic) = ending.await.expect("the manager runs") {
@@ -166,7 +166,7 @@ impl Server {
         self.put("a", 1).await;
         let with_maps = |controller: Controller<Script<Widget>>| {
             let controller = controller.owns::<ConfigMap>(None);
-            adjust(controller.cache::<ConfigMap>(|watch| in_mode(self.packed, watch)))
+            adjust(controller.cache::<ConfigMap>(|watch| in_mode(self.mode, watch)))
         };
         self.reconciling(with_maps, body).await;
     }

@@ -323,6 +323,6 @@ async fn seeded_races_lose_no_orphan_and_bring_back_no_collected_child(server: S
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn the_races_end_the_same_on_several_threads() {
-    let server = Server::fake(false).await;
+    let server = Server::fake(Mode::Default).await;
     join_all((0..2).map(async |seed| race(server.sibling().await, seed).await)).await;
 }

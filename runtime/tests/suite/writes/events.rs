@@ -12,7 +12,7 @@ on_both_servers![
     an_event_about_a_cluster_scoped_object_goes_into_default,
 ];
 
-in_both_modes![
+in_each_mode![
     a_refused_event_fails_no_reconcile,
     a_slow_events_api_holds_up_no_reconcile_and_no_shutdown,
     merged_events_are_written_every_ten_seconds_and_the_burst_grows_back,

@@ -26,7 +26,7 @@ async fn an_unchanged_status_sends_nothing_and_conditions_keep_their_time(server
         cx.set_status(&status).await?;
         cx.set_status(&status).await?
     });
-    let (controller, runs) = probe(server.packed, reconcile, IDLE);
+    let (controller, runs) = probe(server.mode, reconcile, IDLE);
     let controller = controller
         .resync(Duration::from_millis(100))
         .namespaces([&server.namespace]);

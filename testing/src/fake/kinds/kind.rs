@@ -103,6 +103,14 @@ impl Kind {
         matches!(self.form, Form::Custom(_))
     }
 
+    /// The fields of its Go type. `None` if it has no protobuf form.
+    pub(crate) fn go_type(&self) -> Option<&'static trimtab_protobuf::Kind> {
+        match self.form {
+            Form::Builtin(_) => trimtab_protobuf::Kind::find(&self.api_version, &self.kind),
+            Form::Custom(_) => None,
+        }
+    }
+
     pub(crate) fn resource(&self) -> GroupResource<'_> {
         GroupResource {
             group: &self.group,
@@ -134,6 +142,9 @@ impl Kind {
             if let Some(field) = value.unset(rename.stored) {
                 value.set(rename.served, field);
             }
+        }
+        if let Some(go_type) = self.go_type().filter(|_| !self.renames.is_empty()) {
+            go_type.normalize(&mut value);
         }
         value
     }

@@ -28,6 +28,19 @@ impl Kind {
             value.set_default("status", json!({}));
         }
         self.strategy.prepare_for_storage(old, value, serial);
+        self.normalize_zero_values(value);
+    }
+
+    /// Gives a stored form the zero values that Go would, and no others. Without that, JSON and
+    /// protobuf would show it differently.
+    pub(crate) fn normalize_zero_values(&self, value: &mut Value) {
+        let stored_as = match self.renames {
+            [] => self.go_type(),
+            _ => trimtab_protobuf::Kind::find("v1", &self.kind),
+        };
+        if let Some(go_type) = stored_as {
+            go_type.normalize(value);
+        }
     }
 
     pub(crate) fn raises_generation(&self, old: &Value, new: &Value) -> bool {

@@ -52,6 +52,7 @@ impl Write {
         }
         let mut value = pruned.value;
         kind.strategy.set_defaults(&mut value).map_err(malformed)?;
+        kind.normalize_zero_values(&mut value);
         self.check_identity(value.at("metadata"))?;
         Ok(value)
     }

@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::json_as_yaml;
+use super::{json_as_yaml, protobuf};
 use crate::fake::{
     base::{Failure, yaml},
     kinds::Kind,
@@ -255,17 +255,11 @@ impl Call {
         match self.content_type.as_str() {
             "" | "application/json" => self.json(),
             "application/yaml" => self.yaml(),
-            other => {
-                let hint = if other.contains("protobuf") {
-                    "; with kubectl, use `create -f` or `apply -f`"
-                } else {
-                    ""
-                };
-                Err(Failure::new(
-                    415,
-                    format!("the fake API server reads JSON and YAML, but not {other}{hint}"),
-                ))
-            }
+            trimtab_protobuf::MEDIA_TYPE => protobuf::read(self.bytes()?),
+            other => Err(Failure::new(
+                415,
+                format!("the fake API server reads JSON, YAML and protobuf, but not {other}"),
+            )),
         }
     }
 }

@@ -204,11 +204,11 @@ impl EventQueue {
     /// `revision` is the one that the kind's cache has reached.
     pub(crate) fn step(&mut self, delivery: Delivery, revision: u64, now: Instant) -> Step {
         if let Some(object) = self.initial.pop_front() {
-            return Step::Send(self.view.event("ADDED", &object).into());
+            return self.send(self.view.event("ADDED", &object));
         }
         if self.marks_initial_end {
             self.marks_initial_end = false;
-            return Step::Send(self.view.initial_events_end(self.after).into());
+            return self.send(self.view.initial_events_end(self.after));
         }
         let due = match (self.events.front(), delivery) {
             (Some(event), Delivery::After(lag)) => event.at.checked_add(lag),
@@ -219,7 +219,7 @@ impl EventQueue {
             .pop_front_if(|_| due.is_some_and(|due| due <= now))
         {
             self.backlog_bytes -= event.object.size;
-            return Step::Send(self.view.event(event.event_type, &event.object).into());
+            return self.send(self.view.event(event.event_type, &event.object));
         }
         if let Some(ending) = self.ending
             && self.events.is_empty()
@@ -236,7 +236,7 @@ impl EventQueue {
                 && revision >= self.after
                 && !matches!(delivery, Delivery::Held)
             {
-                return Step::Send(self.view.bookmark(revision).into());
+                return self.send(self.view.bookmark(revision));
             }
         }
         let alarms = due.into_iter().chain(self.next_bookmark);
@@ -244,6 +244,10 @@ impl EventQueue {
             until: alarms.fold(self.deadline, Instant::min),
             wake: self.wake.clone(),
         }
+    }
+
+    fn send(&self, line: Vec<u8>) -> Step {
+        Step::Send(self.view.frame(line))
     }
 
     fn finish(&mut self, ending: Ending, revision: u64) -> Step {
@@ -255,12 +259,11 @@ impl EventQueue {
             Ending::Expired => {
                 self.ending = Some(Ending::Clean);
                 let failure = Failure::expired(self.after, revision);
-                Step::Send(failure.to_error_event().into())
+                self.send(failure.to_error_event().into())
             }
             Ending::Cut => {
                 self.ending = Some(Ending::Broken);
-                let fragment = br#"{"type":"MODIFIED","object":{"metadata":{"na"#;
-                Step::Send(Bytes::from_static(fragment))
+                Step::Send(self.view.fragment())
             }
         }
     }

@@ -3,6 +3,7 @@
 // From the request to its handler.
 mod call;
 mod json_as_yaml;
+mod protobuf;
 mod rbac;
 mod route;
 

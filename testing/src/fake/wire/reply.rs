@@ -15,9 +15,10 @@ use futures::{
 use http::{HeaderValue, StatusCode, header};
 use http_body::Frame;
 use serde_json::Value;
+use trimtab_protobuf::{MEDIA_TYPE, WATCH_MEDIA_TYPE};
 
-use super::WatchId;
-use crate::fake::base::Failure;
+use super::{Call, Verb, WatchId, protobuf, view::first_offer};
+use crate::fake::{base::Failure, server::Server};
 
 /// How long a real server waits for its cache to reach a `resourceVersion` before it gives up.
 pub(super) const CATCH_UP: Duration = Duration::from_secs(3);
@@ -80,6 +81,29 @@ impl Reply {
     /// A watch that is accepted, reports an error and ends.
     pub(crate) fn in_stream(failure: &Failure) -> Self {
         Self::new(200, Content::Whole(failure.to_error_event().into()))
+    }
+
+    /// Converts JSON to protobuf if the request prefers that, and its resource has it.
+    pub(crate) fn in_format(mut self, server: &Server, call: &Call) -> Self {
+        let kind = server.find(&call.group, &call.version, &call.plural);
+        let offer = kind.and_then(|kind| first_offer(call, kind));
+        if !offer.is_some_and(|offer| offer.is_protobuf) {
+            return self;
+        }
+        match &mut self.content {
+            Content::Watch(_) => self.content_type = WATCH_MEDIA_TYPE,
+            Content::Whole(line) if call.verb == Verb::Watch && self.code == 200 => {
+                *line = protobuf::event(line);
+                self.content_type = WATCH_MEDIA_TYPE;
+            }
+            Content::Whole(json) => {
+                if let Some(body) = protobuf::body(json) {
+                    *json = body;
+                    self.content_type = MEDIA_TYPE;
+                }
+            }
+        }
+        self
     }
 
     pub(super) fn after(self, delay: Duration) -> Self {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Call, table};
+use super::{Call, protobuf, table};
 use crate::fake::{
     base::{Clock, Failure, Json},
     kinds::Kind,
@@ -32,6 +33,7 @@ pub(super) enum Cardinality {
 pub(super) struct View {
     pub(super) kind: Arc<Kind>,
     form: Form,
+    is_protobuf: bool,
     clock: Clock,
 }
 
@@ -43,7 +45,8 @@ impl View {
         clock: Clock,
         cardinality: Cardinality,
     ) -> Result<Self, Failure> {
-        let Some(form) = accepted_form(call, cardinality) else {
+        let offer = first_offer(call, kind).filter(|offer| offer.suits(cardinality));
+        let Some(offer) = offer else {
             let why = format!(
                 "the fake API server cannot answer this request as {}",
                 call.accept
@@ -52,8 +55,28 @@ impl View {
         };
         Ok(Self {
             kind: kind.clone(),
-            form,
+            form: offer.form,
+            is_protobuf: offer.is_protobuf,
             clock,
+        })
+    }
+
+    /// One line of a watch as it is sent. A whole reply is converted by
+    /// [`Reply::in_format`](super::Reply::in_format).
+    pub(super) fn frame(&self, line: Vec<u8>) -> Bytes {
+        if self.is_protobuf {
+            protobuf::event(&line)
+        } else {
+            line.into()
+        }
+    }
+
+    /// The start of an event, which breaks off.
+    pub(super) fn fragment(&self) -> Bytes {
+        Bytes::from_static(if self.is_protobuf {
+            b"\0\0\0\x40\x0a\x08MODIFIED\x12"
+        } else {
+            br#"{"type":"MODIFIED","object":{"metadata":{"na"#
         })
     }
 
@@ -150,31 +173,44 @@ fn opening(kind: &str, api_version: &str, metadata: &Value) -> String {
     format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata}"#)
 }
 
-fn accepted_form(call: &Call, cardinality: Cardinality) -> Option<Form> {
-    for offer in call.accept.split(',') {
-        let mut parts = offer.split(';').map(str::trim);
-        let media_type = parts.next().unwrap_or_default();
-        if !matches!(
-            media_type,
-            "" | "*/*" | "application/*" | "application/json"
-        ) {
-            continue;
-        }
-        match parts.find_map(|part| part.strip_prefix("as=")) {
-            None | Some("") => return Some(Form::Whole),
-            Some("Table") => {
-                let rows = table::RowObject::parse(call.param("includeObject"));
-                return Some(Form::Table(rows));
-            }
-            // The wrong one of these two is refused, whatever else is offered after it.
-            Some("PartialObjectMetadata") => {
-                return (cardinality == Cardinality::One).then_some(Form::Metadata);
-            }
-            Some("PartialObjectMetadataList") => {
-                return (cardinality == Cardinality::List).then_some(Form::Metadata);
-            }
-            Some(_) => {}
-        }
+/// One entry of `Accept`.
+pub(super) struct Offer {
+    form: Form,
+    /// Set if its kind is that of one object, or of a list.
+    cardinality: Option<Cardinality>,
+    pub(super) is_protobuf: bool,
+}
+
+impl Offer {
+    /// The wrong kind of metadata is refused, whatever else is offered after it.
+    fn suits(&self, cardinality: Cardinality) -> bool {
+        self.cardinality.is_none_or(|only| only == cardinality)
     }
-    None
+}
+
+/// The first that the server knows.
+pub(super) fn first_offer(call: &Call, kind: &Kind) -> Option<Offer> {
+    call.accept.split(',').find_map(|offer| {
+        let mut parts = offer.split(';').map(str::trim);
+        let is_protobuf = match parts.next().unwrap_or_default() {
+            "" | "*/*" | "application/*" | "application/json" => false,
+            trimtab_protobuf::MEDIA_TYPE => true,
+            _ => return None,
+        };
+        let (form, cardinality) = match parts.find_map(|part| part.strip_prefix("as=")) {
+            None | Some("") if !is_protobuf || kind.go_type().is_some() => (Form::Whole, None),
+            Some("Table") if !is_protobuf => {
+                let rows = table::RowObject::parse(call.param("includeObject"));
+                (Form::Table(rows), None)
+            }
+            Some("PartialObjectMetadata") => (Form::Metadata, Some(Cardinality::One)),
+            Some("PartialObjectMetadataList") => (Form::Metadata, Some(Cardinality::List)),
+            _ => return None,
+        };
+        Some(Offer {
+            form,
+            cardinality,
+            is_protobuf,
+        })
+    })
 }

@@ -1,12 +1,12 @@
 //! Decodes one frame. `managedFields` is cut out of the text, so it is never built.
 //!
-//! The usual watch event is decoded in one pass. Anything else takes two, of which the first reads
-//! only the metadata, so an object that does not fit its Rust type is still known by name and
+//! The usual watch event is decoded in one pass. For anything else the metadata is read first,
+//! so an object that does not fit its Rust type is still known by name and
 //! `resourceVersion`.
 
 use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
-use kube::core::{ApiResource, Status};
+use kube::core::ApiResource;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
@@ -14,11 +14,15 @@ use super::frames::find_managed_fields;
 use crate::{
     cluster::{
         api::{Key, Kind},
-        client::decode_json,
-        wire::error::FrameError::{self, Malformed},
+        wire::{
+            error::FrameError::{self, Malformed},
+            frame::{INITIAL_EVENTS_END, ObjectHead, WatchFrame},
+            policy::Policy,
+        },
     },
-    error::contain,
-    source::SourceEvent,
+    object::Revision,
+    source::{FeedEvent, News},
+    store::Content,
 };
 
 /// The first pass over an object.
@@ -50,12 +54,15 @@ impl Meta<'_> {
         Some(start..start + value.len())
     }
 
-    fn key(&self) -> Result<Key, FrameError> {
+    fn into_head(self) -> Result<ObjectHead, FrameError> {
         if self.name.is_empty() {
-            Err(Malformed)
-        } else {
-            Ok(Key::new(&self.namespace, &self.name))
+            return Err(Malformed);
         }
+        Ok(ObjectHead {
+            key: Key::new(&self.namespace, &self.name),
+            uid: self.uid,
+            resource_version: self.resource_version,
+        })
     }
 }
 
@@ -64,20 +71,9 @@ struct Line<'a> {
     #[serde(borrow, rename = "type")]
     kind: Cow<'a, str>,
     #[serde(borrow)]
-    object: Head<'a>,
+    object: &'a RawValue,
 }
 
-#[derive(Deserialize)]
-struct Wrapped<T> {
-    object: T,
-}
-
-pub(crate) enum WatchLine<K: Kind> {
-    Event(SourceEvent<K>),
-    Error(Box<Status>),
-}
-
-/// Whether a line is an event that no streaming list has before its end.
 pub(crate) fn is_change(line: &[u8]) -> bool {
     line.starts_with(br#"{"type":"MODIFIED""#) || line.starts_with(br#"{"type":"DELETED""#)
 }
@@ -90,118 +86,73 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, FrameError> {
     serde_json::from_str(text).map_err(|_| Malformed)
 }
 
-/// Which state of which object a frame holds.
-pub(crate) struct ObjectHead {
-    pub(crate) key: Key,
-    pub(crate) resource_version: String,
-}
-
 pub(crate) fn object_head(frame: &[u8]) -> Result<ObjectHead, FrameError> {
-    let metadata = parse::<Head>(utf8(frame)?)?.metadata;
-    Ok(ObjectHead {
-        key: metadata.key()?,
-        resource_version: metadata.resource_version,
-    })
-}
-
-/// The metadata of one page of a list.
-pub(crate) struct ListEnd {
-    pub(crate) resource_version: String,
-    /// `None` on the last page.
-    pub(crate) continue_token: Option<String>,
-}
-
-/// `envelope` is a list whose items were taken out.
-pub(crate) fn list_end(envelope: &[u8]) -> Result<ListEnd, FrameError> {
-    #[derive(Deserialize)]
-    struct List {
-        #[serde(default)]
-        metadata: kube::core::ListMeta,
-        /// Required, so that a mangled key cannot pass for an empty list.
-        #[serde(rename = "items", deserialize_with = "Option::deserialize")]
-        _items: Option<[IgnoredAny; 0]>,
-    }
-    let metadata = parse::<List>(utf8(envelope)?)?.metadata;
-    let non_empty = |text: Option<String>| text.filter(|text| !text.is_empty());
-    Ok(ListEnd {
-        resource_version: non_empty(metadata.resource_version)
-            .ok_or(FrameError::NoResourceVersion)?,
-        continue_token: non_empty(metadata.continue_),
-    })
+    parse::<Head>(utf8(frame)?)?.metadata.into_head()
 }
 
 /// Decodes the frames of one collection. It keeps a buffer, so each stream has a clone.
 #[derive(Clone)]
 pub(crate) struct Decoder {
-    keep_managed_fields: bool,
+    policy: Policy,
     /// The start of an object, with the type fields that the items of a built-in list lack.
     opening: String,
     scratch: String,
 }
 
 impl Decoder {
-    pub(crate) fn new(resource: &ApiResource, keep_managed_fields: bool) -> Self {
+    pub(crate) fn new(resource: &ApiResource, policy: Policy) -> Self {
         let types = serde_json::json!({"apiVersion": resource.api_version, "kind": resource.kind})
             .to_string();
         Self {
-            keep_managed_fields,
+            policy,
             opening: format!("{},", &types[..types.len() - 1]),
             scratch: String::new(),
         }
     }
 
-    pub(crate) fn item<K: Kind>(&mut self, frame: &[u8]) -> Result<SourceEvent<K>, FrameError> {
+    pub(crate) fn item<K: Kind>(&mut self, frame: &[u8]) -> Result<FeedEvent<K>, FrameError> {
         let text = utf8(frame)?;
         let head = parse::<Head>(text)?;
-        let managed_fields = head.metadata.managed_fields_in(text);
-        let lacks_types = head.kind.is_none();
-        let object = decode_json(self.prepare(text, managed_fields, lacks_types));
-        changed(head.metadata, object)
+        let content = self.content(
+            text,
+            head.metadata.managed_fields_in(text),
+            head.kind.is_none(),
+        );
+        Ok(head.metadata.into_head()?.changed(content))
     }
 
-    pub(crate) fn line<K: Kind>(&mut self, frame: &[u8]) -> Result<WatchLine<K>, FrameError> {
+    pub(crate) fn line<K: Kind>(&mut self, frame: &[u8]) -> Result<WatchFrame<K>, FrameError> {
         if let Some(event) = self.usual_line(frame) {
-            return Ok(WatchLine::Event(event));
+            return Ok(WatchFrame::Event(event));
         }
-        let text = utf8(frame)?;
-        let Line { kind, object: head } = parse(text)?;
-        let metadata = head.metadata;
+        let Line { kind, object } = parse(utf8(frame)?)?;
+        let text = object.get();
         if kind == "ERROR" {
-            return Ok(WatchLine::Error(parse::<Wrapped<_>>(text)?.object));
+            return Ok(WatchFrame::Error(parse(text)?));
         }
+        let metadata = parse::<Head>(text)?.metadata;
         if metadata.resource_version.is_empty() {
             return Err(Malformed);
         }
-        let mut object = || {
-            let prepared = self.prepare(text, metadata.managed_fields_in(text), false);
-            match decode_json::<Wrapped<K>>(prepared) {
-                Ok(wrapped) => Ok(wrapped.object),
-                // The path of the field should start at the object.
-                Err(reason) => Err(reason.replacen("object.", "", 1)),
-            }
-        };
-        Ok(WatchLine::Event(match &*kind {
-            "ADDED" | "MODIFIED" => {
-                let object = object();
-                changed(metadata, object)?
-            }
-            "DELETED" => SourceEvent::Deleted {
-                last: object().ok(),
-                key: metadata.key()?,
+        let managed_fields = metadata.managed_fields_in(text);
+        let content = || self.content(text, managed_fields, false);
+        Ok(WatchFrame::Event(match &*kind {
+            "ADDED" | "MODIFIED" => metadata.into_head()?.changed(content()),
+            "DELETED" => metadata.into_head()?.deleted(content()),
+            "BOOKMARK" => FeedEvent {
                 version: metadata.resource_version,
-            },
-            "BOOKMARK" if ends_the_list(text)? => SourceEvent::Listed {
-                version: metadata.resource_version,
-            },
-            "BOOKMARK" => SourceEvent::Bookmark {
-                version: metadata.resource_version,
+                news: if ends_the_list(text)? {
+                    News::Listed
+                } else {
+                    News::Bookmark
+                },
             },
             _ => return Err(Malformed),
         }))
     }
 
     /// An addition or a change, spelled as an API server spells it, whose object decodes.
-    fn usual_line<K: Kind>(&mut self, frame: &[u8]) -> Option<SourceEvent<K>> {
+    fn usual_line<K: Kind>(&mut self, frame: &[u8]) -> Option<FeedEvent<K>> {
         let starts = [
             r#"{"type":"ADDED","object":"#,
             r#"{"type":"MODIFIED","object":"#,
@@ -211,15 +162,29 @@ impl Decoder {
             .find_map(|start| frame.strip_prefix(start.as_bytes()))?;
         let bytes = rest.strip_suffix(b"}\n")?;
         let managed_fields = find_managed_fields(bytes)?;
-        let text = self.prepare(utf8(bytes).ok()?, Some(managed_fields), false);
-        let object: K = contain(|| serde_json::from_str(text).ok())??;
+        let text = utf8(bytes).ok()?;
+        let content = self.content::<K>(text, Some(managed_fields), false).ok()?;
+        let object = content.object()?;
         let meta = object.meta();
         let is_set = |field: &Option<String>| field.as_ref().is_some_and(|text| !text.is_empty());
         if !(is_set(&meta.name) && is_set(&meta.uid) && is_set(&meta.resource_version)) {
             return None;
         }
         let version = meta.resource_version.clone()?;
-        Some(SourceEvent::Changed { object, version })
+        let revision = Revision::new(meta.uid.as_deref(), &version);
+        let news = News::Changed(object.key(), revision, Ok(content));
+        Some(FeedEvent { version, news })
+    }
+
+    fn content<K: Kind>(
+        &mut self,
+        text: &str,
+        managed_fields: Option<Range<usize>>,
+        add_types: bool,
+    ) -> Result<Content<K>, String> {
+        let policy = self.policy;
+        let json = self.prepare(text, managed_fields, add_types);
+        policy.decode(json, json.as_bytes())
     }
 
     /// `text` as it should be decoded.
@@ -229,7 +194,7 @@ impl Decoder {
         managed_fields: Option<Range<usize>>,
         add_types: bool,
     ) -> &'a str {
-        let skipped = managed_fields.filter(|_| !self.keep_managed_fields);
+        let skipped = managed_fields.filter(|_| !self.policy.keep_managed_fields);
         if skipped.is_none() && !add_types {
             return text;
         }
@@ -250,27 +215,6 @@ impl Decoder {
     }
 }
 
-fn changed<K: Kind>(
-    meta: Meta<'_>,
-    object: Result<K, String>,
-) -> Result<SourceEvent<K>, FrameError> {
-    let key = meta.key()?;
-    let version = meta.resource_version;
-    let reason = match object {
-        Ok(object) if object.key() == key && object.incarnation() == meta.uid.as_deref() => {
-            return Ok(SourceEvent::Changed { object, version });
-        }
-        Ok(_) => "its Rust type does not keep `metadata`".to_owned(),
-        Err(reason) => format!("it does not decode at {reason}"),
-    };
-    Ok(SourceEvent::Undecodable {
-        key,
-        incarnation: meta.uid,
-        version,
-        reason,
-    })
-}
-
 fn ends_the_list(bookmark: &str) -> Result<bool, FrameError> {
     #[derive(Deserialize)]
     struct Bookmark {
@@ -280,10 +224,10 @@ fn ends_the_list(bookmark: &str) -> Result<bool, FrameError> {
     struct Annotated {
         annotations: Option<BTreeMap<String, String>>,
     }
-    let bookmark = parse::<Wrapped<Bookmark>>(bookmark)?.object;
+    let bookmark = parse::<Bookmark>(bookmark)?;
     let annotations = bookmark.metadata.annotations.unwrap_or_default();
     Ok(annotations
-        .get("k8s.io/initial-events-end")
+        .get(INITIAL_EVENTS_END)
         .is_some_and(|value| value == "true"))
 }
 

@@ -4,53 +4,12 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
+use serde::{Deserialize, de::IgnoredAny};
 
-use crate::cluster::wire::{body::Framer, error::FrameError};
-
-/// The start of a frame that spans chunks.
-struct Partial {
-    bytes: Vec<u8>,
-    limit: usize,
-}
-
-impl Partial {
-    fn new(limit: usize) -> Self {
-        Self {
-            bytes: Vec::new(),
-            limit,
-        }
-    }
-
-    fn push(&mut self, bytes: &[u8]) -> Result<(), FrameError> {
-        self.admit(bytes)?;
-        self.bytes.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn admit(&self, bytes: &[u8]) -> Result<(), FrameError> {
-        if self.bytes.len() + bytes.len() > self.limit {
-            Err(FrameError::TooLarge)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Ends the frame after `end` bytes of `chunk`, or else keeps all of `chunk`.
-    fn take(&mut self, chunk: &mut Bytes, end: Option<usize>) -> Result<Option<Bytes>, FrameError> {
-        let Some(end) = end else {
-            self.push(&std::mem::take(chunk))?;
-            return Ok(None);
-        };
-        let piece = chunk.split_to(end);
-        // A frame that lies within one chunk is not copied.
-        if self.bytes.is_empty() {
-            self.admit(&piece)?;
-            return Ok(Some(piece));
-        }
-        self.push(&piece)?;
-        Ok(Some(std::mem::take(&mut self.bytes).into()))
-    }
-}
+use crate::cluster::wire::{
+    error::FrameError,
+    frame::{Framer, ListEnd, ListFramer, Partial, WatchFramer},
+};
 
 /// A watch: one event a line.
 pub(crate) struct Lines(Partial);
@@ -59,8 +18,10 @@ impl Lines {
     pub(crate) fn new(limit: usize) -> Self {
         Self(Partial::new(limit))
     }
+}
 
-    pub(crate) fn is_between_frames(&self) -> bool {
+impl WatchFramer for Lines {
+    fn is_between_frames(&self) -> bool {
         self.0.bytes.trim_ascii().is_empty()
     }
 }
@@ -182,7 +143,7 @@ impl Items {
     }
 
     /// The list with no items in it.
-    pub(crate) fn envelope(&self) -> &[u8] {
+    fn envelope(&self) -> &[u8] {
         &self.envelope.bytes
     }
 
@@ -227,5 +188,24 @@ impl Framer for Items {
             }
         }
         Ok(None)
+    }
+}
+
+impl ListFramer for Items {
+    fn end(&self) -> Result<ListEnd, FrameError> {
+        #[derive(Deserialize)]
+        struct List {
+            #[serde(default)]
+            metadata: kube::core::ListMeta,
+            /// Required, so that a mangled key cannot pass for an empty list.
+            #[serde(rename = "items", deserialize_with = "Option::deserialize")]
+            _items: Option<[IgnoredAny; 0]>,
+        }
+        let list = serde_json::from_slice::<List>(self.envelope());
+        let metadata = list.map_err(|_| FrameError::Malformed)?.metadata;
+        ListEnd::new(
+            &metadata.resource_version.unwrap_or_default(),
+            &metadata.continue_.unwrap_or_default(),
+        )
     }
 }

@@ -3,8 +3,7 @@
 mod decode;
 mod frames;
 
-pub(crate) use self::decode::object_head;
 pub(super) use self::{
-    decode::{Decoder, WatchLine, is_change, list_end},
+    decode::{Decoder, is_change, object_head},
     frames::{Items, Lines},
 };

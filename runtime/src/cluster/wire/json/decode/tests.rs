@@ -6,9 +6,12 @@ use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cluster::wire::{
-    body::Framer,
-    json::frames::{Items, Lines},
+use crate::cluster::{
+    api::CacheOptions,
+    wire::{
+        frame::{Framer, ListFramer, WatchFramer},
+        json::frames::{Items, Lines},
+    },
 };
 
 const LIMIT: usize = 4096;
@@ -64,7 +67,9 @@ fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigM
         .collect();
     ends.sort_unstable();
     let (mut lines, mut items, mut objects) = (Lines::new(LIMIT), Items::new(LIMIT), Vec::new());
-    let mut decoder = Decoder::new(&ApiResource::erase::<ConfigMap>(&()), false);
+    let resource = ApiResource::erase::<ConfigMap>(&());
+    let policy = Policy::new(&resource, &CacheOptions::<ConfigMap>::default());
+    let mut decoder = Decoder::new(&resource, policy);
     let watch = matches!(shape, Shape::Watch | Shape::UsualWatch);
     for piece in ends.windows(2) {
         let mut chunk = Bytes::copy_from_slice(&bytes[piece[0]..piece[1]]);
@@ -79,19 +84,21 @@ fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigM
             let event = if watch {
                 decoder.line(&frame)
             } else {
-                decoder.item(&frame).map(WatchLine::Event)
+                decoder.item(&frame).map(WatchFrame::Event)
             };
-            objects.push(match event.ok()? {
-                WatchLine::Event(SourceEvent::Changed { object, .. }) => Ok(object),
-                WatchLine::Event(SourceEvent::Undecodable { reason, .. }) => Err(reason),
-                _ => return None,
-            });
+            let WatchFrame::<ConfigMap>::Event(event) = event.ok()? else {
+                return None;
+            };
+            let News::Changed(_, _, content) = event.news else {
+                return None;
+            };
+            objects.push(content.map(|content| content.object().unwrap().clone()));
         }
     }
     let complete = if watch {
         lines.is_between_frames()
     } else {
-        list_end(items.envelope()).is_ok()
+        items.end().is_ok()
     };
     complete.then_some(objects)
 }

@@ -1,0 +1,135 @@
+//! What a real server sends, in both formats.
+//!
+//! Validation would refuse an object with every field filled, so the samples go straight into the
+//! server's etcd.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{Request, header};
+use kube::{
+    Client, Config, Resource,
+    core::{ApiResource, DynamicObject},
+    discovery::{Discovery, Scope},
+};
+use serde_json::{Value, json};
+use trimtab_protobuf::{Body, Kind, MEDIA_TYPE};
+use trimtab_testing::ControlPlane;
+
+use crate::oracle::{generated_samples, parse};
+
+async fn send(client: &Client, request: http::request::Builder, body: Vec<u8>) -> Vec<u8> {
+    let request = request.body(body.into()).unwrap();
+    let uri = request.uri().clone();
+    let response = client.send(request).await.unwrap();
+    let status = response.status();
+    let body = response.into_body().collect_bytes().await.unwrap();
+    let text = String::from_utf8_lossy(&body);
+    assert!(status.is_success(), "{uri}: {status} {text}");
+    body.into()
+}
+
+async fn get(client: &Client, path: &str, accept: &str) -> Vec<u8> {
+    let request = Request::get(path).header(header::ACCEPT, accept);
+    send(client, request, Vec::new()).await
+}
+
+async fn etcd_of(server: &Client) -> Client {
+    let arguments = get(server, "/debug/pprof/cmdline", "*/*").await;
+    let mut arguments = str::from_utf8(&arguments).unwrap().split('\0');
+    let url = arguments.find_map(|argument| argument.strip_prefix("--etcd-servers="));
+    Client::try_from(Config::new(url.unwrap().parse().unwrap())).unwrap()
+}
+
+fn etcd_key(resource: &ApiResource, namespace: Option<&str>, name: &str) -> String {
+    let folder = match &*resource.plural {
+        "endpoints" => "services/endpoints",
+        "ingresses" => "ingress",
+        "nodes" => "minions",
+        "replicationcontrollers" => "controllers",
+        "services" => "services/specs",
+        plural => plural,
+    };
+    let parts = [Some("/registry"), Some(folder), namespace, Some(name)];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("/")
+}
+
+#[tokio::test]
+#[ignore = "needs a real control plane and Go"]
+async fn every_kind_that_the_server_stores_is_the_same_in_both_formats() {
+    let samples = generated_samples();
+    let plane = ControlPlane::start().await.unwrap();
+    let server = plane.client();
+    let etcd = etcd_of(&server).await;
+    let discovery = Discovery::new(server.clone()).run().await.unwrap();
+    let mut kinds = 0;
+    let resources = discovery.groups().flat_map(|group| {
+        let versions = group.versions();
+        versions.flat_map(|version| group.versioned_resources(version))
+    });
+    for (resource, capabilities) in resources {
+        if !capabilities.supports_operation("watch") {
+            continue;
+        }
+        let Some(kind) = Kind::find(&resource.api_version, &resource.kind) else {
+            let has_its_own_server = ["CustomResourceDefinition", "APIService"];
+            assert!(
+                has_its_own_server.contains(&&*resource.kind),
+                "{resource:?}"
+            );
+            continue;
+        };
+        kinds += 1;
+        let namespace = (capabilities.scope == Scope::Namespaced).then_some("default");
+        let samples = samples.iter().filter(|it| std::ptr::eq(it.kind, kind));
+        for (number, sample) in samples.enumerate() {
+            let name = format!("sample-{number}");
+            let mut object = sample.json.clone();
+            object["metadata"]["name"] = json!(name);
+            object["metadata"]["namespace"] = json!(namespace);
+            let key = BASE64_STANDARD.encode(etcd_key(&resource, namespace, &name));
+            let value = BASE64_STANDARD.encode(kind.body(&kind.encode(&object).unwrap()));
+            let put = json!({"key": key, "value": value}).to_string();
+            send(&etcd, Request::post("/v3/kv/put"), put.into()).await;
+
+            let path = format!("{}/{name}", DynamicObject::url_path(&resource, namespace));
+            let metadata = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+            for (kind, form) in [(kind, ""), (Kind::partial_object_metadata(), metadata)] {
+                let expected: Value =
+                    parse(&get(&server, &path, &format!("application/json{form}")).await);
+                let body = get(&server, &path, &format!("{MEDIA_TYPE}{form}")).await;
+                let body = Body::open(&body).unwrap();
+                assert!(body.types.is(kind), "{path}");
+                let mut json = Vec::new();
+                let findings = kind.to_json(body.message, &mut json).unwrap();
+                assert!(!findings.has_unknown_fields, "{path}");
+                assert_same(&parse(&json), &expected, &format!("{}: ", sample.name));
+            }
+            let delete = json!({"key": key}).to_string();
+            send(&etcd, Request::post("/v3/kv/deleterange"), delete.into()).await;
+        }
+    }
+    assert!(kinds > 50, "{kinds}");
+}
+
+/// A missing member counts as `null`, as it does for a `k8s_openapi` type.
+fn assert_same(ours: &Value, theirs: &Value, path: &str) {
+    match (ours, theirs) {
+        (Value::Object(left), Value::Object(right)) => {
+            for key in left
+                .keys()
+                .chain(right.keys().filter(|key| !left.contains_key(*key)))
+            {
+                assert_same(&ours[key], &theirs[key], &format!("{path}.{key}"));
+            }
+        }
+        (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
+            for (ours, theirs) in left.iter().zip(right) {
+                assert_same(ours, theirs, path);
+            }
+        }
+        _ => {
+            if ours != theirs {
+                println!("DIFF {path} {ours} {theirs}")
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Which format a cache asks for, and which one it got.
+
+use std::{
+    any::type_name,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use http::{HeaderMap, header};
+use kube::core::ApiResource;
+use trimtab_protobuf::{Kind, MEDIA_TYPE};
+
+/// The format of one reply.
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    Json,
+    /// Its objects must be of this kind.
+    Protobuf(&'static Kind),
+}
+
+/// Whether `K` is generated from Kubernetes' own types. Such a type has no field that the protobuf
+/// table lacks, and is known to decode what passes the table's check.
+pub(super) fn is_generated<K>() -> bool {
+    let name = type_name::<K>();
+    name.starts_with("k8s_openapi::") || name.starts_with("kube_core::metadata::PartialObjectMeta<")
+}
+
+/// What the requests of one cache may ask for.
+pub(crate) struct Formats {
+    /// `None` if whole objects must come as JSON. Any type but a generated one could tell the
+    /// formats apart: protobuf does not name a newer server's fields, nor tell `[]` from `null`.
+    whole: Option<&'static Kind>,
+    json_only: AtomicBool,
+}
+
+impl Formats {
+    pub(crate) fn new<K>(resource: &ApiResource, json_only: bool) -> Self {
+        let whole = Kind::find(&resource.api_version, &resource.kind);
+        Self {
+            whole: whole.filter(|_| is_generated::<K>()),
+            json_only: AtomicBool::new(json_only),
+        }
+    }
+
+    /// The kind of the objects, if they come as protobuf.
+    pub(super) fn protobuf_kind(&self, metadata_only: bool) -> Option<&'static Kind> {
+        if metadata_only {
+            Some(Kind::partial_object_metadata())
+        } else {
+            self.whole
+        }
+    }
+
+    pub(super) fn preferred(&self, metadata_only: bool) -> Format {
+        match self.protobuf_kind(metadata_only) {
+            Some(kind) if !self.json_only.load(SeqCst) => Format::Protobuf(kind),
+            _ => Format::Json,
+        }
+    }
+
+    pub(super) fn give_up_protobuf(&self) {
+        self.json_only.store(true, SeqCst);
+    }
+}
+
+impl Format {
+    /// Asks for this format, and then for JSON. `partial` is the kind that holds only metadata.
+    pub(super) fn accept(self, partial: Option<&str>) -> String {
+        let form = partial.map_or(String::new(), |kind| {
+            format!(";as={kind};g=meta.k8s.io;v=v1")
+        });
+        let mut offers = Vec::new();
+        if matches!(self, Self::Protobuf(_)) {
+            offers.push(format!("{MEDIA_TYPE}{form}"));
+        }
+        if partial.is_some() {
+            offers.push(format!("application/json{form}"));
+        }
+        offers.push("application/json".to_owned());
+        offers.join(",")
+    }
+
+    /// The format of the reply to a request that preferred this one.
+    pub(super) fn of_reply(self, headers: &HeaderMap) -> Self {
+        match headers.get(header::CONTENT_TYPE) {
+            Some(value) if value.as_bytes().starts_with(MEDIA_TYPE.as_bytes()) => self,
+            _ => Self::Json,
+        }
+    }
+}
