@@ -50,8 +50,8 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
     let start = match subject.program {
         Program::Rust(start) => start,
         Program::Download => {
-            let (objects, finished) = download::run(config.await?).await?;
-            return print_synced(objects, finished - began);
+            let objects = download::run(config.await?).await?;
+            return print_synced(objects, began.elapsed());
         }
         Program::Go { tuned } => {
             let program = go::build()?.context("this peer needs Go, and `go` is not on PATH")?;

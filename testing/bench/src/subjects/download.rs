@@ -1,46 +1,37 @@
-//! Downloads all Pods as JSON and decodes none of them: the floor for any client that speaks JSON.
+//! Downloads all Pods as protobuf and decodes none of them: the floor for any client.
 //!
-//! It reads a streaming list, or one unpaged list from a server that refuses to stream.
+//! It reads a streaming list, or pages from a server that refuses to stream.
 
-use anyhow::{Context, Result, ensure};
-use http_body_util::BodyExt;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
+use anyhow::{Context, Result, bail, ensure};
+use http::{Request, Response, header};
 use kube::client::Body;
-use kube::{Api, Client, Config};
-use memchr::{memchr_iter, memmem};
-use tokio::time::Instant;
+use kube::{Client, Config};
+use memchr::memmem;
 
+use super::skim::Skim;
+
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const STREAMING_LIST: &str = "/api/v1/pods?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+/// As client-go and kube-runtime ask for.
+const PAGE_SIZE: usize = 500;
 
-/// Enough of the start of a line for an event's type, and for the whole of a bookmark.
-const HEAD: usize = 512;
+/// What every body but a watch's starts with.
+const MAGIC: &[u8] = b"k8s\0";
 
-/// Returns the number of pods and when the last one arrived.
-pub(crate) async fn run(config: Config) -> Result<(usize, Instant)> {
+// The numbers of the fields that are not skipped.
+const ENVELOPE_OBJECT: u64 = 2;
+const LIST_METADATA: u64 = 1;
+const LIST_ITEM: u64 = 2;
+const METADATA_CONTINUE: u64 = 3;
+const EVENT_TYPE: u64 = 1;
+
+/// Returns the number of pods.
+pub(crate) async fn run(config: Config) -> Result<usize> {
     let client = Client::try_from(config)?;
-    if let Some(pods) = stream(&client).await? {
-        return Ok((pods, Instant::now()));
+    match stream(&client).await? {
+        Some(pods) => Ok(pods),
+        None => pages(&client, PAGE_SIZE).await,
     }
-    let reply = get(&client, "/api/v1/pods").await?;
-    ensure!(
-        reply.status().is_success(),
-        "cannot list pods: {}",
-        reply.status()
-    );
-    let mut body = reply.into_body();
-    while body.frame().await.transpose()?.is_some() {}
-    let finished = Instant::now();
-
-    // Counting the items would mean parsing them, so the server is asked once the clock has
-    // stopped.
-    let page = Api::<Pod>::all(client)
-        .list(&ListParams::default().limit(1))
-        .await?;
-    Ok((
-        page.items.len() + page.metadata.remaining_item_count.unwrap_or(0) as usize,
-        finished,
-    ))
 }
 
 /// Whether the server offers streaming lists, which depends on its etcd.
@@ -53,41 +44,106 @@ async fn stream(client: &Client) -> Result<Option<usize>> {
     if !reply.status().is_success() {
         return Ok(None);
     }
-    let mut body = reply.into_body();
-    let mut head = Vec::with_capacity(HEAD);
+    let mut body = skim(reply)?;
     let mut pods = 0;
-    let keep = |head: &mut Vec<u8>, part: &[u8]| {
-        head.extend_from_slice(&part[..part.len().min(HEAD - head.len())])
-    };
     loop {
-        let Ok(chunk) = body
-            .frame()
-            .await
-            .context("the streaming list ended early")??
-            .into_data()
-        else {
-            continue;
-        };
-        let mut start = 0;
-        for end in memchr_iter(b'\n', &chunk) {
-            keep(&mut head, &chunk[start..end]);
-            if head.starts_with(br#"{"type":"ADDED""#) {
-                pods += 1;
-            } else if head.starts_with(br#"{"type":"ERROR""#) {
-                return Ok(None);
-            } else if memmem::find(&head, b"k8s.io/initial-events-end").is_some() {
-                return Ok(Some(pods));
+        let length = body.frame_length().await?;
+        let end = body.position() + length;
+        let length = body.find(EVENT_TYPE, end).await?;
+        let length = length.context("a watch event has no type")?;
+        match &body.take(length).await?[..] {
+            b"ADDED" => pods += 1,
+            b"ERROR" => return Ok(None),
+            b"BOOKMARK" => {
+                let object = body.take(end - body.position()).await?;
+                if memmem::find(&object, b"k8s.io/initial-events-end").is_some() {
+                    return Ok(Some(pods));
+                }
             }
-            head.clear();
-            start = end + 1;
+            _ => {}
         }
-        keep(&mut head, &chunk[start..]);
+        body.skip_to(end).await?;
     }
 }
 
-async fn get(client: &Client, target: &str) -> Result<http::Response<Body>> {
+async fn pages(client: &Client, size: usize) -> Result<usize> {
+    let mut pods = 0;
+    let mut token = String::new();
+    loop {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .append_pair("limit", &size.to_string())
+            .append_pair("continue", &token)
+            .finish();
+        let reply = get(client, &format!("/api/v1/pods?{query}")).await?;
+        let status = reply.status();
+        ensure!(status.is_success(), "cannot list pods: {status}");
+        let page = Page::read(skim(reply)?).await?;
+        pods += page.items;
+        token = page.token;
+        if token.is_empty() {
+            return Ok(pods);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Page {
+    items: usize,
+    /// Empty on the last page.
+    token: String,
+}
+
+impl Page {
+    async fn read(mut body: Skim) -> Result<Self> {
+        let magic = body.take(MAGIC.len()).await?;
+        ensure!(magic == MAGIC, "the list does not start as protobuf does");
+        let length = body.find(ENVELOPE_OBJECT, usize::MAX).await?;
+        let end = body.position() + length.context("the reply holds no list")?;
+
+        let mut page = Self::default();
+        while let Some(field) = body.field(end).await? {
+            let field_end = body.position() + field.length;
+            if field.number == LIST_ITEM {
+                page.items += 1;
+            } else if field.number == LIST_METADATA
+                && let Some(length) = body.find(METADATA_CONTINUE, field_end).await?
+            {
+                page.token = String::from_utf8(body.take(length).await?)?;
+            }
+            body.skip_to(field_end).await?;
+        }
+        body.finish().await?;
+        Ok(page)
+    }
+}
+
+async fn get(client: &Client, target: &str) -> Result<Response<Body>> {
+    let request = Request::get(target).header(header::ACCEPT, PROTOBUF);
     client
-        .send(http::Request::get(target).body(Body::empty())?)
+        .send(request.body(Body::empty())?)
         .await
         .context("cannot list pods")
+}
+
+fn skim(reply: Response<Body>) -> Result<Skim> {
+    match reply.headers().get(header::CONTENT_TYPE) {
+        Some(sent) if sent.as_bytes().starts_with(PROTOBUF.as_bytes()) => {
+            Ok(Skim::new(reply.into_body()))
+        }
+        sent => bail!("asked for protobuf, but the reply's Content-Type is {sent:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pods::loaded_control_plane;
+
+    #[tokio::test]
+    #[ignore = "needs a real control plane"]
+    async fn every_pod_of_a_real_server_is_counted() {
+        let plane = loaded_control_plane(25).await.unwrap();
+        assert_eq!(run(plane.config()).await.unwrap(), 25);
+        assert_eq!(pages(&plane.client(), 10).await.unwrap(), 25);
+    }
 }

@@ -8,6 +8,7 @@ mod cache;
 pub(crate) mod download;
 pub(crate) mod go;
 mod kube_runtime;
+mod skim;
 mod trimtab;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
