@@ -26,7 +26,7 @@ pub(crate) struct Plan {
 pub(crate) enum Workload {
     /// Start the fake API server
     FakeStart,
-    /// Fill a cache from a real kube-apiserver
+    /// Fill a cache from a real kube-apiserver, and reconcile each pod once
     Sync,
     /// Peak memory while listing again with nothing changed
     Relist,
