@@ -1,9 +1,10 @@
 //! The subject's side of a measurement. `peers/controller-runtime` does the same in Go.
 //!
-//! A subject caches all Pods of the cluster in `KUBECONFIG` and prints `objects`, `seconds`,
-//! `cpu_seconds` and `peak_rss_mib`. The seconds run from before its client is built until the
-//! cache has synced. Then, unless its role is `sync`, it answers each line of standard input with
-//! one line of `name=number` pairs, and exits at the end of that input.
+//! A subject caches all Pods of the cluster in `KUBECONFIG`, or all Databases if its role is
+//! `custom`, and prints `objects`, `seconds`, `cpu_seconds` and `peak_rss_mib`. The seconds run
+//! from before its client is built until the cache has synced. Then, unless its role is `sync`, it
+//! answers each line of standard input with one line of `name=number` pairs, and exits at the end
+//! of that input.
 //!
 //! | command | effect | answer |
 //! | --- | --- | --- |
@@ -21,11 +22,13 @@ use std::time::Duration;
 use std::{env, io, process, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::Pod;
 use kube::Config;
 use kube::config::KubeConfigOptions;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
+use crate::databases::Database;
 use crate::figures::percentile;
 use crate::probe::Probe;
 use crate::role::Role;
@@ -47,8 +50,8 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
             .await
             .context("cannot use KUBECONFIG")
     };
-    let start = match subject.program {
-        Program::Rust(start) => start,
+    let library = match subject.program {
+        Program::Rust(library) => library,
         Program::Download => {
             let objects = download::run(config.await?).await?;
             return print_synced(objects, began.elapsed());
@@ -61,14 +64,15 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
 
     let commands = match role {
         Role::Sync => None,
-        Role::Cache | Role::Controller => Some(read_commands()),
+        Role::Cache | Role::Controller | Role::Custom => Some(read_commands()),
     };
     let probe = Arc::new(Probe::default());
-    let cache = start(
-        config.await?,
-        (role == Role::Controller).then(|| probe.clone()),
-    )
-    .await?;
+    let config = config.await?;
+    let cache = match role {
+        Role::Sync | Role::Cache => library.start::<Pod>(config, None).await?,
+        Role::Controller => library.start::<Pod>(config, Some(probe.clone())).await?,
+        Role::Custom => library.start::<Database>(config, None).await?,
+    };
     print_synced(cache.len(), began.elapsed())?;
     if let Some(mut commands) = commands {
         while let Some(line) = commands.recv().await {
@@ -123,7 +127,7 @@ async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> 
         }
         "await" => {
             let read = reader(argument)?;
-            while read().is_none() {
+            while !read() {
                 sleep(Duration::from_millis(5)).await;
             }
         }
@@ -136,7 +140,7 @@ async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> 
             let mut reads = 0;
             while start.elapsed() < READ_FOR {
                 ensure!(
-                    readers.iter().all(|read| read().is_some()),
+                    readers.iter().all(|read| read()),
                     "a pod is missing from the cache"
                 );
                 reads += readers.len();

@@ -25,13 +25,13 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// Starts the subject, waits until it has cached exactly `pods` pods, and returns what it says
-    /// that took.
+    /// Starts the subject, waits until it has cached exactly `count` objects, and returns what it
+    /// says that took.
     pub(crate) async fn start(
         subject: &Subject,
         role: Role,
         kubeconfig: &Path,
-        pods: u64,
+        count: u64,
     ) -> Result<(Self, Figures)> {
         let mut command = match subject.program {
             Program::Go { tuned } => go::command(&go::program()?, tuned, role),
@@ -63,7 +63,10 @@ impl Child {
         let mut child = Self { process, lines };
         let synced = child.next_line().await.context("while it synced")?;
         let objects = synced.get("objects")?;
-        ensure!(objects == pods as f64, "it cached {objects} of {pods} pods");
+        ensure!(
+            objects == count as f64,
+            "it cached {objects} of {count} objects"
+        );
         Ok((child, synced))
     }
 

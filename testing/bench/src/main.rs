@@ -1,12 +1,13 @@
 //! Measures Trimtab beside kube-runtime and controller-runtime.
 //!
-//! The harness serves pods, from a real control plane or from a generated [`source`], and runs each
-//! of the [`subjects`] in a process of its own, which it steers through the line protocol of
-//! [`agent`]. So each of the [`workloads`] is written once, for Rust and Go alike. Memory and CPU
-//! come from `/proc`, so it needs Linux.
+//! The harness serves [`pods`] or [`databases`], from a real control plane or from a generated
+//! [`source`], and runs each of the [`subjects`] in a process of its own, which it steers through
+//! the line protocol of [`agent`]. So each of the [`workloads`] is written once, for Rust and Go
+//! alike. Memory and CPU come from `/proc`, so it needs Linux.
 
 mod agent;
 mod child;
+mod databases;
 mod figures;
 mod options;
 mod plan;

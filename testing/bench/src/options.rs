@@ -25,6 +25,9 @@ pub(crate) struct Options {
     /// Pods in `sync` and `relist` [default: 20000]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     pods: Option<u64>,
+    /// Objects in `custom` [default: 20000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    custom_resources: Option<u64>,
     /// Keys queued in each round of `dispatch` [default: 20000]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     dispatch_keys: Option<u64>,
@@ -63,6 +66,7 @@ impl Options {
             runs: self.runs.unwrap_or(if self.tiny { 1 } else { 3 }),
             slow_runs: self.runs.unwrap_or(1),
             pods: size(self.pods, 20_000, 60),
+            custom_resources: size(self.custom_resources, 20_000, 60),
             dispatch_keys: size(self.dispatch_keys, 20_000, 200),
             dispatch_rounds: size(None, 3, 1),
             latency: self.latency_seconds.map_or(

@@ -14,6 +14,7 @@ pub(crate) struct Plan {
     /// For the runs that are slow and either decide no target or barely vary.
     pub(crate) slow_runs: u32,
     pub(crate) pods: u64,
+    pub(crate) custom_resources: u64,
     pub(crate) dispatch_keys: u64,
     pub(crate) dispatch_rounds: u64,
     pub(crate) latency: Duration,
@@ -28,6 +29,8 @@ pub(crate) enum Workload {
     FakeStart,
     /// Fill a cache from a real kube-apiserver, and reconcile each pod once
     Sync,
+    /// Fill a cache with custom resources
+    Custom,
     /// Peak memory while listing again with nothing changed
     Relist,
     /// Empty reconciles a second

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -25,10 +24,10 @@ pub(crate) struct Probe {
 
 impl Probe {
     /// A subject's reconcile awaits this, does nothing else, and asks for no requeue.
-    pub(crate) async fn reconcile(&self, pod: &Pod) {
+    pub(crate) async fn reconcile(&self, object: &impl ResourceExt) {
         if self.timing.load(SeqCst) {
             let now = wall_clock_nanos();
-            if let Some(sent) = pod
+            if let Some(sent) = object
                 .annotations()
                 .get(SENT_ANNOTATION)
                 .and_then(|sent| sent.parse().ok())

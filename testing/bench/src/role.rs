@@ -10,6 +10,8 @@ pub(crate) enum Role {
     Cache,
     /// Also run a controller over it.
     Controller,
+    /// As `Cache`, with custom resources in place of pods.
+    Custom,
 }
 
 impl Role {
@@ -18,6 +20,7 @@ impl Role {
             Self::Sync => "sync",
             Self::Cache => "cache",
             Self::Controller => "controller",
+            Self::Custom => "custom",
         }
     }
 }

@@ -1,8 +1,9 @@
 // The controller-runtime peer of trimtab-bench.
 //
-//	controller-runtime [-tuned] sync|cache|controller
+//	controller-runtime [-tuned] sync|cache|controller|custom
 //
-// It caches all Pods of the cluster in KUBECONFIG, and speaks the line protocol that the harness's agent.rs defines.
+// It caches all Pods of the cluster in KUBECONFIG, or all Databases in the role custom, and speaks the line protocol
+// that the harness's agent.rs defines.
 package main
 
 import (
@@ -30,8 +31,8 @@ func fail(err error) {
 }
 
 func run(ctx context.Context, role string, tuned bool) error {
-	if !slices.Contains([]string{"sync", "cache", "controller"}, role) {
-		return errors.New("the role must be sync, cache or controller")
+	if !slices.Contains([]string{"sync", "cache", "controller", "custom"}, role) {
+		return errors.New("the role must be sync, cache, controller or custom")
 	}
 	// Falling back to ~/.kube/config could put this load on a cluster that matters.
 	if os.Getenv("KUBECONFIG") == "" {
@@ -43,7 +44,7 @@ func run(ctx context.Context, role string, tuned bool) error {
 	}
 
 	began := time.Now()
-	subject, err := start(ctx, tuned, role == "controller")
+	subject, err := start(ctx, tuned, role)
 	if err != nil {
 		return err
 	}

@@ -7,9 +7,11 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
@@ -22,12 +24,17 @@ type subject struct {
 	probe *probe
 }
 
-// start runs a manager, with or without a controller, and returns once its cache of Pods has synced.
-func start(ctx context.Context, tuned, withController bool) (*subject, error) {
+// start runs a manager, with a controller if the role asks for one, and returns once its cache has synced.
+func start(ctx context.Context, tuned bool, role string) (*subject, error) {
 	ctrl.SetLogger(logr.Discard())
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return nil, err
+	}
+	var object client.Object = &corev1.Pod{}
+	if role == "custom" {
+		addDatabases(scheme.Scheme)
+		object = &Database{}
 	}
 	// Metrics are still recorded; this only keeps the port closed.
 	options := ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}
@@ -43,20 +50,20 @@ func start(ctx context.Context, tuned, withController bool) (*subject, error) {
 	}
 
 	probe := newProbe(manager.GetClient())
-	if withController {
+	if role == "controller" {
 		err := ctrl.NewControllerManagedBy(manager).
-			For(&corev1.Pod{}).
+			For(object).
 			WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 			Complete(probe)
 		if err != nil {
 			return nil, err
 		}
 	}
-	informer, err := manager.GetCache().GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(false))
+	informer, err := manager.GetCache().GetInformer(ctx, object, cache.BlockUntilSynced(false))
 	if err != nil {
 		return nil, err
 	}
-	// Counting through List would copy every Pod, and add that to the peak.
+	// Counting through List would copy every object, and add that to the peak.
 	stored, ok := informer.(interface{ GetStore() toolscache.Store })
 	if !ok {
 		return nil, errors.New("the informer does not expose its store")

@@ -3,6 +3,6 @@
 pub(super) const NAMESPACES: u64 = 20;
 pub(super) const REPLICAS: u64 = 10;
 
-pub(super) fn namespace(pod: u64) -> String {
+pub(crate) fn namespace(pod: u64) -> String {
     format!("team-{}", pod / REPLICAS % NAMESPACES)
 }

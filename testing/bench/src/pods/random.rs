@@ -1,4 +1,4 @@
-//! Seeded draws of the things that pods are made of.
+//! Seeded draws of the things that pods and databases are made of.
 
 use std::ops::RangeInclusive;
 
@@ -12,26 +12,30 @@ const WORDS: [&str; 36] = [
 /// What Kubernetes draws the endings of generated names from.
 const NAME_ALPHABET: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
 
-pub(super) struct Random(fastrand::Rng);
+pub(crate) struct Random(fastrand::Rng);
 
 impl Random {
     /// Equal seeds give equal draws. The parts are mixed, so that neighbouring seeds do not.
-    pub(super) fn new(seed: &[u64]) -> Self {
+    pub(crate) fn new(seed: &[u64]) -> Self {
         let mixed = seed.iter().fold(0, |mixed, part| {
             fastrand::Rng::with_seed(mixed ^ part).u64(..)
         });
         Self(fastrand::Rng::with_seed(mixed))
     }
 
-    pub(super) fn number(&mut self, range: RangeInclusive<u64>) -> u64 {
+    pub(crate) fn number(&mut self, range: RangeInclusive<u64>) -> u64 {
         self.0.u64(range)
     }
 
-    pub(super) fn word(&mut self) -> &'static str {
-        WORDS[self.0.u32(..WORDS.len() as u32) as usize]
+    pub(crate) fn word(&mut self) -> &'static str {
+        self.one_of(&WORDS)
     }
 
-    pub(super) fn distinct_words(&mut self, count: RangeInclusive<u64>) -> Vec<&'static str> {
+    pub(crate) fn one_of(&mut self, choices: &[&'static str]) -> &'static str {
+        choices[self.0.u32(..choices.len() as u32) as usize]
+    }
+
+    pub(crate) fn distinct_words(&mut self, count: RangeInclusive<u64>) -> Vec<&'static str> {
         let count = self.number(count) as usize;
         let mut words = Vec::new();
         while words.len() < count {
@@ -43,11 +47,11 @@ impl Random {
         words
     }
 
-    pub(super) fn hex(&mut self, digits: usize) -> String {
+    pub(crate) fn hex(&mut self, digits: usize) -> String {
         (0..digits).map(|_| self.0.digit(16)).collect()
     }
 
-    pub(super) fn uid(&mut self) -> String {
+    pub(crate) fn uid(&mut self) -> String {
         format!(
             "{}-{}-4{}-a{}-{}",
             self.hex(8),
@@ -58,7 +62,7 @@ impl Random {
         )
     }
 
-    pub(super) fn name_ending(&mut self, length: usize) -> String {
+    pub(crate) fn name_ending(&mut self, length: usize) -> String {
         (0..length).map(|_| name_letter(self.0.u64(..))).collect()
     }
 }

@@ -1,12 +1,11 @@
 //! A reference pod exactly as kube-apiserver returns it, with the defaults and `managedFields` that
 //! it adds. A test in `load` holds this against a real server.
 
-use jiff::Timestamp;
-
 use super::placement::{REPLICAS, namespace};
 use super::put;
 use super::random::{Random, name_letter};
 use super::template::{MOUNT_PATH, Template};
+use super::text::{EPOCH, time, write_array};
 
 /// The field managers of the spec and of the status.
 pub(super) const CREATOR: &str = "kube-controller-manager";
@@ -19,9 +18,6 @@ const CONDITIONS: [&str; 5] = [
     "ContainersReady",
     "PodScheduled",
 ];
-
-/// Pods are created over the five weeks after this Unix time.
-const EPOCH: u64 = 1_788_000_000;
 
 pub(super) fn name(template: &Template, number: u64) -> String {
     let ending = Random::new(&[2, number]).name_ending(4);
@@ -228,24 +224,4 @@ impl Replica<'_> {
         );
         out.push_str(r#","qosClass":"Burstable"}"#);
     }
-}
-
-/// Appends the field `name`: an array with one object for each item.
-fn write_array<T>(
-    out: &mut String,
-    name: &str,
-    items: &[T],
-    mut write_fields: impl FnMut(&mut String, &T),
-) {
-    put!(out, r#""{name}":["#);
-    for (index, item) in items.iter().enumerate() {
-        out.push_str(if index == 0 { "{" } else { ",{" });
-        write_fields(out, item);
-        out.push('}');
-    }
-    out.push(']');
-}
-
-fn time(unix_seconds: u64) -> Timestamp {
-    Timestamp::from_second(unix_seconds as i64).expect("it is close to EPOCH")
 }

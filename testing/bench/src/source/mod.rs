@@ -1,16 +1,19 @@
-//! A loopback server that lists and watches generated pods, far more of them and far faster than
-//! etcd could.
+//! A loopback server that lists and watches generated pods or custom resources, far more of them
+//! and far faster than etcd could.
 //!
 //! It keeps one `resourceVersion` for each pod and writes the JSON on demand. It differs from
 //! kube-apiserver in ways that matter to a comparison: it has no TLS, it lists in order of
 //! creation, and it speaks only JSON, so the Go peer pays for decoding here what protobuf saves it
 //! on a real server.
 
+mod json;
 mod replies;
 mod routes;
+mod served;
 mod state;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::convert::Infallible;
 use std::fs;
@@ -32,8 +35,9 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use self::served::Served;
 use self::state::{Shared, State};
-use crate::pods::{Pods, Shape};
+use crate::pods::Shape;
 
 /// Stops serving when dropped.
 pub(crate) struct Source {
@@ -44,6 +48,14 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) async fn start(shape: Shape, pods: u64) -> Result<Self> {
+        Self::of(Served::Pods(shape), pods).await
+    }
+
+    pub(crate) async fn of_databases(count: u64) -> Result<Self> {
+        Self::of(Served::Databases, count).await
+    }
+
+    async fn of(served: Served, count: u64) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let kubeconfig = NamedTempFile::with_prefix("trimtab-bench-")?;
         let document = json!({
@@ -57,8 +69,8 @@ impl Source {
         fs::write(&kubeconfig, document.to_string())?;
 
         let shared = Arc::new(Shared {
-            shape,
-            state: Mutex::new(State::new(pods)),
+            served,
+            state: Mutex::new(State::new(count)),
             changed: Notify::new(),
         });
         let mut server = JoinSet::new();
@@ -77,7 +89,7 @@ impl Source {
     /// Adds a pod and returns its key. A subject that has cached it has seen every earlier change
     /// too.
     pub(crate) fn create(&self) -> String {
-        Pods::new(self.shared.shape).key(self.change(State::create))
+        self.shared.served.key(self.change(State::create))
     }
 
     /// Changes the pod at this place among the present ones, oldest first, wrapping round.

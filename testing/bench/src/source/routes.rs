@@ -1,5 +1,5 @@
-//! The requests that the source understands: list and watch of all pods, and enough discovery to
-//! find them.
+//! The requests that the source understands: list and watch of all its objects, and enough
+//! discovery to find them.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -12,8 +12,9 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::json::Json;
 use super::replies;
 use super::state::Shared;
 
@@ -61,27 +62,17 @@ pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
             "the generated source takes no writes and no selectors",
         );
     }
-    match request.uri().path() {
-        "/api/v1/pods" if query.flag("watch") => watch(shared, &query),
-        "/api/v1/pods" => list(shared, &query),
-        "/api" => document(&json!({ "kind": "APIVersions", "versions": ["v1"] })),
-        "/apis" => document(&json!({ "kind": "APIGroupList", "apiVersion": "v1", "groups": [] })),
-        "/api/v1" => document(&json!({
-            "kind": "APIResourceList",
-            "groupVersion": "v1",
-            "resources": [{
-                "name": "pods",
-                "singularName": "pod",
-                "kind": "Pod",
-                "namespaced": true,
-                "verbs": ["list", "watch"],
-            }],
-        })),
-        _ => failure(
-            StatusCode::NOT_FOUND,
-            "NotFound",
-            "the generated source serves only /api/v1/pods",
-        ),
+    let path = request.uri().path();
+    let objects = shared.served.path();
+    if path == objects && query.flag("watch") {
+        watch(shared, &query)
+    } else if path == objects {
+        list(shared, &query)
+    } else if let Some(discovery) = shared.served.discovery(path) {
+        document(&discovery)
+    } else {
+        let message = format!("the generated source serves only {objects}");
+        failure(StatusCode::NOT_FOUND, "NotFound", &message)
     }
 }
 
@@ -106,11 +97,8 @@ fn list(shared: &Shared, query: &Query) -> Reply {
     let end = limit
         .map_or(usize::MAX, |limit| (limit as usize).saturating_add(start))
         .min(snapshot.versions.len());
-    chunks(stream::iter(replies::page(
-        shared.shape,
-        snapshot,
-        start..end,
-    )))
+    let writer = Box::new(Json::new(shared.served));
+    chunks(stream::iter(replies::page(writer, &snapshot, start..end)))
 }
 
 fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
@@ -122,17 +110,25 @@ fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
             .unwrap_or(WATCH_SECONDS)
             .min(WATCH_SECONDS),
     );
+    let writer = || Box::new(Json::new(shared.served));
     if let Some(version) = query
         .positive("resourceVersion")
         .filter(|_| !streaming_list)
     {
-        return chunks(replies::changes(shared.clone(), version, bookmarks, lasts));
+        return chunks(replies::changes(
+            shared.clone(),
+            writer(),
+            version,
+            bookmarks,
+            lasts,
+        ));
     }
     let snapshot = shared.state.lock().snapshot();
-    let changes = replies::changes(shared.clone(), snapshot.version, bookmarks, lasts);
+    let changes = replies::changes(shared.clone(), writer(), snapshot.version, bookmarks, lasts);
     chunks(
         stream::iter(replies::initial_events(
-            shared.shape,
+            shared.served,
+            writer(),
             snapshot,
             streaming_list && bookmarks,
         ))
@@ -147,13 +143,12 @@ fn failure(code: StatusCode, reason: &str, message: &str) -> Reply {
 }
 
 fn document(value: &Value) -> Reply {
-    chunks(stream::iter([value.to_string()]))
+    chunks(stream::iter([value.to_string().into()]))
 }
 
-fn chunks(chunks: impl Stream<Item = String> + Send + 'static) -> Reply {
-    let mut reply = Response::new(
-        StreamBody::new(chunks.map(|text| Ok(Frame::data(text.into())))).boxed_unsync(),
-    );
+fn chunks(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Reply {
+    let mut reply =
+        Response::new(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk)))).boxed_unsync());
     reply.headers_mut().insert(
         header::CONTENT_TYPE,
         HeaderValue::from_static("application/json"),

@@ -1,12 +1,13 @@
-//! Which pods exist, at which `resourceVersion`s, and the recent changes to them.
+//! Which objects exist, at which `resourceVersion`s, and the recent changes to them.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::pods::Shape;
+use super::served::Served;
 
 /// How far a watch may fall behind before it gets a 410.
 const HISTORY: usize = 1 << 20;
@@ -15,13 +16,13 @@ const SNAPSHOTS: usize = 8;
 
 /// What a source shares with its connections. `state` is the only lock.
 pub(super) struct Shared {
-    pub(super) shape: Shape,
+    pub(super) served: Served,
     pub(super) state: Mutex<State>,
     pub(super) changed: Notify,
 }
 
 pub(super) struct State {
-    /// Pods are deleted oldest first, so the present ones are numbered from here without a gap.
+    /// Objects are deleted oldest first, so the present ones are numbered from here without a gap.
     first: u64,
     versions: VecDeque<u64>,
     version: u64,
@@ -35,23 +36,35 @@ pub(super) struct State {
 #[derive(Clone, Copy)]
 pub(super) struct Change {
     pub(super) kind: &'static str,
-    pub(super) pod: u64,
+    pub(super) number: u64,
     pub(super) version: u64,
 }
 
 pub(super) struct Snapshot {
     pub(super) version: u64,
-    pub(super) first: u64,
+    first: u64,
     pub(super) versions: Vec<u64>,
 }
 
+impl Snapshot {
+    /// The objects at these places, as if each had just been added.
+    pub(super) fn added(&self, places: Range<usize>) -> Vec<Change> {
+        let added = |place: usize| Change {
+            kind: "ADDED",
+            number: self.first + place as u64,
+            version: self.versions[place],
+        };
+        places.map(added).collect()
+    }
+}
+
 impl State {
-    pub(super) fn new(pods: u64) -> Self {
+    pub(super) fn new(objects: u64) -> Self {
         let (history, snapshots) = Default::default();
         Self {
             first: 0,
-            versions: (1..=pods).collect(),
-            version: pods + 1,
+            versions: (1..=objects).collect(),
+            version: objects + 1,
             history,
             snapshots,
             watched: false,
@@ -59,10 +72,10 @@ impl State {
     }
 
     pub(super) fn create(&mut self) -> u64 {
-        let pod = self.first + self.versions.len() as u64;
-        self.record("ADDED", pod);
+        let number = self.first + self.versions.len() as u64;
+        self.record("ADDED", number);
         self.versions.push_back(self.version);
-        pod
+        number
     }
 
     pub(super) fn update(&mut self, place: u64) {
@@ -120,14 +133,14 @@ impl State {
             .cloned()
     }
 
-    fn record(&mut self, kind: &'static str, pod: u64) {
+    fn record(&mut self, kind: &'static str, number: u64) {
         self.version += 1;
         if self.history.len() == HISTORY {
             self.history.pop_front();
         }
         self.history.push_back(Change {
             kind,
-            pod,
+            number,
             version: self.version,
         });
     }

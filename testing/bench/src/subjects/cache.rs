@@ -1,24 +1,25 @@
 //! What a Rust subject provides.
 
-use std::sync::Arc;
+use std::fmt::Debug;
 
-use anyhow::Result;
-use futures::future::LocalBoxFuture;
-use k8s_openapi::api::core::v1::Pod;
-use kube::Config;
-
-use crate::probe::Probe;
+use kube::Resource;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// How many reconciles a subject's controller may run at once.
 pub(crate) const WORKERS: u16 = 16;
 
-/// Starts caching all Pods, and returns once the cache has synced. Given a probe, it also runs a
-/// controller over that cache, with [`WORKERS`] workers, whose reconcile is [`Probe::reconcile`].
-pub(crate) type Start =
-    fn(Config, Option<Arc<Probe>>) -> LocalBoxFuture<'static, Result<Box<dyn Cache>>>;
+/// A kind that every Rust subject can cache.
+pub(crate) trait Cached:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Serialize + Send + Sync + 'static
+{
+}
 
-/// Reads one pod from a cache.
-pub(crate) type Reader<'a> = Box<dyn Fn() -> Option<Arc<Pod>> + 'a>;
+impl Cached for k8s_openapi::api::core::v1::Pod {}
+impl Cached for crate::databases::Database {}
+
+/// Reads one object from a cache, lets go of it, and tells whether it was there.
+pub(crate) type Reader<'a> = Box<dyn Fn() -> bool + 'a>;
 
 /// A subject's store. It is never dropped, so it can also hold whatever keeps the subject running.
 pub(crate) trait Cache {

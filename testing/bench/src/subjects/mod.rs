@@ -1,5 +1,4 @@
-//! What is measured. A Rust subject is a [`Start`] function, a [`Cache`], and a line in
-//! [`SUBJECTS`].
+//! What is measured. A Rust subject is a [`Library`], a [`Cache`], and a line in [`SUBJECTS`].
 //!
 //! All Rust subjects are in this one program, so they share its build, its tokio runtime and the
 //! system allocator.
@@ -11,10 +10,16 @@ mod kube_runtime;
 mod skim;
 mod trimtab;
 
+use std::sync::Arc;
+
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use kube::Config;
 
 pub(crate) use self::cache::Cache;
-use self::cache::Start;
+use self::cache::Cached;
+use self::trimtab::Storage;
+use crate::probe::Probe;
 
 // The names by which the targets know the subjects.
 pub(crate) const TRIMTAB: &str = "trimtab";
@@ -37,18 +42,10 @@ pub(crate) const PEERS: &[&str] = &[
 
 /// In the order of the report's columns.
 pub(crate) const SUBJECTS: &[Subject] = &[
-    Subject::rust(TRIMTAB, |config, probe| {
-        Box::pin(trimtab::start(config, probe, false))
-    }),
-    Subject::rust(TRIMTAB_PACKED, |config, probe| {
-        Box::pin(trimtab::start(config, probe, true))
-    }),
-    Subject::rust(KUBE_RUNTIME, |config, probe| {
-        Box::pin(kube_runtime::plain(config, probe))
-    }),
-    Subject::rust(KUBE_RUNTIME_TUNED, |config, probe| {
-        Box::pin(kube_runtime::tuned(config, probe))
-    }),
+    Subject::rust(TRIMTAB, Library::Trimtab(Storage::Default)),
+    Subject::rust(TRIMTAB_PACKED, Library::Trimtab(Storage::Packed)),
+    Subject::rust(KUBE_RUNTIME, Library::KubeRuntime { tuned: false }),
+    Subject::rust(KUBE_RUNTIME_TUNED, Library::KubeRuntime { tuned: true }),
     Subject {
         name: CONTROLLER_RUNTIME,
         program: Program::Go { tuned: false },
@@ -70,7 +67,7 @@ pub(crate) struct Subject {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Program {
-    Rust(Start),
+    Rust(Library),
     Go {
         tuned: bool,
     },
@@ -78,11 +75,34 @@ pub(crate) enum Program {
     Download,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Library {
+    Trimtab(Storage),
+    KubeRuntime { tuned: bool },
+}
+
+impl Library {
+    /// Starts caching all objects of a kind, and returns once the cache has synced. Given a probe,
+    /// it also runs a controller over that cache, with [`cache::WORKERS`] workers, whose reconcile
+    /// is [`Probe::reconcile`].
+    pub(crate) async fn start<K: Cached>(
+        self,
+        config: Config,
+        probe: Option<Arc<Probe>>,
+    ) -> Result<Box<dyn Cache>> {
+        match self {
+            Self::Trimtab(storage) => trimtab::start::<K>(config, probe, storage).await,
+            Self::KubeRuntime { tuned: false } => kube_runtime::plain::<K>(config, probe).await,
+            Self::KubeRuntime { tuned: true } => kube_runtime::tuned::<K>(config, probe).await,
+        }
+    }
+}
+
 impl Subject {
-    const fn rust(name: &'static str, start: Start) -> Self {
+    const fn rust(name: &'static str, library: Library) -> Self {
         Self {
             name,
-            program: Program::Rust(start),
+            program: Program::Rust(library),
         }
     }
 

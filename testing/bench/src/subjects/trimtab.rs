@@ -1,45 +1,50 @@
 //! Trimtab, with the default store and with the packed one. A manager always keeps its metrics.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, hint::black_box, marker::PhantomData, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use k8s_openapi::api::core::v1::Pod;
 use kube::Config;
 use trimtab::{
     Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Store, Watch,
 };
 
-use super::cache::{Cache, Reader, WORKERS};
+use super::cache::{Cache, Cached, Reader, WORKERS};
 use crate::probe::Probe;
 
-#[derive(Reconciler)]
-#[reconciler(kind = Pod)]
-struct Probed(Arc<Probe>);
+/// The option that its cache is given.
+#[derive(Clone, Copy)]
+pub(crate) enum Storage {
+    Default,
+    Packed,
+}
 
-impl Reconcile<Pod> for Probed {
-    async fn reconcile(&self, pod: Arc<Pod>, _: &Context<Pod>) -> Outcome {
-        self.0.reconcile(&pod).await;
+#[derive(Reconciler)]
+#[reconciler(kind = K)]
+struct Probed<K: Cached>(Arc<Probe>, PhantomData<K>);
+
+impl<K: Cached> Reconcile<K> for Probed<K> {
+    async fn reconcile(&self, object: Arc<K>, _: &Context<K>) -> Outcome {
+        self.0.reconcile(&*object).await;
         Ok(Action::done())
     }
 }
 
-pub(super) async fn start(
+pub(super) async fn start<K: Cached>(
     config: Config,
     probe: Option<Arc<Probe>>,
-    packed: bool,
+    storage: Storage,
 ) -> Result<Box<dyn Cache>> {
-    let watch = if packed {
-        Watch::<Pod>::new().packed()
-    } else {
-        Watch::new()
+    let watch = match storage {
+        Storage::Default => Watch::<K>::new(),
+        Storage::Packed => Watch::new().packed(),
     };
     // A million pods take longer than the default.
     let mut manager = Manager::from_config(config)?.sync_timeout(Duration::from_secs(1800));
-    let pods = manager.informers().informer(watch)?;
+    let informer = manager.informers().informer(watch)?;
     if let Some(probe) = probe {
         manager = manager.controller(
-            Controller::new(Probed(probe))
-                .source(pods.clone())
+            Controller::new(Probed::<K>(probe, PhantomData))
+                .source(informer.clone())
                 .workers(WORKERS.into()),
         );
     }
@@ -47,7 +52,7 @@ pub(super) async fn start(
     let failing = async {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            if let Some(error) = pods
+            if let Some(error) = informer
                 .health()
                 .err()
                 .filter(|error| error.to_string().contains("cannot"))
@@ -59,18 +64,18 @@ pub(super) async fn start(
     tokio::select! {
         biased;
         ended = tokio::spawn(manager.run_until(pending())) => Err(anyhow!("the manager stopped: {ended:?}")),
-        () = pods.synced() => Ok(Box::new(pods.store().clone()) as _),
+        () = informer.synced() => Ok(Box::new(informer.store().clone()) as _),
         error = failing => Err(error.into()),
     }
 }
 
-impl Cache for Store<Pod> {
+impl<K: Cached> Cache for Store<K> {
     fn len(&self) -> usize {
         Store::len(self)
     }
 
     fn reader(&self, namespace: &str, name: &str) -> Reader<'_> {
         let key = Key::new(namespace, name);
-        Box::new(move || self.get(&key))
+        Box::new(move || black_box(self.get(&key)).is_some())
     }
 }

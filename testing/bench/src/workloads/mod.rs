@@ -4,6 +4,7 @@
 //! of them alone.
 
 pub(crate) mod churn;
+pub(crate) mod custom;
 pub(crate) mod dispatch;
 pub(crate) mod fake_start;
 pub(crate) mod latency;
@@ -61,6 +62,11 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
     match workload {
         Workload::FakeStart => fake_start::run(runner.report).await?,
         Workload::Sync => sync::run(plan, &mut runner).await?,
+        Workload::Custom => {
+            runner
+                .each(async |subject| custom::run(subject, plan).await)
+                .await
+        }
         Workload::Relist => {
             runner
                 .each(async |subject| relist::run(subject, plan).await)
@@ -102,6 +108,7 @@ fn size(workload: Workload, plan: &Plan) -> String {
     match workload {
         Workload::FakeStart => format!("{} starts", fake_start::STARTS),
         Workload::Sync => format!("{} pods on a real server", plan.pods),
+        Workload::Custom => format!("{} generated custom resources", plan.custom_resources),
         Workload::Relist => format!("{} generated pods", plan.pods),
         Workload::Dispatch => format!(
             "{} keys a round, {} timed",
