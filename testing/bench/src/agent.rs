@@ -10,11 +10,16 @@
 //! | --- | --- | --- |
 //! | `count` | | `objects`, `reconciles` |
 //! | `await NAMESPACE/NAME` | waits until that pod is cached | |
-//! | `read NAMESPACE/NAME...` | reads these pods by key, over and over | `nanos` for one read |
+//! | `read N NAMESPACE/NAME...` | reads these pods by key, in passes | `first_nanos`, `nanos` |
+//! | `list N` | lists all pods, in passes | `nanos` |
 //! | `hold` | makes reconciles wait | |
 //! | `release N` | lets them go on | `seconds` until N have run |
 //! | `time` | starts recording the age of each reconciled pod | |
 //! | `delays` | hands that record over | `samples`, `p50_ms`, `p99_ms` |
+//!
+//! `read` and `list` make a first pass, N more as a warm-up, and then repeat for a quarter of a
+//! second. `first_nanos` is for one read of the first pass, and `nanos` for one repeated read or
+//! list.
 
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
@@ -30,12 +35,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::databases::Database;
 use crate::figures::percentile;
+use crate::passes::Passes;
 use crate::probe::Probe;
 use crate::role::Role;
 use crate::subjects::{Cache, Program, Subject, download, go};
 use crate::usage::Usage;
-
-const READ_FOR: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
     // Falling back to ~/.kube/config could put this load on a cluster that matters.
@@ -132,23 +136,27 @@ async fn answer(line: &str, cache: &dyn Cache, probe: &Probe) -> Result<String> 
             }
         }
         "read" => {
-            let readers = argument
-                .split(' ')
-                .map(reader)
-                .collect::<Result<Vec<_>>>()?;
-            let start = Instant::now();
-            let mut reads = 0;
-            while start.elapsed() < READ_FOR {
-                ensure!(
-                    readers.iter().all(|read| read()),
-                    "a pod is missing from the cache"
-                );
-                reads += readers.len();
-            }
+            let (warm_up, keys) = argument.split_once(' ').context("`read` needs keys")?;
+            let readers = keys.split(' ').map(reader).collect::<Result<Vec<_>>>()?;
+            let took = Passes::time(warm_up.parse()?, || {
+                let found = readers.iter().all(|read| read());
+                ensure!(found, "a pod is missing from the cache");
+                Ok(())
+            })?;
+            let each = |pass: Duration| pass.as_nanos() as f64 / readers.len() as f64;
             return Ok(format!(
-                "nanos={}",
-                start.elapsed().as_nanos() as f64 / reads as f64
+                "first_nanos={} nanos={}",
+                each(took.first),
+                each(took.repeated)
             ));
+        }
+        "list" => {
+            let pods = cache.len();
+            let took = Passes::time(argument.parse()?, || {
+                ensure!(cache.list_all() == pods, "a pod is missing from the list");
+                Ok(())
+            })?;
+            return Ok(format!("nanos={}", took.repeated.as_nanos()));
         }
         "hold" => probe.hold(),
         "release" => {

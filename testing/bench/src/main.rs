@@ -10,6 +10,7 @@ mod child;
 mod databases;
 mod figures;
 mod options;
+mod passes;
 mod plan;
 mod pods;
 mod probe;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use crate::subjects::{PEERS, Program, Subject, TRIMTAB_PACKED};
+use crate::subjects::{DOWNLOAD, PEERS, Subject, TRIMTAB, TRIMTAB_DECODED, TRIMTAB_PACKED};
 
 /// The options, with every default filled in.
 pub(crate) struct Plan {
@@ -37,11 +37,11 @@ pub(crate) enum Workload {
     Dispatch,
     /// Time from an event to its reconcile
     Latency,
-    /// The cost of a read by key
+    /// The cost of a read by key, and of a list
     Read,
     /// Ten times the pods
     Scale,
-    /// A million pods in the packed store
+    /// A million pods in Trimtab's default store
     Million,
     /// Memory over minutes of create, update and delete
     Churn,
@@ -55,14 +55,25 @@ impl Workload {
             .to_owned()
     }
 
+    fn includes(self, subject: &Subject) -> bool {
+        match subject.name {
+            _ if self == Self::FakeStart => false,
+            TRIMTAB => true,
+            TRIMTAB_PACKED => matches!(
+                self,
+                Self::Sync | Self::Custom | Self::Read | Self::Dispatch
+            ),
+            TRIMTAB_DECODED => matches!(self, Self::Sync | Self::Read | Self::Dispatch),
+            DOWNLOAD => self == Self::Sync,
+            _ => self != Self::Million,
+        }
+    }
+
     /// The subject of each run, in order.
     pub(crate) fn turns(self, plan: &Plan) -> Vec<&'static Subject> {
         let runs = |subject: &Subject| match self {
-            Self::FakeStart => 0,
-            Self::Sync => plan.runs,
-            _ if matches!(subject.program, Program::Download) => 0,
-            Self::Million if subject.name == TRIMTAB_PACKED => plan.slow_runs,
-            Self::Million => 0,
+            _ if !self.includes(subject) => 0,
+            Self::Million => plan.slow_runs,
             Self::Churn => 1,
             Self::Relist | Self::Scale if PEERS.contains(&subject.name) => plan.slow_runs,
             _ => plan.runs,

@@ -19,12 +19,14 @@ fn bench(arguments: &[&str]) -> Output {
 fn it_measures_what_it_can_and_says_what_it_skipped() {
     let output = bench(&[
         "--tiny",
-        "--workloads=sync,dispatch",
+        "--workloads=sync,custom,dispatch,read",
         "--subjects=kube-runtime,controller-runtime",
     ]);
     assert!(output.status.success(), "{output:?}");
     let report = String::from_utf8(output.stdout).unwrap();
     for expected in [
+        "| Custom resources: peak memory",
+        "| List all: repeated",
         "| Dispatch: empty reconciles",
         "Skipped controller-runtime",
         "Skipped sync: cannot find etcd",

@@ -15,8 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-const readFor = 250 * time.Millisecond
-
 // answer carries out one command of the harness.
 func answer(ctx context.Context, s *subject, line string) (string, error) {
 	command, argument, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -26,7 +24,10 @@ func answer(ctx context.Context, s *subject, line string) (string, error) {
 	case "await":
 		return "", await(ctx, s.cache, parseKey(argument))
 	case "read":
-		return timeReads(ctx, s.cache, strings.Split(argument, " "))
+		warmUp, keys, _ := strings.Cut(argument, " ")
+		return timeReads(ctx, s.cache, warmUp, strings.Split(keys, " "))
+	case "list":
+		return timeLists(ctx, s.cache, argument, s.count())
 	case "hold":
 		s.probe.hold()
 		return "", nil
@@ -60,22 +61,42 @@ func await(ctx context.Context, reader client.Reader, key client.ObjectKey) erro
 	}
 }
 
-func timeReads(ctx context.Context, reader client.Reader, texts []string) (string, error) {
+func timeReads(ctx context.Context, reader client.Reader, warmUp string, texts []string) (string, error) {
 	var keys []client.ObjectKey
 	for _, text := range texts {
 		keys = append(keys, parseKey(text))
 	}
 	var pod corev1.Pod
-	start, reads := time.Now(), 0
-	for time.Since(start) < readFor {
+	first, repeated, err := timePasses(warmUp, func() error {
 		for _, key := range keys {
 			if err := reader.Get(ctx, key, &pod); err != nil {
-				return "", err
+				return err
 			}
 		}
-		reads += len(keys)
+		return nil
+	})
+	if err != nil {
+		return "", err
 	}
-	return fmt.Sprintf("nanos=%f", float64(time.Since(start).Nanoseconds())/float64(reads)), nil
+	reads := float64(len(keys))
+	return fmt.Sprintf("first_nanos=%f nanos=%f", float64(first)/reads, float64(repeated)/reads), nil
+}
+
+func timeLists(ctx context.Context, reader client.Reader, warmUp string, count int) (string, error) {
+	_, repeated, err := timePasses(warmUp, func() error {
+		var pods corev1.PodList
+		if err := reader.List(ctx, &pods); err != nil {
+			return err
+		}
+		if len(pods.Items) != count {
+			return errors.New("a pod is missing from the list")
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("nanos=%d", repeated.Nanoseconds()), nil
 }
 
 func summarize(delays []time.Duration) (string, error) {

@@ -102,4 +102,8 @@ impl<K: Cached> Cache for Store<K> {
         let key = ObjectRef::new(name).within(namespace);
         Box::new(move || black_box(self.get(&key)).is_some())
     }
+
+    fn list_all(&self) -> usize {
+        black_box(self.state()).len()
+    }
 }

@@ -24,6 +24,7 @@ use crate::probe::Probe;
 // The names by which the targets know the subjects.
 pub(crate) const TRIMTAB: &str = "trimtab";
 pub(crate) const TRIMTAB_PACKED: &str = "trimtab-packed";
+pub(crate) const TRIMTAB_DECODED: &str = "trimtab-decoded";
 pub(crate) const KUBE_RUNTIME: &str = "kube-runtime";
 pub(crate) const KUBE_RUNTIME_TUNED: &str = "kube-runtime-tuned";
 pub(crate) const CONTROLLER_RUNTIME: &str = "controller-runtime";
@@ -44,6 +45,7 @@ pub(crate) const PEERS: &[&str] = &[
 pub(crate) const SUBJECTS: &[Subject] = &[
     Subject::rust(TRIMTAB, Library::Trimtab(Storage::Default)),
     Subject::rust(TRIMTAB_PACKED, Library::Trimtab(Storage::Packed)),
+    Subject::rust(TRIMTAB_DECODED, Library::Trimtab(Storage::Decoded)),
     Subject::rust(KUBE_RUNTIME, Library::KubeRuntime { tuned: false }),
     Subject::rust(KUBE_RUNTIME_TUNED, Library::KubeRuntime { tuned: true }),
     Subject {

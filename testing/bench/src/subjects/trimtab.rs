@@ -1,11 +1,12 @@
-//! Trimtab, with the default store and with the packed one. A manager always keeps its metrics.
+//! Trimtab, with no option set, with `packed` and with `decoded`. A manager always keeps its
+//! metrics.
 
 use std::{future::pending, hint::black_box, marker::PhantomData, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use kube::Config;
 use trimtab::{
-    Action, Context, Controller, Key, Manager, Outcome, Reconcile, Reconciler, Store, Watch,
+    Action, Context, Controller, Key, Manager, Outcome, Query, Reconcile, Reconciler, Store, Watch,
 };
 
 use super::cache::{Cache, Cached, Reader, WORKERS};
@@ -16,6 +17,7 @@ use crate::probe::Probe;
 pub(crate) enum Storage {
     Default,
     Packed,
+    Decoded,
 }
 
 #[derive(Reconciler)]
@@ -37,6 +39,7 @@ pub(super) async fn start<K: Cached>(
     let watch = match storage {
         Storage::Default => Watch::<K>::new(),
         Storage::Packed => Watch::new().packed(),
+        Storage::Decoded => Watch::new(),
     };
     // A million pods take longer than the default.
     let mut manager = Manager::from_config(config)?.sync_timeout(Duration::from_secs(1800));
@@ -77,5 +80,9 @@ impl<K: Cached> Cache for Store<K> {
     fn reader(&self, namespace: &str, name: &str) -> Reader<'_> {
         let key = Key::new(namespace, name);
         Box::new(move || black_box(self.get(&key)).is_some())
+    }
+
+    fn list_all(&self) -> usize {
+        black_box(self.list(&Query::all())).len()
     }
 }
