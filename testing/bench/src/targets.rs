@@ -3,47 +3,41 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use self::Bound::{Above, AtLeast, AtMost, Below};
+use self::Bound::{AtLeast, AtMost, Below};
 use crate::report::{Metric, Report};
 use crate::subjects::{
-    CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, KUBE_RUNTIME, KUBE_RUNTIME_TUNED,
-    PEERS, TRIMTAB, TRIMTAB_PACKED,
+    CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, PEERS, TRIMTAB, TRIMTAB_DECODED,
 };
-use crate::workloads::{churn, dispatch, fake_start, latency, relist, scale, sync};
+use crate::workloads::{churn, custom, dispatch, fake_start, latency, read, relist, scale, sync};
 
 type Names = &'static [&'static str];
 
-const BOTH_STORES: Names = &[TRIMTAB, TRIMTAB_PACKED];
-const KUBE_RUNTIMES: Names = &[KUBE_RUNTIME, KUBE_RUNTIME_TUNED];
 const CONTROLLER_RUNTIMES: Names = &[CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED];
 
 const TARGETS: &[Target] = &[
-    Target::ratio(sync::PEAK, &[TRIMTAB_PACKED], AtMost(1.0 / 8.0), PEERS),
-    Target::ratio(sync::PEAK, &[TRIMTAB], AtMost(1.0 / 3.0), &[KUBE_RUNTIME]),
-    Target::ratio(sync::PEAK, &[TRIMTAB], Below(1.0), &[KUBE_RUNTIME_TUNED]),
-    Target::ratio(sync::CPU, &[TRIMTAB], AtMost(0.4), &[KUBE_RUNTIME]),
-    Target::ratio(
-        sync::CPU,
-        &[TRIMTAB_PACKED],
-        AtMost(1.0),
-        CONTROLLER_RUNTIMES,
-    ),
-    Target::ratio(sync::TIME, BOTH_STORES, AtMost(1.2), &[DOWNLOAD]),
-    Target::own(relist::GROWTH, BOTH_STORES, AtMost(1.1)),
-    Target::ratio(dispatch::RATE, &[TRIMTAB], AtLeast(3.0), KUBE_RUNTIMES),
-    Target::ratio(dispatch::RATE, &[TRIMTAB], Above(1.0), CONTROLLER_RUNTIMES),
-    Target::ratio(latency::P99, &[TRIMTAB], AtMost(1.0), PEERS),
-    Target::own(scale::TIME_GROWTH, BOTH_STORES, AtMost(12.0)),
-    Target::own(scale::PEAK_GROWTH, BOTH_STORES, AtMost(12.0)),
-    Target::own(scale::MILLION_PEAK, &[TRIMTAB_PACKED], AtMost(1.2)),
+    Target::ratio(sync::PEAK, TRIMTAB, AtMost(1.0 / 8.0), PEERS),
+    Target::ratio(sync::RECONCILED_PEAK, TRIMTAB, AtMost(1.0 / 8.0), PEERS),
+    Target::ratio(sync::CPU, TRIMTAB, AtMost(0.5), CONTROLLER_RUNTIMES),
+    Target::ratio(sync::TIME, TRIMTAB, AtMost(0.75), CONTROLLER_RUNTIMES),
+    Target::ratio(sync::TIME, TRIMTAB, AtMost(1.2), &[DOWNLOAD]),
+    Target::ratio(custom::PEAK, TRIMTAB, AtMost(1.0 / 4.0), PEERS),
+    Target::ratio(custom::CPU, TRIMTAB, AtMost(1.0), PEERS),
+    Target::ratio(read::REPEATED, TRIMTAB, AtMost(2.0), &[TRIMTAB_DECODED]),
+    Target::ratio(read::LIST, TRIMTAB, AtMost(1.25), &[TRIMTAB_DECODED]),
+    Target::ratio(dispatch::RATE, TRIMTAB, AtLeast(2.5), PEERS),
+    Target::ratio(latency::P99, TRIMTAB, AtMost(1.0), PEERS),
+    Target::own(scale::MILLION_PEAK, TRIMTAB, AtMost(0.9)),
+    Target::own(relist::GROWTH, TRIMTAB, AtMost(1.1)),
+    Target::own(scale::TIME_GROWTH, TRIMTAB, AtMost(12.0)),
+    Target::own(scale::PEAK_GROWTH, TRIMTAB, AtMost(12.0)),
     // "Flat", with room for the allocator's own drift.
-    Target::own(churn::GROWTH, BOTH_STORES, AtMost(1.05)),
-    Target::own(fake_start::LATER, &[FAKE], Below(5.0)),
+    Target::own(churn::GROWTH, TRIMTAB, AtMost(1.05)),
+    Target::own(fake_start::LATER, FAKE, Below(5.0)),
 ];
 
 struct Target {
     metric: Metric,
-    subjects: Names,
+    subject: &'static str,
     bound: Bound,
     /// The bound is on the ratio to the best of these that ran. With none, it is on the figure
     /// itself.
@@ -55,26 +49,30 @@ enum Bound {
     AtMost(f64),
     Below(f64),
     AtLeast(f64),
-    Above(f64),
 }
 
 impl Target {
-    const fn ratio(metric: Metric, subjects: Names, bound: Bound, rivals: Names) -> Self {
+    const fn ratio(metric: Metric, subject: &'static str, bound: Bound, rivals: Names) -> Self {
         Self {
             metric,
-            subjects,
+            subject,
             bound,
             rivals,
         }
     }
 
-    const fn own(metric: Metric, subjects: Names, bound: Bound) -> Self {
-        Self::ratio(metric, subjects, bound, &[])
+    const fn own(metric: Metric, subject: &'static str, bound: Bound) -> Self {
+        Self::ratio(metric, subject, bound, &[])
     }
 
     /// `None` unless the figures that it needs were measured.
-    fn row(&self, subject: &str, report: &Report) -> Option<String> {
-        let Self { metric, bound, .. } = *self;
+    fn row(&self, report: &Report) -> Option<String> {
+        let Self {
+            metric,
+            subject,
+            bound,
+            ..
+        } = *self;
         let value = report.median(metric, subject)?;
         let (value, reached) = if self.rivals.is_empty() {
             (value, metric.format(value))
@@ -85,7 +83,7 @@ impl Target {
                 .filter_map(|rival| Some((report.median(metric, rival)?, rival)));
             let (best, rival) = match bound {
                 AtMost(_) | Below(_) => rivals.min_by(|a, b| a.0.total_cmp(&b.0))?,
-                AtLeast(_) | Above(_) => rivals.max_by(|a, b| a.0.total_cmp(&b.0))?,
+                AtLeast(_) => rivals.max_by(|a, b| a.0.total_cmp(&b.0))?,
             };
             (value / best, format!("{:.3} x {rival}", value / best))
         };
@@ -103,7 +101,6 @@ impl Bound {
             AtMost(limit) => value <= limit,
             Below(limit) => value < limit,
             AtLeast(limit) => value >= limit,
-            Above(limit) => value > limit,
         }
     }
 }
@@ -114,7 +111,6 @@ impl Display for Bound {
             AtMost(limit) => ("at most", limit),
             Below(limit) => ("below", limit),
             AtLeast(limit) => ("at least", limit),
-            Above(limit) => ("above", limit),
         };
         write!(f, "{words} {}", (limit * 1e3).round() / 1e3)
     }
@@ -132,13 +128,7 @@ impl Display for WithTargets<'_> {
 }
 
 fn write_targets(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    let rows = TARGETS.iter().flat_map(|target| {
-        target
-            .subjects
-            .iter()
-            .map(|subject| target.row(subject, report))
-    });
-    let rows: Vec<_> = rows.collect();
+    let rows: Vec<_> = TARGETS.iter().map(|target| target.row(report)).collect();
     let unmeasured = rows.iter().filter(|row| row.is_none()).count();
     if unmeasured < rows.len() {
         writeln!(
@@ -163,6 +153,7 @@ fn write_targets(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::subjects::{KUBE_RUNTIME, KUBE_RUNTIME_TUNED};
 
     #[test]
     fn a_median_is_held_against_the_best_rival_that_ran() {
@@ -171,10 +162,10 @@ mod tests {
             report.record(sync::PEAK, subject, mib);
         }
         for mib in [90.0, 40.0, 39.0] {
-            report.record(sync::PEAK, TRIMTAB_PACKED, mib);
+            report.record(sync::PEAK, TRIMTAB, mib);
         }
         for (subject, rate) in [
-            (TRIMTAB, 500.0),
+            (TRIMTAB, 400.0),
             (KUBE_RUNTIME, 100.0),
             (KUBE_RUNTIME_TUNED, 200.0),
         ] {
@@ -182,17 +173,15 @@ mod tests {
         }
         let text = WithTargets(&report).to_string();
         assert!(
-            text.contains(
-                "| trimtab-packed | 0.100 x controller-runtime-tuned | at most 0.125 | yes |"
-            ),
+            text.contains("| trimtab | 0.100 x controller-runtime-tuned | at most 0.125 | yes |"),
             "{text}"
         );
         assert!(
-            text.contains("| trimtab | 2.500 x kube-runtime-tuned | at least 3 | **no** |"),
+            text.contains("| trimtab | 2.000 x kube-runtime-tuned | at least 2.5 | **no** |"),
             "{text}"
         );
         assert!(
-            text.contains("did not measure 18 of the 20 targets"),
+            text.contains("did not measure 15 of the 17 targets"),
             "{text}"
         );
     }
