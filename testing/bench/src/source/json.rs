@@ -11,6 +11,8 @@ use super::writer::{Chunks, OBJECTS_PER_CHUNK, Writer};
 use crate::databases;
 use crate::pods::{Pods, put};
 
+pub(super) const MEDIA_TYPE: &str = "application/json";
+
 /// Room for the largest pod, so that a chunk is allocated once.
 const BYTES_PER_OBJECT: usize = 10_000;
 
@@ -76,5 +78,13 @@ impl Writer for Json {
 
     fn notice(&self, event_type: &str, object: &Value) -> Bytes {
         format!("{{\"type\":\"{event_type}\",\"object\":{object}}}\n").into()
+    }
+
+    fn failure(&self, status: &Value) -> Bytes {
+        status.to_string().into()
+    }
+
+    fn content_type(&self) -> &'static str {
+        MEDIA_TYPE
     }
 }

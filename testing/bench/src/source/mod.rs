@@ -1,12 +1,13 @@
 //! A loopback server that lists and watches generated pods or custom resources, far more of them
 //! and far faster than etcd could.
 //!
-//! It keeps one `resourceVersion` for each pod and writes the JSON on demand. It differs from
-//! kube-apiserver in ways that matter to a comparison: it has no TLS, it lists in order of
-//! creation, and it speaks only JSON, so the Go peer pays for decoding here what protobuf saves it
-//! on a real server.
+//! It keeps one `resourceVersion` for each object and writes the object on demand. As
+//! kube-apiserver does, it sends pods as protobuf to a client that asks for that first, and custom
+//! resources only as JSON. It differs in ways that matter to a comparison: it has no TLS and no
+//! compression, it lists in order of creation, and its protobuf is slower to write than its JSON.
 
 mod json;
+mod protobuf;
 mod replies;
 mod routes;
 mod served;
@@ -35,6 +36,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use self::protobuf::{Encoded, Protobuf};
 use self::served::Served;
 use self::state::{Shared, State};
 use crate::pods::Shape;
@@ -48,14 +50,26 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) async fn start(shape: Shape, pods: u64) -> Result<Self> {
-        Self::of(Served::Pods(shape), pods).await
+        Self::of(Served::Pods(shape), pods, Encoded::new()).await
+    }
+
+    /// Like [`start`](Self::start), but first encodes every pod as protobuf and keeps that, so that
+    /// a subject does not wait for the encoding.
+    pub(crate) async fn encoded_ahead(shape: Shape, pods: u64) -> Result<Self> {
+        let mut protobuf = Protobuf::new(shape, Arc::default());
+        let snapshot = State::new(pods).snapshot();
+        let mut encoded = Encoded::new();
+        for change in snapshot.added(0..snapshot.versions.len()) {
+            encoded.insert(change.version, protobuf.message(&change));
+        }
+        Self::of(Served::Pods(shape), pods, encoded).await
     }
 
     pub(crate) async fn of_databases(count: u64) -> Result<Self> {
-        Self::of(Served::Databases, count).await
+        Self::of(Served::Databases, count, Encoded::new()).await
     }
 
-    async fn of(served: Served, count: u64) -> Result<Self> {
+    async fn of(served: Served, count: u64, encoded: Encoded) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let kubeconfig = NamedTempFile::with_prefix("trimtab-bench-")?;
         let document = json!({
@@ -70,6 +84,7 @@ impl Source {
 
         let shared = Arc::new(Shared {
             served,
+            encoded: Arc::new(encoded),
             state: Mutex::new(State::new(count)),
             changed: Notify::new(),
         });

@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
-use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
-use serde_json::Value;
 
-use super::json::Json;
+use super::json::{self, Json};
+use super::protobuf::Protobuf;
 use super::replies;
+use super::served::Served;
 use super::state::Shared;
+use super::writer::Writer;
 
 type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
@@ -50,6 +52,7 @@ pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
             .into_owned()
             .collect(),
     );
+    let writer = || writer(shared, request.headers());
     if request.method() != Method::GET
         || query
             .text("labelSelector")
@@ -57,6 +60,7 @@ pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
             .is_some()
     {
         return failure(
+            &*writer(),
             StatusCode::BAD_REQUEST,
             "BadRequest",
             "the generated source takes no writes and no selectors",
@@ -65,18 +69,35 @@ pub(super) fn answer<B>(shared: &Arc<Shared>, request: &Request<B>) -> Reply {
     let path = request.uri().path();
     let objects = shared.served.path();
     if path == objects && query.flag("watch") {
-        watch(shared, &query)
+        watch(shared, &query, writer)
     } else if path == objects {
-        list(shared, &query)
+        list(shared, &query, writer())
     } else if let Some(discovery) = shared.served.discovery(path) {
-        document(&discovery)
+        chunks(
+            json::MEDIA_TYPE,
+            stream::iter([discovery.to_string().into()]),
+        )
     } else {
         let message = format!("the generated source serves only {objects}");
-        failure(StatusCode::NOT_FOUND, "NotFound", &message)
+        failure(&*writer(), StatusCode::NOT_FOUND, "NotFound", &message)
     }
 }
 
-fn list(shared: &Shared, query: &Query) -> Reply {
+/// Protobuf if the objects have it and the client puts it first, and JSON otherwise.
+fn writer(shared: &Shared, headers: &HeaderMap) -> Box<dyn Writer> {
+    let accept = headers
+        .get(header::ACCEPT)
+        .and_then(|value| value.to_str().ok());
+    let first = accept.and_then(|accept| accept.split([',', ';']).next());
+    match shared.served {
+        Served::Pods(shape) if first.map(str::trim) == Some(trimtab_protobuf::MEDIA_TYPE) => {
+            Box::new(Protobuf::new(shape, shared.encoded.clone()))
+        }
+        served => Box::new(Json::new(served)),
+    }
+}
+
+fn list(shared: &Shared, query: &Query, writer: Box<dyn Writer>) -> Reply {
     let mut state = shared.state.lock();
     let resume = |token: &str| {
         let (version, start) = token.split_once('-')?;
@@ -87,7 +108,14 @@ fn list(shared: &Shared, query: &Query) -> Reply {
     };
     let (snapshot, start) = match query.text("continue").map(resume) {
         Some(Some(page)) => page,
-        Some(None) => return failure(StatusCode::GONE, "Expired", "the continue token is too old"),
+        Some(None) => {
+            return failure(
+                &*writer,
+                StatusCode::GONE,
+                "Expired",
+                "the continue token is too old",
+            );
+        }
         None => (state.snapshot(), 0),
     };
     // As on a real server, a list at version 0 comes in one piece.
@@ -97,11 +125,13 @@ fn list(shared: &Shared, query: &Query) -> Reply {
     let end = limit
         .map_or(usize::MAX, |limit| (limit as usize).saturating_add(start))
         .min(snapshot.versions.len());
-    let writer = Box::new(Json::new(shared.served));
-    chunks(stream::iter(replies::page(writer, &snapshot, start..end)))
+    chunks(
+        writer.content_type(),
+        stream::iter(replies::page(writer, &snapshot, start..end)),
+    )
 }
 
-fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
+fn watch(shared: &Arc<Shared>, query: &Query, writer: impl Fn() -> Box<dyn Writer>) -> Reply {
     let streaming_list = query.flag("sendInitialEvents");
     let bookmarks = query.flag("allowWatchBookmarks");
     let lasts = Duration::from_secs(
@@ -110,22 +140,20 @@ fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
             .unwrap_or(WATCH_SECONDS)
             .min(WATCH_SECONDS),
     );
-    let writer = || Box::new(Json::new(shared.served));
+    let content_type = writer().watch_content_type();
     if let Some(version) = query
         .positive("resourceVersion")
         .filter(|_| !streaming_list)
     {
-        return chunks(replies::changes(
-            shared.clone(),
-            writer(),
-            version,
-            bookmarks,
-            lasts,
-        ));
+        return chunks(
+            content_type,
+            replies::changes(shared.clone(), writer(), version, bookmarks, lasts),
+        );
     }
     let snapshot = shared.state.lock().snapshot();
     let changes = replies::changes(shared.clone(), writer(), snapshot.version, bookmarks, lasts);
     chunks(
+        content_type,
         stream::iter(replies::initial_events(
             shared.served,
             writer(),
@@ -136,22 +164,18 @@ fn watch(shared: &Arc<Shared>, query: &Query) -> Reply {
     )
 }
 
-fn failure(code: StatusCode, reason: &str, message: &str) -> Reply {
-    let mut reply = document(&replies::status(code, reason, message));
+fn failure(writer: &dyn Writer, code: StatusCode, reason: &str, message: &str) -> Reply {
+    let body = writer.failure(&replies::status(code, reason, message));
+    let mut reply = chunks(writer.content_type(), stream::iter([body]));
     *reply.status_mut() = code;
     reply
 }
 
-fn document(value: &Value) -> Reply {
-    chunks(stream::iter([value.to_string().into()]))
-}
-
-fn chunks(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Reply {
+fn chunks(content_type: &'static str, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Reply {
     let mut reply =
         Response::new(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk)))).boxed_unsync());
-    reply.headers_mut().insert(
-        header::CONTENT_TYPE,
-        HeaderValue::from_static("application/json"),
-    );
+    reply
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply
 }

@@ -42,7 +42,10 @@ impl Served {
             "/apis" => {
                 let mut groups = Vec::new();
                 if !resource.group.is_empty() {
-                    let version = json!({ "groupVersion": resource.api_version, "version": resource.version });
+                    let version = json!({
+                        "groupVersion": resource.api_version,
+                        "version": resource.version,
+                    });
                     groups.push(json!({
                         "name": resource.group,
                         "versions": [version],

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::protobuf::Encoded;
 use super::served::Served;
 
 /// How far a watch may fall behind before it gets a 410.
@@ -17,6 +18,7 @@ const SNAPSHOTS: usize = 8;
 /// What a source shares with its connections. `state` is the only lock.
 pub(super) struct Shared {
     pub(super) served: Served,
+    pub(super) encoded: Arc<Encoded>,
     pub(super) state: Mutex<State>,
     pub(super) changed: Notify,
 }

@@ -9,7 +9,7 @@ pub(super) const OBJECTS_PER_CHUNK: usize = 8;
 
 pub(super) type Chunks = Box<dyn Iterator<Item = Bytes> + Send>;
 
-/// Writes the body of one list or watch.
+/// Writes the body of one reply.
 pub(super) trait Writer: Send {
     fn list(self: Box<Self>, metadata: Value, items: Vec<Change>) -> Chunks;
 
@@ -18,4 +18,13 @@ pub(super) trait Writer: Send {
 
     /// A watch event that is no change: a bookmark or an error.
     fn notice(&self, event_type: &str, object: &Value) -> Bytes;
+
+    /// The body of a refusal.
+    fn failure(&self, status: &Value) -> Bytes;
+
+    fn content_type(&self) -> &'static str;
+
+    fn watch_content_type(&self) -> &'static str {
+        self.content_type()
+    }
 }

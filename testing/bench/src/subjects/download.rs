@@ -7,16 +7,13 @@ use http::{Request, Response, header};
 use kube::client::Body;
 use kube::{Client, Config};
 use memchr::memmem;
+use trimtab_protobuf::{MAGIC, MEDIA_TYPE};
 
 use super::skim::Skim;
 
-const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 const STREAMING_LIST: &str = "/api/v1/pods?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
 /// As client-go and kube-runtime ask for.
 const PAGE_SIZE: usize = 500;
-
-/// What every body but a watch's starts with.
-const MAGIC: &[u8] = b"k8s\0";
 
 // The numbers of the fields that are not skipped.
 const ENVELOPE_OBJECT: u64 = 2;
@@ -118,7 +115,7 @@ impl Page {
 }
 
 async fn get(client: &Client, target: &str) -> Result<Response<Body>> {
-    let request = Request::get(target).header(header::ACCEPT, PROTOBUF);
+    let request = Request::get(target).header(header::ACCEPT, MEDIA_TYPE);
     client
         .send(request.body(Body::empty())?)
         .await
@@ -127,7 +124,7 @@ async fn get(client: &Client, target: &str) -> Result<Response<Body>> {
 
 fn skim(reply: Response<Body>) -> Result<Skim> {
     match reply.headers().get(header::CONTENT_TYPE) {
-        Some(sent) if sent.as_bytes().starts_with(PROTOBUF.as_bytes()) => {
+        Some(sent) if sent.as_bytes().starts_with(MEDIA_TYPE.as_bytes()) => {
             Ok(Skim::new(reply.into_body()))
         }
         sent => bail!("asked for protobuf, but the reply's Content-Type is {sent:?}"),
@@ -137,7 +134,16 @@ fn skim(reply: Response<Body>) -> Result<Skim> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pods::loaded_control_plane;
+    use crate::pods::{Shape, loaded_control_plane};
+    use crate::source::Source;
+
+    #[tokio::test]
+    async fn every_generated_pod_is_counted_in_a_stream_and_in_pages() {
+        let source = Source::start(Shape::Reference, 250).await.unwrap();
+        let client = source.client().await;
+        assert_eq!(stream(&client).await.unwrap(), Some(250));
+        assert_eq!(pages(&client, 100).await.unwrap(), 250);
+    }
 
     #[tokio::test]
     #[ignore = "needs a real control plane"]

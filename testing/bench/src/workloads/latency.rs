@@ -3,8 +3,8 @@
 //! A controller syncs small pods and goes idle. The source then updates one pod each millisecond,
 //! in turn, and stamps it with the wall clock as it writes the event. The reconcile subtracts that
 //! stamp from the same clock. So the figure covers the loopback socket, decoding, the cache, the
-//! queue and the read of the object. The pods are small so that the Go peer, which gets no protobuf
-//! from this source, is not measured by its JSON decoder.
+//! queue and the read of the object. The pods are small so that decoding counts for little, as does
+//! the source's encoding, which for protobuf comes after the stamp.
 
 use std::time::Duration;
 

@@ -3,6 +3,9 @@
 //! Each size is a new process that caches reference pods from the generated source, measured as in
 //! `sync`. The figures include the fixed cost of a process, which lowers the ratios when the
 //! smaller size is very small.
+//!
+//! For the tenfold, the source encodes its protobuf before the subject starts. A million pods would
+//! need 5 GB for that, so they are encoded as they are sent, and the source can set the pace.
 
 use anyhow::Result;
 
@@ -23,8 +26,12 @@ const MILLION_TIME: Metric = Metric::new("Million: time", "s", 1);
 pub(crate) const MILLION_PEAK: Metric = Metric::new("Million: peak memory", "GiB", 3);
 
 pub(super) async fn tenfold(subject: &Subject, plan: &Plan) -> Result<Sample> {
-    let (base_time, base_peak) = seconds_and_mib(subject, plan.base_pods).await?;
-    let (time, peak) = seconds_and_mib(subject, 10 * plan.base_pods).await?;
+    let sync = async |pods| {
+        let source = Source::encoded_ahead(Shape::Reference, pods).await?;
+        seconds_and_mib(subject, &source, pods).await
+    };
+    let (base_time, base_peak) = sync(plan.base_pods).await?;
+    let (time, peak) = sync(10 * plan.base_pods).await?;
     Ok(vec![
         (TIME, time),
         (PEAK, peak),
@@ -34,12 +41,12 @@ pub(super) async fn tenfold(subject: &Subject, plan: &Plan) -> Result<Sample> {
 }
 
 pub(super) async fn million(subject: &Subject, plan: &Plan) -> Result<Sample> {
-    let (time, peak) = seconds_and_mib(subject, plan.million_pods).await?;
+    let source = Source::start(Shape::Reference, plan.million_pods).await?;
+    let (time, peak) = seconds_and_mib(subject, &source, plan.million_pods).await?;
     Ok(vec![(MILLION_TIME, time), (MILLION_PEAK, peak / 1024.0)])
 }
 
-async fn seconds_and_mib(subject: &Subject, pods: u64) -> Result<(f64, f64)> {
-    let source = Source::start(Shape::Reference, pods).await?;
+async fn seconds_and_mib(subject: &Subject, source: &Source, pods: u64) -> Result<(f64, f64)> {
     let (_, took) = Child::start(subject, Role::Cache, source.kubeconfig(), pods).await?;
     Ok((took.get("seconds")?, took.get("peak_rss_mib")?))
 }
