@@ -348,7 +348,7 @@ async fn every_case_holds_on_a_real_server() {
     let plane = ControlPlane::start().await.unwrap();
     plane.install::<Widget>().await.unwrap();
     for (number, case) in CASES.into_iter().enumerate() {
-        play(plane.client(), false, &format!("case-{number}"), case).await;
+        play(plane.client(), Mode::Large, &format!("case-{number}"), case).await;
     }
 }
 

@@ -14,7 +14,7 @@ use trimtab::{Kind, Query, Store, Watch, prelude::*};
 use trimtab_testing::{StreamingLists, TestManager};
 
 use crate::{
-    probe::{IDLE, hook, probe},
+    probe::{Hook, IDLE, hook, probe},
     world::*,
 };
 
@@ -193,7 +193,7 @@ async fn owners_labels_and_generations_come_from_the_metadata_alone() {
         world.cluster.insert_raw::<Counted>(child).unwrap();
     };
     put(json!({"team": "a"}));
-    let lists_another_team = hook!(|_, cx, _| {
+    let lists_another_team: Hook = hook!(|_, cx, _| {
         cx.list(Query::<Counted>::all().label("team", "z")).await?;
     });
     let (controller, runs) = probe(Mode::Default, lists_another_team, IDLE);

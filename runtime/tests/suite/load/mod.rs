@@ -19,7 +19,7 @@ use crate::world::{Widget, World};
 
 /// A cluster with the Widgets `w0` and on.
 fn world_with(widgets: usize) -> World {
-    let world = World::new(Mode::Default, StreamingLists::Served);
+    let world = World::new(crate::world::Mode::Default, StreamingLists::Served);
     for number in 0..widgets {
         world.put(&format!("w{number}"), 0);
     }

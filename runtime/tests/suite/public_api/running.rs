@@ -30,9 +30,9 @@ const RECONCILE: Hook = hook!(|_, cx, runs| {
 
 /// Those of `routes` that are served, the metrics, and the states and fields of `/explain`.
 pub(super) async fn names(routes: &[String]) -> Vec<String> {
-    let world = World::new(Mode::Default, Default::default());
+    let world = World::new(crate::world::Mode::Default, Default::default());
     let replica = || {
-        let (controller, _) = probe(Mode::Default, RECONCILE, IDLE);
+        let (controller, _) = probe(crate::world::Mode::Default, RECONCILE, IDLE);
         let controller = controller
             .workers(1)
             .retry(Retry::schedule([seconds(3600)]));

@@ -39,7 +39,7 @@ pub(super) async fn start<K: Cached>(
     let watch = match storage {
         Storage::Default => Watch::<K>::new(),
         Storage::Packed => Watch::new().packed(),
-        Storage::Decoded => Watch::new(),
+        Storage::Decoded => Watch::new().decoded(),
     };
     // A million pods take longer than the default.
     let mut manager = Manager::from_config(config)?.sync_timeout(Duration::from_secs(1800));
