@@ -32,7 +32,7 @@
 //!
 //! | feature | default | gives |
 //! | --- | --- | --- |
-//! | `packed` | yes | Compressed caches, with zstd |
+//! | `packed` | yes | zstd, which compresses large caches, and `Watch::packed` |
 //! | `backoff` | no | Policies of the `backoff` crate as retry schedules |
 //!
 //! A program must also depend on `k8s-openapi` and pick one of its version features, such as
