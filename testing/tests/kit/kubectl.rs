@@ -147,3 +147,21 @@ fn kubectl_applies_a_built_in_again_and_again() {
     }
     assert_eq!(kubectl.run("get all -o name"), "deployment.apps/web");
 }
+
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_creates_built_ins_in_protobuf() {
+    let kubectl = Kubectl::start();
+    kubectl.run("create namespace shop");
+    kubectl.run("-n shop create configmap a --from-literal=mode=fast");
+    kubectl.run("-n shop create secret generic a --from-literal=key=hidden");
+    kubectl.run("-n shop create deployment a --image=app:1 --replicas=0");
+    for (object, field, value) in [
+        ("cm/a", ".data.mode", "fast"),
+        ("secret/a", ".data.key", "aGlkZGVu"),
+        ("deploy/a", ".spec.replicas", "0"),
+    ] {
+        let get = format!("-n shop get {object} -o jsonpath={{{field}}}");
+        assert_eq!(kubectl.run(&get), value);
+    }
+}

@@ -96,8 +96,12 @@ pub(crate) struct Rest {
 
 impl Rest {
     pub(crate) fn viewed_as(self, kind: &str) -> Self {
+        self.accepting(&format!("{JSON};as={kind};g=meta.k8s.io;v=v1"))
+    }
+
+    pub(crate) fn accepting(self, accept: &str) -> Self {
         Self {
-            accept: format!("{JSON};as={kind};g=meta.k8s.io;v=v1"),
+            accept: accept.into(),
             ..self
         }
     }

@@ -23,6 +23,7 @@ mod apply;
 mod builtins;
 mod custom;
 mod deletion;
+mod protobuf;
 mod rbac;
 mod reads;
 mod watches;
