@@ -40,20 +40,37 @@ pub(crate) fn write_members(
             (Shape::Pointer | Shape::PointerOrNull, _) => write(field, field.number, value, out)?,
             (Shape::List | Shape::ListOrNull, _) => {
                 for element in value.as_array().ok_or(wrong)? {
-                    write(field, field.number, element, out)?;
+                    write_element(field, field.number, element, out)?;
                 }
             }
             (Shape::Map, _) => {
                 for (key, element) in value.as_object().ok_or(wrong)? {
                     put_message(out, field.number, |out| {
                         put_bytes(out, 1, key.as_bytes());
-                        write(field, 2, element, out)
+                        write_element(field, 2, element, out)
                     })?;
                 }
             }
         }
     }
     Ok(())
+}
+
+/// A zero value in place of `null` would make a list or a map decode that does not from JSON.
+fn write_element(
+    field: &Field,
+    number: u32,
+    value: &Value,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    let is_nullable = matches!(
+        field.of,
+        Type::Bytes | Type::Json | Type::Strings | Type::Time
+    );
+    if value.is_null() && !is_nullable {
+        return Err(Error::WrongType(field.name));
+    }
+    write(field, number, value, out)
 }
 
 /// Writes one value of the field's type under `number`. `null` is the zero value.

@@ -61,7 +61,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Gives the current field, and moves on to the next.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self) -> Result<Payload<'a>, Error> {
         let current = self.payload;
         self.unread = self.after;
@@ -134,8 +134,17 @@ fn take<'a>(input: &mut &'a [u8], length: u64) -> Result<&'a [u8], Error> {
 }
 
 /// Takes a varint off the front of `input`. `None` if its first ten bytes hold no whole one.
-#[inline]
+#[inline(always)]
 pub fn read_varint(input: &mut &[u8]) -> Option<u64> {
+    // Nearly every tag and length is one byte.
+    if let [byte @ ..0x80, rest @ ..] = *input {
+        *input = rest;
+        return Some((*byte).into());
+    }
+    read_long_varint(input)
+}
+
+fn read_long_varint(input: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for (place, &byte) in input.iter().take(LONGEST_VARINT).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * place);

@@ -3,6 +3,8 @@
 //! Validation would refuse an object with every field filled, so the samples go straight into the
 //! server's etcd.
 
+use std::fs;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{Request, header};
 use kube::{
@@ -32,11 +34,15 @@ async fn get(client: &Client, path: &str, accept: &str) -> Vec<u8> {
     send(client, request, Vec::new()).await
 }
 
-async fn etcd_of(server: &Client) -> Client {
-    let arguments = get(server, "/debug/pprof/cmdline", "*/*").await;
-    let mut arguments = str::from_utf8(&arguments).unwrap().split('\0');
-    let url = arguments.find_map(|argument| argument.strip_prefix("--etcd-servers="));
-    Client::try_from(Config::new(url.unwrap().parse().unwrap())).unwrap()
+/// Its address is in its log, which lies beside the kubeconfig.
+fn etcd_of(plane: &ControlPlane) -> Client {
+    let log = fs::read_to_string(plane.kubeconfig().with_file_name("etcd.log")).unwrap();
+    let mut lines = log.lines();
+    let line = lines.find(|line| line.contains("serving") && line.contains("insecure"));
+    let (_, rest) = line.unwrap().split_once("127.0.0.1:").unwrap();
+    let port: String = rest.chars().take_while(char::is_ascii_digit).collect();
+    let url = format!("http://127.0.0.1:{port}").parse().unwrap();
+    Client::try_from(Config::new(url)).unwrap()
 }
 
 fn etcd_key(resource: &ApiResource, namespace: Option<&str>, name: &str) -> String {
@@ -58,7 +64,7 @@ async fn every_kind_that_the_server_stores_is_the_same_in_both_formats() {
     let samples = generated_samples();
     let plane = ControlPlane::start().await.unwrap();
     let server = plane.client();
-    let etcd = etcd_of(&server).await;
+    let etcd = etcd_of(&plane);
     let discovery = Discovery::new(server.clone()).run().await.unwrap();
     let mut kinds = 0;
     let resources = discovery.groups().flat_map(|group| {

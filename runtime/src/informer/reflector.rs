@@ -221,7 +221,7 @@ impl<'a, K: Object> Reflector<'a, K> {
                         && let Some(working_set) = self.informer.store.codec().working_set()
                     {
                         weight += entry.value.weight();
-                        working_set.expect(weight);
+                        working_set.grow_to(weight);
                     }
                     listing.changed.push((key, staged));
                 }

@@ -10,7 +10,7 @@ use super::{
 use crate::object::Object;
 
 /// How the bytes of an encoded object are read.
-pub(crate) trait Format<K>: Send + Sync {
+pub(crate) trait Encoding<K>: Send + Sync {
     /// `None` if they do not decode.
     fn decode(&self, bytes: &[u8]) -> Option<K>;
 
@@ -19,7 +19,7 @@ pub(crate) trait Format<K>: Send + Sync {
         None
     }
 
-    /// Bytes that decode to `object`, if the format makes its own.
+    /// Bytes that decode to `object`, if the encoding makes its own.
     fn encode(&self, _object: &K) -> Option<Vec<u8>> {
         None
     }
@@ -28,7 +28,7 @@ pub(crate) trait Format<K>: Send + Sync {
 /// One state of an object as its source hands it over.
 pub(crate) enum Content<K> {
     Object(Box<K>),
-    /// Only for a store with a [`Format`], in which the bytes must be known to decode.
+    /// Only for a store with a [`Encoding`], in which the bytes must be known to decode.
     Bytes {
         bytes: Vec<u8>,
         is_terminating: bool,
@@ -37,9 +37,9 @@ pub(crate) enum Content<K> {
     },
 }
 
-/// Without a format, every object stays decoded.
+/// Without an encoding, every object stays decoded.
 pub(crate) struct Codec<K> {
-    format: Option<Box<dyn Format<K>>>,
+    encoding: Option<Box<dyn Encoding<K>>>,
     compressor: Compressor,
     /// `None` if every read decodes.
     working_set: Option<WorkingSet<K>>,
@@ -50,7 +50,7 @@ pub(crate) struct Codec<K> {
 impl<K> Codec<K> {
     pub(crate) fn decoded() -> Self {
         Self {
-            format: None,
+            encoding: None,
             compressor: Compressor::sparing(),
             working_set: None,
             compact: |object| object,
@@ -58,19 +58,19 @@ impl<K> Codec<K> {
     }
 
     /// Keeps the bytes that a source gives, and decodes them when they are read.
-    pub(crate) fn lazy(format: impl Format<K> + 'static, is_always_large: bool) -> Self {
+    pub(crate) fn lazy(encoding: impl Encoding<K> + 'static, is_always_large: bool) -> Self {
         Self {
-            format: Some(Box::new(format)),
+            encoding: Some(Box::new(encoding)),
             working_set: Some(WorkingSet::new(is_always_large)),
             ..Self::decoded()
         }
     }
 
-    /// Keeps the bytes that `format` makes of each object, and decodes them on every read.
+    /// Keeps the bytes that `encoding` makes of each object, and decodes them on every read.
     #[cfg(feature = "packed")]
-    pub(super) fn always_encoded(format: impl Format<K> + 'static) -> Self {
+    pub(super) fn always_encoded(encoding: impl Encoding<K> + 'static) -> Self {
         Self {
-            format: Some(Box::new(format)),
+            encoding: Some(Box::new(encoding)),
             compressor: Compressor::default(),
             ..Self::decoded()
         }
@@ -81,15 +81,24 @@ impl<K> Codec<K> {
     }
 
     pub(crate) fn read(&self, value: Value<K>) -> Arc<K> {
-        let encoded = match value {
-            Value::Decoded(object) => return object,
-            Value::Encoded(encoded) => encoded,
+        match self.count_read(value) {
+            Value::Decoded(object) => object,
+            encoded => self.peek(&encoded),
+        }
+    }
+
+    /// The first half of a read. The object comes back decoded if it is to stay so.
+    pub(super) fn count_read(&self, value: Value<K>) -> Value<K> {
+        let Value::Encoded(encoded) = &value else {
+            return value;
         };
         if let Some(object) = encoded.read_if_decoded() {
-            return object;
+            return Value::Decoded(object);
         }
-        let keeper = self.working_set().filter(|set| set.count_read(&encoded));
-        self.decode(&encoded, keeper)
+        match self.working_set().filter(|set| set.count_read(encoded)) {
+            None => value,
+            keeper => Value::Decoded(self.decode(encoded, keeper)),
+        }
     }
 
     /// Like [`read`](Self::read), but does not count towards keeping the object decoded.
@@ -105,7 +114,7 @@ impl<K> Codec<K> {
     fn decode(&self, encoded: &Arc<Encoded<K>>, keeper: Option<&WorkingSet<K>>) -> Arc<K> {
         let bytes = self.compressor.decompress(&encoded.bytes);
         let object = bytes
-            .and_then(|bytes| self.format.as_ref()?.decode(&bytes))
+            .and_then(|bytes| self.encoding.as_ref()?.decode(&bytes))
             .expect("an object decoded once and not again; give its cache the option `decoded`");
         match keeper {
             Some(set) => set.keep(encoded, Arc::new((self.compact)(object))),
@@ -115,11 +124,16 @@ impl<K> Codec<K> {
 
     pub(super) fn head(&self, encoded: &Encoded<K>) -> Option<Box<dyn Any>> {
         let bytes = self.compressor.decompress(&encoded.bytes)?;
-        self.format.as_ref()?.head(&bytes)
+        self.encoding.as_ref()?.head(&bytes)
     }
 
     fn compress(&self, bytes: &[u8], is_terminating: bool) -> Arc<Encoded<K>> {
-        let compressed = self.compressor.compress(bytes);
+        let is_tiny = self.working_set().is_some_and(WorkingSet::is_tiny);
+        let compressed = if is_tiny {
+            self.compressor.leave_uncompressed(bytes)
+        } else {
+            self.compressor.compress(bytes)
+        };
         Arc::new(Encoded::new(compressed, bytes.len(), is_terminating))
     }
 }
@@ -128,8 +142,8 @@ impl<K: Object> Codec<K> {
     pub(crate) fn encode(&self, content: Content<K>) -> Value<K> {
         match content {
             Content::Object(object) => {
-                let format = self.format.as_ref();
-                match format.and_then(|format| format.encode(&object)) {
+                let encoding = self.encoding.as_ref();
+                match encoding.and_then(|encoding| encoding.encode(&object)) {
                     Some(bytes) => Value::Encoded(self.compress(&bytes, object.is_terminating())),
                     None => Value::Decoded(Arc::new((self.compact)(*object))),
                 }

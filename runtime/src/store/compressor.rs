@@ -11,7 +11,7 @@ const DICTIONARY_BYTES: usize = 32 * 1024;
 /// Learning starts at this many samples, or at this many bytes of them. Only the start of a large
 /// object is used.
 const SAMPLES: usize = 500;
-const SAMPLE_BYTES: usize = 1024 * 1024;
+const SAMPLE_BYTES: usize = 512 * 1024;
 const LONGEST_SAMPLE: usize = 16 * 1024;
 /// Up to this length, an object's key and entry take about as much memory as its bytes do.
 const SHORT: usize = 512;
@@ -51,8 +51,7 @@ struct Writer {
 }
 
 impl Compressor {
-    /// Leaves alone what would gain little: short objects, and the samples. So a small cache never
-    /// starts zstd.
+    /// Leaves alone what would gain little: short objects, and the samples.
     pub(super) fn sparing() -> Self {
         Self {
             is_sparing: true,
@@ -62,7 +61,11 @@ impl Compressor {
 
     pub(super) fn compress(&self, bytes: &[u8]) -> Box<[u8]> {
         let compressed = self.try_compress(bytes);
-        compressed.unwrap_or_else(|| [&[UNCOMPRESSED], bytes].concat().into())
+        compressed.unwrap_or_else(|| self.leave_uncompressed(bytes))
+    }
+
+    pub(super) fn leave_uncompressed(&self, bytes: &[u8]) -> Box<[u8]> {
+        [&[UNCOMPRESSED], bytes].concat().into()
     }
 
     fn try_compress(&self, bytes: &[u8]) -> Option<Box<[u8]>> {

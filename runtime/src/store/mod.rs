@@ -27,7 +27,7 @@ use self::compressor::Compressor;
 #[cfg(not(feature = "packed"))]
 use self::uncompressed::Compressor;
 pub(crate) use self::{
-    codec::{Codec, Content, Format},
+    codec::{Codec, Content, Encoding},
     index::{AnyIndex, Term},
     query::Breadth,
     state::{Change, Changes, Decodability, Effect, Entry, Progress, State, UndecodableObject},
@@ -145,6 +145,12 @@ impl<K: Object> Store<K> {
         self.read().entries.contains_key(key)
     }
 
+    /// `None` if there is no such object. This decodes nothing, and does not count as a read.
+    pub(crate) fn is_terminating(&self, key: &K::Key) -> Option<bool> {
+        let value = self.read().entries.get(key)?.value.clone();
+        Some(View::new(&value, self.codec()).is_terminating())
+    }
+
     /// Whether the indexes that `query` needs are complete.
     pub(crate) fn can_serve(&self, query: &Query<K>) -> bool {
         self.read().can_serve(query)
@@ -175,7 +181,18 @@ impl<K: Object> Store<K> {
 
     /// Decodes and filters, which is done outside the lock.
     pub(crate) fn select(&self, candidate: Value<K>, query: &Query<K>) -> Option<Arc<K>> {
-        let object = self.codec().read(candidate);
+        let codec = self.codec();
+        let object = match codec.count_read(candidate) {
+            Value::Decoded(object) => object,
+            encoded if query.is_served_by_lookups() => codec.peek(&encoded),
+            encoded => {
+                // Most conditions need only the metadata.
+                let view = View::new(&encoded, codec);
+                let decode = || codec.peek(&encoded);
+                let matches = query.matches(&view);
+                return matches.then(|| view.into_decoded().unwrap_or_else(decode));
+            }
+        };
         query.matches(&View::of(&object)).then_some(object)
     }
 

@@ -1,10 +1,10 @@
-//! The format of a packed store: the JSON that each object's own type writes.
+//! The encoding of a packed store: the JSON that each object's own type writes.
 
 use std::sync::OnceLock;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::codec::{Codec, Format};
+use super::codec::{Codec, Encoding};
 use crate::error::contain;
 
 impl<K: Serialize + DeserializeOwned> Codec<K> {
@@ -18,7 +18,7 @@ struct OwnJson {
     warned: OnceLock<()>,
 }
 
-impl<K: Serialize + DeserializeOwned> Format<K> for OwnJson {
+impl<K: Serialize + DeserializeOwned> Encoding<K> for OwnJson {
     fn decode(&self, bytes: &[u8]) -> Option<K> {
         // Checking UTF-8 once is faster than letting the parser check each string.
         serde_json::from_str(str::from_utf8(bytes).ok()?).ok()
@@ -32,7 +32,7 @@ impl<K: Serialize + DeserializeOwned> Format<K> for OwnJson {
             // to fail. The built-in kinds have generated code that can, and the check would be a
             // quarter of their cost.
             if !std::any::type_name::<K>().starts_with("k8s_openapi") {
-                Format::<K>::decode(self, &json)?;
+                Encoding::<K>::decode(self, &json)?;
             }
             Some(json)
         };

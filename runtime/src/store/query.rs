@@ -126,6 +126,19 @@ impl<K: 'static> Query<K> {
         all().filter(move |lookup| Some(lookup.breadth) == narrowest)
     }
 
+    /// Whether nearly all that its [`lookups`](Self::lookups) find is a match.
+    pub(super) fn is_served_by_lookups(&self) -> bool {
+        let narrowest = self.lookups().next().map(|lookup| lookup.breadth);
+        self.clauses.iter().all(|clause| {
+            match (clause.lookup.as_ref().map(|it| it.breadth), narrowest) {
+                (None, _) | (Some(Breadth::Namespace), Some(Breadth::Custom)) => false,
+                // The indexes of labels hold the namespace, and an owner shares it.
+                (Some(Breadth::Namespace), _) => true,
+                (breadth, _) => breadth == narrowest,
+            }
+        })
+    }
+
     pub(crate) fn matches(&self, view: &View<'_, K>) -> bool {
         self.clauses.iter().all(|clause| (clause.test)(view))
     }

@@ -48,7 +48,15 @@ impl<'a, K> View<'a, K> {
         }
     }
 
-    /// The part that the store's format can decode alone, which for Kubernetes is the `ObjectMeta`.
+    /// The object, if this look has had to decode it.
+    pub(super) fn into_decoded(self) -> Option<Arc<K>> {
+        match self.0 {
+            Of::Object(_) => None,
+            Of::Value { object, .. } => object.into_inner(),
+        }
+    }
+
+    /// The part that the store's encoding can decode alone, which for Kubernetes is the `ObjectMeta`.
     /// `None` if there is none, or if the whole object is at hand.
     pub(crate) fn head<H: Any>(&self) -> Option<&H> {
         match &self.0 {

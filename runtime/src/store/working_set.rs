@@ -26,6 +26,8 @@ const STREAK: u8 = 4;
 const SOON: Duration = Duration::from_secs(10);
 /// A cache is large from this weight on, in KiB, until it is down to half of it.
 const LARGE: usize = 2048;
+/// Under this weight, zstd's samples and tables would take more memory than they save.
+const TINY: usize = 128;
 /// A decoded object is not small however short its bytes are, so 1,024 of any size are a large
 /// cache.
 const LEAST_WEIGHT: u16 = 2;
@@ -35,6 +37,7 @@ const LEAST_WEIGHT: u16 = 2;
 pub(crate) struct WorkingSet<K> {
     members: Mutex<Vec<Weak<Encoded<K>>>>,
     is_small: AtomicBool,
+    is_tiny: AtomicBool,
     is_always_large: bool,
     /// Notified when a large cache gets its first member.
     on_first_member: Notifier,
@@ -82,6 +85,7 @@ impl<K> WorkingSet<K> {
         Self {
             members: Mutex::default(),
             is_small: AtomicBool::new(!is_always_large),
+            is_tiny: AtomicBool::new(!is_always_large),
             is_always_large,
             on_first_member: Notifier::default(),
             began: Instant::now(),
@@ -90,6 +94,11 @@ impl<K> WorkingSet<K> {
 
     pub(super) fn is_small(&self) -> bool {
         self.is_small.load(SeqCst)
+    }
+
+    /// Whether the store has never been worth compressing.
+    pub(super) fn is_tiny(&self) -> bool {
+        self.is_tiny.load(Relaxed)
     }
 
     /// Counts a read of an object that is not decoded, and says whether it should stay so after it.
@@ -137,11 +146,14 @@ impl<K> WorkingSet<K> {
         if weight < LARGE / 2 && !self.is_always_large {
             self.is_small.store(true, SeqCst);
         }
-        self.expect(weight);
+        self.grow_to(weight);
     }
 
     /// The store will have at least this weight. One that becomes large starts with no members.
-    pub(crate) fn expect(&self, weight: usize) {
+    pub(crate) fn grow_to(&self, weight: usize) {
+        if weight >= TINY {
+            self.is_tiny.store(false, Relaxed);
+        }
         if weight >= LARGE && self.is_small.swap(false, SeqCst) {
             let members = take(&mut *self.members.lock());
             for member in members.iter().filter_map(Weak::upgrade) {

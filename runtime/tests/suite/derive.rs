@@ -13,7 +13,7 @@ use crate::{probe::Runs, world::*, writes::AnyKind};
 #[derive(Reconciler)]
 #[reconciler(kind = K, name = "generic", workers = 2, timeout = "7s", resync = "1h")]
 #[reconciler(retry = Retry::schedule([seconds(13)]), labels = self.selector, keep_managed_fields)]
-#[reconciler(transform = |object| object.meta_mut().annotations = None)]
+#[reconciler(transform = |object| object.meta_mut().annotations = None, decoded, json)]
 #[reconciler(watches(PartialObjectMeta<Secret>, k8s_openapi::api::core::v1::Service, map = everything))]
 struct Generic<K: Kind<DynamicType = ()>, const N: usize> {
     selector: &'static str,

@@ -176,6 +176,12 @@ impl<T: Object> Cache<T> {
 
     /// `waited` is told how long the read waited for this process's writes, if it had to.
     pub(crate) async fn get(&self, key: &T::Key, waited: &Histogram) -> Result<Option<Arc<T>>> {
+        let value = self.find(key, waited).await?;
+        Ok(value.map(|value| self.informer.store().codec().read(value)))
+    }
+
+    /// Like [`get`](Self::get), but decodes nothing.
+    pub(crate) async fn find(&self, key: &T::Key, waited: &Histogram) -> Result<Option<Value<T>>> {
         self.check_ready()?;
         let find = |state: &State<T>| match state.undecodable.get(key) {
             Some(undecodable) => Err(undecodable.reason.clone()),
@@ -196,7 +202,7 @@ impl<T: Object> Cache<T> {
             None => find(&self.informer.store().read()),
         };
         match found {
-            Ok(value) => Ok(value.map(|value| self.informer.store().codec().read(value))),
+            Ok(value) => Ok(value),
             Err(reason) => {
                 let message = format!(
                     "{} {key} cannot be decoded and is skipped: {reason}; \

@@ -12,11 +12,15 @@ const PANICKED: &str = "its `Deserialize` panicked";
 
 /// The error names the field and never quotes its value.
 pub(crate) fn decode_json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    match contain(|| serde_json::from_str(text)).ok_or(PANICKED)? {
-        Ok(value) => Ok(value),
-        // Tracking the path is slow, so it is done in a second pass.
-        Err(_) => inspect_json(text).map(|inspected| inspected.value),
+    if let Ok(value) = contain(|| serde_json::from_str(text)).ok_or(PANICKED)? {
+        return Ok(value);
     }
+    // Tracking the path is slow, so it is done in a second pass.
+    let mut json = serde_json::Deserializer::from_str(text);
+    let value = contain(|| serde_path_to_error::deserialize(&mut json)).ok_or(PANICKED)?;
+    let value = value.map_err(|error| explain(&error.path().to_string(), error.inner()))?;
+    json.end().map_err(|error| explain("", &error))?;
+    Ok(value)
 }
 
 pub(crate) struct Inspected<T> {
@@ -26,9 +30,9 @@ pub(crate) struct Inspected<T> {
     pub(crate) drops_fields: bool,
 }
 
-/// Like [`decode_json`], but slower. Each wrapper of a `Deserializer` compiles all of a type's code
-/// again, so one pass both finds the path of an error and notices ignored fields.
-pub(crate) fn inspect_json<T: DeserializeOwned>(text: &str) -> Result<Inspected<T>, String> {
+/// `None` if `text` does not decode, or has a map whose keys are floats or bytes, which the
+/// inspection cannot follow.
+pub(crate) fn inspect_json<T: DeserializeOwned>(text: &str) -> Option<Inspected<T>> {
     let mut drops_fields = false;
     let mut on_ignored = |path: Path<'_>| {
         drops_fields |= !matches!(
@@ -36,13 +40,11 @@ pub(crate) fn inspect_json<T: DeserializeOwned>(text: &str) -> Result<Inspected<
             Path::Map { parent: Path::Root, key } if key == "apiVersion" || key == "kind"
         );
     };
-    let mut on_ignored: &mut dyn FnMut(Path<'_>) = &mut on_ignored;
+    let on_ignored: &mut dyn FnMut(Path<'_>) = &mut on_ignored;
     let mut json = serde_json::Deserializer::from_str(text);
-    let watched = serde_ignored::Deserializer::new(&mut json, &mut on_ignored);
-    let value = contain(|| serde_path_to_error::deserialize(watched)).ok_or(PANICKED)?;
-    let value = value.map_err(|error| explain(&error.path().to_string(), error.inner()))?;
-    json.end().map_err(|error| explain("", &error))?;
-    Ok(Inspected {
+    let value = contain(|| serde_ignored::deserialize(&mut json, on_ignored))?.ok()?;
+    json.end().ok()?;
+    Some(Inspected {
         value,
         drops_fields,
     })

@@ -96,7 +96,7 @@ impl Collection {
         let exchange = async {
             match self.transport.send(request).await {
                 Ok(response) if response.status().is_success() => Ok(Opened {
-                    format: format.of_reply(response.headers()),
+                    format: self.formats.of_reply(format, response.headers()),
                     body: response.into_body(),
                     slot,
                 }),

@@ -21,7 +21,7 @@ pub(crate) enum FrameError {
     NoResourceVersion,
     /// They arrived whole, and are protobuf that cannot be read.
     Protobuf(trimtab_protobuf::Error),
-    /// They are protobuf with fields that the table lacks, and the cache's type may have.
+    /// They are protobuf with fields that the table lacks. The cache's type might have read those.
     UnknownFields,
 }
 

@@ -57,6 +57,21 @@ impl Formats {
         }
     }
 
+    /// The format of the reply to a request that preferred `asked`.
+    pub(super) fn of_reply(&self, asked: Format, headers: &HeaderMap) -> Format {
+        let content_type = headers.get(header::CONTENT_TYPE);
+        let is =
+            |name: &str| content_type.is_some_and(|it| it.as_bytes().starts_with(name.as_bytes()));
+        if is(MEDIA_TYPE) {
+            return asked;
+        }
+        if !is("application/json") {
+            // Something on the way hides the type, so protobuf could never be told from JSON.
+            self.give_up_protobuf();
+        }
+        Format::Json
+    }
+
     pub(super) fn give_up_protobuf(&self) {
         self.json_only.store(true, SeqCst);
     }
@@ -77,13 +92,5 @@ impl Format {
         }
         offers.push("application/json".to_owned());
         offers.join(",")
-    }
-
-    /// The format of the reply to a request that preferred this one.
-    pub(super) fn of_reply(self, headers: &HeaderMap) -> Self {
-        match headers.get(header::CONTENT_TYPE) {
-            Some(value) if value.as_bytes().starts_with(MEDIA_TYPE.as_bytes()) => self,
-            _ => Self::Json,
-        }
     }
 }

@@ -102,7 +102,16 @@ pub(crate) async fn current_resource_version(collection: &Collection) -> Result<
         collection.without_selectors()
     };
     collection.metadata_only = true;
-    let mut page = open(&collection, &[("limit", "1")]).await?;
-    while page.reader.next().await?.is_some() {}
-    Ok(page.reader.framer.end()?.resource_version)
+    let ask = async || {
+        let mut page = open(&collection, &[("limit", "1")]).await?;
+        while page.reader.next().await?.is_some() {}
+        Ok(page.reader.framer.end()?.resource_version)
+    };
+    match ask().await {
+        Err(ReadError::Frame(FrameError::Protobuf(_))) => {
+            collection.formats.give_up_protobuf();
+            ask().await
+        }
+        answer => answer,
+    }
 }

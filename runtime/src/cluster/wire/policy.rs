@@ -63,11 +63,11 @@ impl Policy {
         let object: K = if self.is_generated {
             decode_json(json)?
         } else {
-            let inspected = inspect_json::<K>(json)?;
-            if inspected.drops_fields {
-                return Ok(inspected.value.into());
+            match inspect_json::<K>(json) {
+                Some(inspected) if inspected.drops_fields => return Ok(inspected.value.into()),
+                Some(inspected) => inspected.value,
+                None => return decode_json::<K>(json).map(Content::from),
             }
-            inspected.value
         };
         Ok(Content::Bytes {
             bytes: bytes.to_vec(),

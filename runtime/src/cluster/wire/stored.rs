@@ -7,7 +7,7 @@ use serde::Deserialize;
 use trimtab_protobuf::Metadata;
 
 use super::collection::Collection;
-use crate::{cluster::api::Kind, store::Format};
+use crate::{cluster::api::Kind, store::Encoding};
 
 /// One cache can hold both formats. JSON starts with a brace, and a message with its metadata.
 pub(crate) struct WireBytes {
@@ -53,7 +53,7 @@ fn metadata(bytes: &[u8]) -> Option<ObjectMeta> {
     parse(&json)
 }
 
-impl<K: Kind> Format<K> for WireBytes {
+impl<K: Kind> Encoding<K> for WireBytes {
     fn decode(&self, bytes: &[u8]) -> Option<K> {
         parse(&self.json(bytes)?)
     }

@@ -83,8 +83,8 @@ impl<K: Kind> Context<K> {
         if cache.cached_revision(self.key()).map(|cached| cached.uid) != Some(uid) {
             return Ok(true);
         }
-        let cached = cache.informer().store().get(self.key());
-        Ok(cached.is_none_or(|cached| cached.is_terminating()))
+        let store = cache.informer().store();
+        Ok(store.is_terminating(self.key()).unwrap_or(true))
     }
 
     /// Whether the running hook deals with the object's deletion.

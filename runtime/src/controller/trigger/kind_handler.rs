@@ -200,11 +200,14 @@ impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
             let (Some(key), Some(meta)) = (self.cache.store_key(key), self.child_meta) else {
                 return Ok(None);
             };
-            let child = self.cache.get(key, waited).await?;
-            if child.is_none() {
-                self.cache.informer().listeners_told().await;
-            }
-            Ok(child.map(|child| meta(&child).clone()))
+            let informer = self.cache.informer();
+            let Some(child) = self.cache.find(key, waited).await? else {
+                informer.listeners_told().await;
+                return Ok(None);
+            };
+            let view = View::new(&child, informer.store().codec());
+            let metadata = view.head().unwrap_or_else(|| meta(view.object()));
+            Ok(Some(metadata.clone()))
         };
         read.boxed()
     }

@@ -131,7 +131,11 @@ async fn a_cache_holds_the_same_objects_from_both_formats(server: Server) {
     compare::<Deployment, PartialObjectMeta<Deployment>>(&server, deployment).await;
     compare::<Service, Service>(&server, json!({"spec": {"ports": [{"port": 80}]}})).await;
     compare::<Secret, Secret>(&server, json!({"data": {"a": "AP8=", "b": ""}})).await;
-    compare::<Role, Role>(&server, json!({"rules": []})).await;
+    compare::<Role, Role>(
+        &server,
+        json!({"metadata": {"labels": labels}, "rules": []}),
+    )
+    .await;
     let widget = json!({"metadata": {"labels": labels}, "spec": {"size": 1}});
     compare::<Widget, PartialObjectMeta<Widget>>(&server, widget).await;
 }
@@ -202,5 +206,52 @@ async fn behind_a_proxy_that_takes_protobuf_for_text_the_cache_asks_for_json() {
         let maps = spied.synced(Watch::<ConfigMap>::new()).await;
         assert_eq!(spied.formats(), ["protobuf", "json"]);
         assert_eq!(maps.store().keys(), [key("a")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn behind_a_proxy_that_drops_the_content_type_the_cache_asks_for_json() {
+    for world in worlds() {
+        world.put_map("a", json!({}));
+        let client = world.link.client();
+        let proxy = tower::service_fn(move |request| {
+            let client = client.clone();
+            async move {
+                let mut response = client.send(request).await?;
+                response.headers_mut().remove(header::CONTENT_TYPE);
+                Ok::<_, kube::Error>(response)
+            }
+        });
+        let spied = Spied::new(Client::new(proxy, "default"), |chunk| chunk);
+        let maps = spied.factory.informer(Watch::<ConfigMap>::new()).unwrap();
+        wait(60).await;
+        assert_eq!(maps.store().keys(), [key("a")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_null_in_a_list_is_undecodable_whichever_format_is_asked_for() {
+    let world = World::new(Mode::Default, StreamingLists::Served);
+    let metadata = json!({"name": "a", "namespace": "default"});
+    let pod =
+        json!({"metadata": metadata, "spec": {"containers": [{"name": "c", "args": [null]}]}});
+    world.cluster.insert_raw::<Pod>(pod).unwrap();
+    for watch in [Watch::<Pod>::new(), Watch::new().json()] {
+        let spied = Spied::new(world.link.client(), |chunk| chunk);
+        let pods = spied.synced(watch).await;
+        assert_mentions(&pods.store().undecodable()[0].1, &["args[0]"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn users_of_one_cache_must_agree_on_its_form() {
+    let world = World::new(Mode::Default, StreamingLists::Served);
+    let factory = world.factory();
+    factory.informer(Watch::<Pod>::new()).unwrap();
+    for (watch, option) in [
+        (Watch::<Pod>::new().decoded(), "`decoded`"),
+        (Watch::new().json(), "`json`"),
+    ] {
+        assert_mentions(factory.informer(watch).unwrap_err(), &["pods", option]);
     }
 }

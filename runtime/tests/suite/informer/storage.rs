@@ -1,11 +1,11 @@
 //! What a cache keeps decoded, and what it decodes at all.
 
-use std::{cell::Cell, sync::Arc};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::{
     CustomResource,
-    core::{ApiResource, ObjectMeta},
+    core::{ApiResource, Expression, ObjectMeta},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -206,4 +206,47 @@ async fn owners_labels_and_generations_come_from_the_metadata_alone() {
 
     let woken = world.caused_by(&runs, || put(json!({"team": "b"}))).await;
     assert_eq!((woken, DECODED.get()), (vec!["owner".to_owned()], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_decodes_only_its_matches_even_if_no_index_serves_it() {
+    let world = world();
+    world.cluster.install::<Counted>().unwrap();
+    for (name, team) in [("a", "red"), ("b", "red"), ("c", "blue")] {
+        let metadata = json!({"name": name, "namespace": "default", "labels": {"team": team}});
+        let object = json!({"metadata": metadata, "spec": {"size": 1}});
+        world.cluster.insert_raw::<Counted>(object).unwrap();
+    }
+    let store = synced(&world, Watch::<Counted>::new().__always_large()).await;
+    DECODED.set(0);
+    let not_red = Expression::NotEqual("team".into(), "red".into());
+    let found = store.list(&Query::all().selector(not_red.into()));
+    assert_eq!((found.len(), DECODED.get()), (1, 1));
+}
+
+#[derive(Clone, Deserialize, kube::Resource)]
+#[resource(inherit = Widget)]
+struct Quantiles {
+    metadata: ObjectMeta,
+    spec: BTreeMap<Permille, String>,
+}
+
+#[derive(Clone, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(from = "f64")]
+struct Permille(u16);
+
+impl From<f64> for Permille {
+    fn from(share: f64) -> Self {
+        Self((share * 1000.0) as u16)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_map_whose_keys_are_floats_is_cached() {
+    let world = world();
+    let metadata = json!({"name": "a", "namespace": "default"});
+    let object = json!({"metadata": metadata, "spec": {"0.5": "median"}});
+    world.cluster.insert_raw::<Widget>(object).unwrap();
+    let store = synced(&world, Watch::<Quantiles>::new().__always_large()).await;
+    assert_eq!(store.get(&key("a")).unwrap().spec[&Permille(500)], "median");
 }

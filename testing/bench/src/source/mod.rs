@@ -36,9 +36,9 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::protobuf::{Encoded, Protobuf};
+use self::protobuf::Protobuf;
 use self::served::Served;
-use self::state::{Shared, State};
+use self::state::{Encoded, Shared, State};
 use crate::pods::Shape;
 
 /// Stops serving when dropped.

@@ -3,7 +3,6 @@
 //! A pod is encoded from its JSON, which takes far longer than writing that JSON. A workload that
 //! times a sync has them encoded ahead.
 
-use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
 
@@ -11,12 +10,9 @@ use bytes::Bytes;
 use serde_json::Value;
 use trimtab_protobuf::{Kind, MEDIA_TYPE, WATCH_MEDIA_TYPE};
 
-use super::state::Change;
+use super::state::{Change, Encoded};
 use super::writer::{Chunks, Writer};
 use crate::pods::{Pods, Shape};
-
-/// The messages of pods, by `resourceVersion`. No two pods share one.
-pub(super) type Encoded = BTreeMap<u64, Vec<u8>>;
 
 pub(super) struct Protobuf {
     kind: &'static Kind,

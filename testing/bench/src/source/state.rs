@@ -1,19 +1,21 @@
 //! Which objects exist, at which `resourceVersion`s, and the recent changes to them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::protobuf::Encoded;
 use super::served::Served;
 
 /// How far a watch may fall behind before it gets a 410.
 const HISTORY: usize = 1 << 20;
 /// How many paged lists of different versions can be under way.
 const SNAPSHOTS: usize = 8;
+
+/// The protobuf messages of pods, by `resourceVersion`. No two pods share one.
+pub(super) type Encoded = BTreeMap<u64, Vec<u8>>;
 
 /// What a source shares with its connections. `state` is the only lock.
 pub(super) struct Shared {
