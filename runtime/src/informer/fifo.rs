@@ -15,7 +15,7 @@ const CAPACITY: usize = 256;
 
 /// One object as a source gave it.
 pub(super) enum Staged<K> {
-    Stored(Entry<K>),
+    Stored(Box<Entry<K>>),
     Undecodable(Box<UndecodableObject>),
 }
 

@@ -6,7 +6,7 @@ use std::{borrow::Cow, io, sync::OnceLock};
 use parking_lot::Mutex;
 use zstd::bulk::{self, Decompressor};
 
-const LEVEL: i32 = 1;
+const LEVEL: i32 = 2;
 const DICTIONARY_BYTES: usize = 32 * 1024;
 /// Learning starts at this many samples, or at this many bytes of them. Only the start of a large
 /// object is used.

@@ -203,7 +203,7 @@ impl<K: Object> Store<K> {
         revision: Revision,
         partition: u32,
         content: Content<K>,
-    ) -> Entry<K> {
+    ) -> Box<Entry<K>> {
         // An index that is added before the entry is stored is caught up with by the next query.
         let indexes = self.read().indexes.clone();
         let terms_of = |view: View<'_, K>| {
@@ -213,13 +213,13 @@ impl<K: Object> Store<K> {
         let terms = content.object().map(|object| terms_of(View::of(object)));
         let value = self.codec().encode(content);
         let terms = terms.unwrap_or_else(|| terms_of(View::new(&value, self.codec())));
-        Entry {
+        Box::new(Entry {
             value,
             revision,
             terms,
             indexed: indexes.len() as u32,
             partition,
-        }
+        })
     }
 
     pub(crate) fn codec(&self) -> &Codec<K> {

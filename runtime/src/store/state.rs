@@ -97,7 +97,10 @@ pub(super) struct Unindexed<K: Object> {
 /// but it calls no index function and decodes nothing.
 pub(crate) struct State<K: Object> {
     /// Hashed, because each reconcile looks its object up. Walk it only through `ordered`.
-    pub(crate) entries: HashMap<K::Key, Entry<K>>,
+    ///
+    /// Entries are boxed, because up to half of the table is empty, and because a list holds them
+    /// all before the table does.
+    pub(crate) entries: HashMap<K::Key, Box<Entry<K>>>,
     pub(crate) undecodable: BTreeMap<K::Key, UndecodableObject>,
     pub(crate) progress: Vec<Progress>,
     /// The keys that a read now answers differently, because they have become undecodable or no
@@ -128,7 +131,7 @@ impl<K: Object> State<K> {
     }
 
     /// Adds or replaces an object.
-    pub(crate) fn put(&mut self, key: K::Key, entry: Entry<K>, changes: &mut Changes<'_, K>) {
+    pub(crate) fn put(&mut self, key: K::Key, entry: Box<Entry<K>>, changes: &mut Changes<'_, K>) {
         self.evict_other_uid(&key, entry.revision, changes);
         if let Some((key, _)) = self.undecodable.remove_entry(&key) {
             self.decodability_changes.push((key, Decodability::Fixed));
@@ -240,6 +243,7 @@ impl<K: Object> State<K> {
         let mut entries: Vec<_> = self
             .entries
             .iter()
+            .map(|(key, entry)| (key, &**entry))
             .filter(|(key, entry)| keep(key, entry))
             .collect();
         entries.sort_unstable_by_key(|(key, _)| *key);
@@ -358,7 +362,9 @@ impl<K: Object> State<K> {
                 .filter(|terms| !std::ptr::eq(**terms, rarest));
             others.all(|terms| terms.iter().any(|term| entry.terms.contains(term)))
         };
-        let entries = keys.into_iter().filter_map(|key| self.entries.get(key));
+        let entries = keys
+            .into_iter()
+            .filter_map(|key| self.entries.get(key).map(Box::as_ref));
         let found = entries.filter(meets_the_others);
         Some(found.map(|entry| entry.value.for_read()).collect())
     }
