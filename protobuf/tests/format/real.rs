@@ -21,7 +21,8 @@ use crate::oracle::{generated_samples, parse};
 async fn send(client: &Client, request: http::request::Builder, body: Vec<u8>) -> Vec<u8> {
     let request = request.body(body.into()).unwrap();
     let uri = request.uri().clone();
-    let response = client.send(request).await.unwrap();
+    let response = client.send(request).await;
+    let response = response.unwrap_or_else(|error| panic!("{uri}: {error}"));
     let status = response.status();
     let body = response.into_body().collect_bytes().await.unwrap();
     let text = String::from_utf8_lossy(&body);
@@ -58,6 +59,28 @@ fn etcd_key(resource: &ApiResource, namespace: Option<&str>, name: &str) -> Stri
     parts.into_iter().flatten().collect::<Vec<_>>().join("/")
 }
 
+/// Gets one object, and its metadata alone, in both formats.
+async fn compare(server: &Client, kind: &Kind, path: &str) {
+    let metadata = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    for (kind, form) in [(kind, ""), (Kind::partial_object_metadata(), metadata)] {
+        let get_json = async || parse(&get(server, path, &format!("application/json{form}")).await);
+        loop {
+            let expected = get_json().await;
+            let body = get(server, path, &format!("{MEDIA_TYPE}{form}")).await;
+            let body = Body::open(&body).unwrap();
+            assert!(body.types.is(kind), "{path}");
+            let mut json = Vec::new();
+            let findings = kind.to_json(body.message, &mut json).unwrap();
+            assert!(!findings.has_unknown_fields, "{path}");
+            // The server writes to some kinds, and defaults some fields to the time of the read.
+            if expected == get_json().await {
+                assert_same(&parse(&json), &expected, &format!("{path}: "));
+                break;
+            }
+        }
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs a real control plane and Go"]
 async fn every_kind_that_the_server_stores_is_the_same_in_both_formats() {
@@ -84,6 +107,14 @@ async fn every_kind_that_the_server_stores_is_the_same_in_both_formats() {
             continue;
         };
         kinds += 1;
+        // The server configures itself from these, and a sample would stop it.
+        if resource.group == "flowcontrol.apiserver.k8s.io" {
+            for name in ["exempt", "catch-all", "global-default"] {
+                let path = format!("{}/{name}", DynamicObject::url_path(&resource, None));
+                compare(&server, kind, &path).await;
+            }
+            continue;
+        }
         let namespace = (capabilities.scope == Scope::Namespaced).then_some("default");
         let samples = samples.iter().filter(|it| std::ptr::eq(it.kind, kind));
         for (number, sample) in samples.enumerate() {
@@ -97,18 +128,7 @@ async fn every_kind_that_the_server_stores_is_the_same_in_both_formats() {
             send(&etcd, Request::post("/v3/kv/put"), put.into()).await;
 
             let path = format!("{}/{name}", DynamicObject::url_path(&resource, namespace));
-            let metadata = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-            for (kind, form) in [(kind, ""), (Kind::partial_object_metadata(), metadata)] {
-                let expected: Value =
-                    parse(&get(&server, &path, &format!("application/json{form}")).await);
-                let body = get(&server, &path, &format!("{MEDIA_TYPE}{form}")).await;
-                let body = Body::open(&body).unwrap();
-                assert!(body.types.is(kind), "{path}");
-                let mut json = Vec::new();
-                let findings = kind.to_json(body.message, &mut json).unwrap();
-                assert!(!findings.has_unknown_fields, "{path}");
-                assert_same(&parse(&json), &expected, &format!("{}: ", sample.name));
-            }
+            compare(&server, kind, &path).await;
             let delete = json!({"key": key}).to_string();
             send(&etcd, Request::post("/v3/kv/deleterange"), delete.into()).await;
         }
@@ -124,6 +144,11 @@ fn assert_same(ours: &Value, theirs: &Value, path: &str) {
                 .keys()
                 .chain(right.keys().filter(|key| !left.contains_key(*key)))
             {
+                // JSON alone gives the type of an embedded claim. Its Rust type has that built in.
+                let is_type = key == "apiVersion" || key == "kind";
+                if is_type && path.ends_with(".volumeClaimTemplates") {
+                    continue;
+                }
                 assert_same(&ours[key], &theirs[key], &format!("{path}.{key}"));
             }
         }
@@ -132,10 +157,6 @@ fn assert_same(ours: &Value, theirs: &Value, path: &str) {
                 assert_same(ours, theirs, path);
             }
         }
-        _ => {
-            if ours != theirs {
-                println!("DIFF {path} {ours} {theirs}")
-            }
-        }
+        _ => assert_eq!(ours, theirs, "{path}"),
     }
 }
