@@ -3,7 +3,7 @@
 //! A list mixes types with options, and a type such as `PartialObjectMeta<Pod>` is no `syn::Meta`.
 //! So this parses the tokens itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
@@ -32,6 +32,8 @@ pub(crate) struct Cache {
     pub(crate) calls: Vec<TokenStream>,
     /// The text of those that narrow it.
     pub(crate) scope: BTreeSet<String>,
+    /// Each `decoded` and `packed`.
+    storage: Vec<Ident>,
 }
 
 pub(crate) enum Role {
@@ -105,8 +107,23 @@ impl Declared {
         };
         let declared = Self { kind, name, parts };
         declared.check_scopes()?;
+        declared.check_storage()?;
         declared.check_reads()?;
         Ok(declared)
+    }
+
+    /// Otherwise the order of the attributes would decide.
+    fn check_storage(&self) -> Result<()> {
+        let rule = "a type has one cache, which is either `decoded` or `packed`";
+        let mut chosen = BTreeMap::new();
+        for mention in self.mentions() {
+            for option in &mention.cache.storage {
+                if *chosen.entry(mention.text.clone()).or_insert(option) != option {
+                    return Err(Error::new(option.span(), rule));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A second predicate would silently replace the first.
@@ -228,7 +245,11 @@ impl Cache {
             "labels" | "fields" => self.narrow(call_with_value(name, stream)?),
             "namespaces" => self.narrow(call_with_list(name, stream)?),
             "transform" => self.calls.push(call_with_value(name, stream)?),
-            "packed" | "decoded" | "json" | "keep_managed_fields" => {
+            "packed" | "decoded" => {
+                self.storage.push(name.clone());
+                self.calls.push(quote_spanned!(name.span()=> .#name()));
+            }
+            "json" | "keep_managed_fields" => {
                 self.calls.push(quote_spanned!(name.span()=> .#name()))
             }
             _ => {

@@ -47,4 +47,8 @@ struct TwoScopes;
 #[reconciler(kind = Pod, reads(Node, predicate = ready()), reads(Node, predicate = tainted()))]
 struct TwoPredicates;
 
+#[derive(Reconciler)]
+#[reconciler(kind = Pod, owns(ConfigMap, packed), reads(ConfigMap, decoded))]
+struct TwoForms;
+
 fn main() {}

@@ -96,7 +96,7 @@ impl CacheRegistry {
         {
             None => Ok(known),
             Some(option) => Err(Error::config(format!(
-                "{kind} are already cached with another `{option}`; \
+                "{kind} are already cached, and the option `{option}` differs; \
                  all who share a cache must give it the same options"
             ))),
         }

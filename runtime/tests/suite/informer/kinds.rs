@@ -183,8 +183,8 @@ async fn conflicting_options_and_bad_scopes_are_errors(world: World) {
     ask(Watch::new().transform(shrink)).unwrap();
     ask(Watch::new().labels("other=scope")).unwrap();
     for (watch, words) in [
-        (Watch::new(), "another `transform`"),
-        (Watch::new().transform(|_| {}), "another `transform`"),
+        (Watch::new(), "`transform` differs"),
+        (Watch::new().transform(|_| {}), "`transform` differs"),
         (Watch::new().labels("a=b&watch=0"), "label selector"),
         (
             Watch::new().namespaces(["../secrets"]),
