@@ -3,8 +3,6 @@
 //! Deltas keep their order. A drain applies all of them under one lock, and a list is one delta, so
 //! no reader sees half of either.
 
-use foldhash::HashSet;
-
 use crate::{
     object::Object,
     store::{Change, Changes, Entry, Progress, State, UndecodableObject, Value},
@@ -24,7 +22,8 @@ pub(super) struct Listing<K: Object> {
     pub(super) number: u64,
     /// In key order, once the list is complete.
     pub(super) changed: Vec<(K::Key, Staged<K>)>,
-    pub(super) unchanged: HashSet<K::Key>,
+    /// In key order too.
+    pub(super) unchanged: Vec<K::Key>,
 }
 
 pub(super) enum Delta<K: Object> {
@@ -109,7 +108,7 @@ impl<K: Object> Listing<K> {
             changed, unchanged, ..
         } = self;
         let is_listed = |key: &K::Key| {
-            unchanged.contains(key)
+            unchanged.binary_search(key).is_ok()
                 || changed
                     .binary_search_by(|(listed, _)| listed.cmp(key))
                     .is_ok()
@@ -167,7 +166,7 @@ mod tests {
             Delta::Replaced(Listing {
                 number: 1,
                 changed: vec![],
-                unchanged: HashSet::default(),
+                unchanged: Vec::new(),
             }),
         );
 

@@ -2,7 +2,6 @@
 
 use std::{cmp::Ordering, panic::AssertUnwindSafe, time::Duration};
 
-use foldhash::HashSet;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -196,7 +195,7 @@ impl<'a, K: Object> Reflector<'a, K> {
         let mut listing = Listing {
             number,
             changed: Vec::new(),
-            unchanged: HashSet::default(),
+            unchanged: Vec::new(),
         };
         let mut stream = self.partition.source.list().await?;
         let mut pacer = Pacer::new();
@@ -213,7 +212,7 @@ impl<'a, K: Object> Reflector<'a, K> {
                     if content.is_ok()
                         && let Some(key) = self.known(&key, revision)
                     {
-                        listing.unchanged.insert(key);
+                        listing.unchanged.push(key);
                         continue;
                     }
                     let staged = self.stage(&key, revision, content);
@@ -236,6 +235,7 @@ impl<'a, K: Object> Reflector<'a, K> {
                     );
                     let changed = &mut listing.changed;
                     changed.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
+                    listing.unchanged.sort_unstable();
                     self.step = Step::Watch { suspect: false };
                     self.distrust_versions = false;
                     self.push(version, Delta::Replaced(listing));
