@@ -10,6 +10,10 @@ impl Compressor {
     }
 
     pub(super) fn compress(&self, bytes: &[u8]) -> Box<[u8]> {
+        self.leave_uncompressed(bytes)
+    }
+
+    pub(super) fn leave_uncompressed(&self, bytes: &[u8]) -> Box<[u8]> {
         bytes.into()
     }
 
