@@ -69,9 +69,14 @@ func nameOf(goType reflect.Type) string {
 	return strings.Join(path[max(len(path)-2, 0):], "/") + "." + goType.Name()
 }
 
+// staticName gives, for example, "CORE_V1_POD".
+func staticName(goType reflect.Type) string {
+	return strings.ToUpper(strings.NewReplacer("/", "_", ".", "_").Replace(nameOf(goType)))
+}
+
 // add describes a struct and all that it holds, and returns the name of its message.
 func (r Release) add(goType reflect.Type) string {
-	name := strings.ToUpper(strings.NewReplacer("/", "_", ".", "_").Replace(nameOf(goType)))
+	name := staticName(goType)
 	if _, known := r.Messages[name]; known {
 		return name
 	}
@@ -88,8 +93,14 @@ func (r Release) add(goType reflect.Type) string {
 }
 
 func (r Release) field(owner reflect.Type, field reflect.StructField) Field {
+	name, shape, element := inJSON(owner, field)
+	return Field{numberOf(owner, field), name, shape, r.typeOf(element)}
+}
+
+// inJSON gives a field's name, its shape, and its type or that of its elements.
+func inJSON(owner reflect.Type, field reflect.StructField) (string, string, reflect.Type) {
 	json := strings.Split(field.Tag.Get("json"), ",")
-	result := Field{Number: numberOf(owner, field), Name: json[0]}
+	result := Field{Name: json[0]}
 	omitsEmpty := slices.Contains(json[1:], "omitempty")
 	goType := field.Type
 	choose := func(omitted, written string) string {
@@ -126,8 +137,7 @@ func (r Release) field(owner reflect.Type, field reflect.StructField) Field {
 	default:
 		result.Shape = choose("OmitZero", "Value")
 	}
-	result.Type = r.typeOf(goType)
-	return result
+	return result.Name, result.Shape, goType
 }
 
 func isBytes(goType reflect.Type) bool {

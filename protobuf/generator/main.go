@@ -1,6 +1,7 @@
 // The generator reads the Go types of Kubernetes by reflection.
 //
 //	go run . table > ../src/table/generated.rs
+//	go run . types > ../../testing/src/fake/types/generated.rs
 //	go run . samples FOLDER
 package main
 
@@ -13,10 +14,12 @@ func main() {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == "table":
 		writeTable(describe())
+	case len(os.Args) == 2 && os.Args[1] == "types":
+		writeTypes()
 	case len(os.Args) == 3 && os.Args[1] == "samples":
 		writeSamples(os.Args[2])
 	default:
-		fmt.Fprintln(os.Stderr, "usage: generator table | samples FOLDER")
+		fmt.Fprintln(os.Stderr, "usage: generator table | types | samples FOLDER")
 		os.Exit(2)
 	}
 }

@@ -12,7 +12,7 @@ mod envelope;
 mod error;
 mod fields;
 mod metadata;
-mod normalize;
+
 mod scalars;
 mod table;
 mod to_json;

@@ -117,13 +117,7 @@ fn every_kind_with_all_some_and_none_of_its_fields_is_the_same_in_both_formats()
         assert_eq!(without_nulls(parse(&json)), expected, "{name}");
         if name.ends_with("none.pb") {
             assert_eq!(kind.body(&encoded), sample.body, "{name}");
-            let mut bare = serde_json::json!({"apiVersion": kind.api_version, "kind": kind.name});
-            kind.normalize(&mut bare);
-            assert_eq!(bare, expected, "{name}");
         }
-        let mut normalized = sample.json.clone();
-        kind.normalize(&mut normalized);
-        assert_eq!(normalized, sample.json, "{name}");
     }
     assert!(trusted > 150, "{trusted}");
 }

@@ -9,12 +9,16 @@ use trimtab_testing::FakeCluster;
 #[derive(Parser)]
 #[command(name = "trimtab-fake-apiserver", version)]
 struct Options {
-    /// Where to write a kubeconfig once the server is ready. An existing file is replaced
+    /// Where to write a kubeconfig once the server is ready. An existing file is overwritten
     #[arg(long, value_name = "FILE")]
     kubeconfig: PathBuf,
     /// The port to listen on; 0 takes a free one
     #[arg(long, value_name = "N", default_value_t = 0)]
     port: u16,
+    /// Run a scheduler, kubelets and the controllers of Deployments, ReplicaSets, StatefulSets,
+    /// DaemonSets and Jobs. No container is started
+    #[arg(long)]
+    workloads: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -35,6 +39,7 @@ async fn serve(options: Options) -> trimtab_testing::Result<std::convert::Infall
         .start_time(now)
         .seed(now.as_microsecond().unsigned_abs())
         .build();
+    let _nodes = options.workloads.then(|| cluster.run_workloads());
     let served = cluster.serve(options.port).await?;
     served.write_kubeconfig(&options.kubeconfig)?;
     eprintln!(

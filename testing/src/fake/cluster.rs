@@ -15,7 +15,7 @@ const DEFAULT_START: Timestamp = Timestamp::constant(1_735_689_600, 0);
 
 /// An in-memory Kubernetes API server. Clones are handles to the same one.
 ///
-/// It starts no task and waits only on tokio's clock. With that clock paused, one seed always gives
+/// It waits only on tokio's clock. With that clock paused, one seed always gives
 /// the same run.
 ///
 /// ```
@@ -66,6 +66,7 @@ pub struct FakeClusterBuilder {
 pub struct Snapshot {
     storage: Storage,
     kinds: Vec<Arc<Kind>>,
+    joining: Vec<String>,
 }
 
 impl FakeClusterBuilder {
@@ -167,6 +168,7 @@ impl FakeCluster {
         Snapshot {
             storage: server.storage.clone(),
             kinds: server.kinds.clone(),
+            joining: server.joining.clone(),
         }
     }
 
@@ -180,7 +182,10 @@ impl FakeCluster {
         state.server.storage = Storage::restored(&snapshot.storage, &state.server.storage);
         state.server.kinds = snapshot.kinds.clone();
         state.watches.break_all();
-        state.wake_nodes();
+        state.server.joining = snapshot.joining.clone();
+        for feed in state.live_feeds() {
+            feed.send(|news| news.is_reset = true);
+        }
         self.run_hooks(state);
     }
 
@@ -198,6 +203,14 @@ impl FakeCluster {
         outcome
     }
 
+    #[cfg(feature = "trimtab")]
+    pub(crate) fn clear_hooks(&self) {
+        // They are dropped outside the lock, because what they own may need it.
+        let hooks = std::mem::take(&mut *self.shared.write_hooks.lock());
+        let guard = self.lock().guard.take();
+        drop((hooks, guard));
+    }
+
     /// Releases the lock first, because a hook may use the cluster.
     fn run_hooks(&self, state: MutexGuard<'_, State>) {
         let hooks = self.shared.write_hooks.lock().clone();
@@ -205,39 +218,6 @@ impl FakeCluster {
         for hook in &hooks {
             hook(self);
         }
-    }
-}
-
-/// What a simulation needs.
-#[cfg(feature = "trimtab")]
-impl FakeCluster {
-    pub(crate) fn request_count(&self) -> usize {
-        self.lock().log.len()
-    }
-
-    /// Describes the change that a write hook was called for, if no request made it.
-    pub(crate) fn latest_direct_change(&self) -> Option<String> {
-        let change = self.lock().direct_change.take()?;
-        let verb = match &change.before {
-            _ if change.deleted => "removed",
-            None => "created",
-            Some(before) if before.is_terminating() != change.after.is_terminating() => {
-                "began to delete"
-            }
-            Some(_) => "changed",
-        };
-        let name = [change.after.namespace(), change.after.name()].join("/");
-        Some(format!(
-            "{verb} {} {}",
-            change.collection,
-            name.trim_start_matches('/')
-        ))
-    }
-
-    pub(crate) fn clear_hooks(&self) {
-        // They are dropped outside the lock, because what they own may need it.
-        let hooks = std::mem::take(&mut *self.shared.write_hooks.lock());
-        drop(hooks);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The life of one request on a link: its fault, the server's answer, its log entry and its body.
 
-use std::{future::pending, io, time::Duration};
+use std::{future::pending, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::stream;
@@ -26,8 +26,23 @@ pub(super) async fn exchange(
         request.elapsed = cluster.clock.elapsed();
     }
     let admission = take_seat(&cluster, link, &mut request).await;
+    let is_late = matches!(request.fault, Some(Fault::StatusThenAct(..))) && request.is_write();
+    let late = is_late.then(|| request.clone());
     let Handled { fault, reply } =
         cluster.transact(|state| handle(state, link, &call, request, admission));
+    if let Some(Fault::StatusThenAct(_, delay)) = fault
+        && let Some(request) = late
+    {
+        let in_flight = cluster.lock().delayed.clone();
+        tokio::spawn(act_late(
+            cluster.clone(),
+            link,
+            call,
+            request,
+            delay,
+            in_flight,
+        ));
+    }
     let Some(reply) = reply else {
         return match fault {
             Some(Fault::Hang) => pending().await,
@@ -56,21 +71,41 @@ pub(super) async fn exchange(
     Ok(reply.to_response(body))
 }
 
+/// Carries out a write whose client has been told that it failed, and may be gone.
+async fn act_late(
+    cluster: FakeCluster,
+    link: usize,
+    call: Call,
+    mut request: Request,
+    delay: Duration,
+    _in_flight: Arc<()>,
+) {
+    sleep(delay).await;
+    request.elapsed = cluster.clock.elapsed();
+    cluster.transact(|state| {
+        state.answer(link, &call);
+        record(state, &call, request);
+    });
+}
+
 /// Starts the request's log entry, with the fault that it is to meet.
 fn choose_fault(cluster: &FakeCluster, link: usize, call: &Call) -> Request {
     let state = cluster.lock();
     let link = &state.links[link];
     let mut request = Request::new(&link.name, call, cluster.clock.elapsed());
-    if link.faults.partitioned {
-        request.fault = Some(Fault::Unreachable);
-        return request;
+    let is_partitioned = link.faults.partitioned;
+    let mut interceptors = Vec::from_iter(state.guard.clone());
+    if !is_partitioned {
+        interceptors.extend_from_slice(&link.faults.interceptors);
     }
     // An interceptor may use the cluster, so it runs without the lock.
-    let interceptors = link.faults.interceptors.clone();
     drop(state);
     request.fault = interceptors
         .iter()
         .find_map(|choose| choose.lock()(&request));
+    if is_partitioned {
+        request.fault = Some(Fault::Unreachable);
+    }
     request
 }
 
@@ -135,9 +170,12 @@ fn handle(
         Some(Fault::WatchError(code)) if call.verb == Verb::Watch => {
             Some(Reply::in_stream(&failure(code)))
         }
-        Some(Fault::Status(code) | Fault::WatchError(code) | Fault::ActThenStatus(code)) => {
-            Some(failure(code).into())
-        }
+        Some(
+            Fault::Status(code)
+            | Fault::WatchError(code)
+            | Fault::ActThenStatus(code)
+            | Fault::StatusThenAct(code, _),
+        ) => Some(failure(code).into()),
         Some(Fault::RetryAfter(code, wait)) => {
             let seconds = wait.as_secs_f64().ceil() as u32;
             Some(failure(code).detail("retryAfterSeconds", seconds).into())
@@ -156,6 +194,12 @@ fn handle(
             state.expect_election_hold();
         }
     }
+    record(state, call, request);
+    let reply = reply.map(|reply| reply.in_format(&state.server, call));
+    Handled { fault, reply }
+}
+
+fn record(state: &mut State, call: &Call, mut request: Request) {
     if let Some(change) = state.server.storage.fresh().first() {
         request.changed = true;
         // The name of a new object is not in the path, and may be generated.
@@ -164,8 +208,6 @@ fn handle(
         }
     }
     state.record(request);
-    let reply = reply.map(|reply| reply.in_format(&state.server, call));
-    Handled { fault, reply }
 }
 
 fn reset() -> io::Error {

@@ -26,6 +26,9 @@ pub enum Fault {
     LoseReply,
     /// The server acts, and then answers with a failure `Status` of this code.
     ActThenStatus(u16),
+    /// The server answers with a failure `Status` of this code, and carries out a write this much
+    /// later, as after a timeout. The log has the request twice: answered, and then carried out.
+    StatusThenAct(u16, Duration),
     /// The server acts, and the connection breaks after this many bytes of the body.
     CutBody(usize),
     /// The server acts, and sends nothing more after this many bytes of the body.

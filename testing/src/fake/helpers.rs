@@ -1,9 +1,10 @@
 //! Direct access to the stored objects, for arranging and checking a test. No fault applies and
 //! nothing is logged.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kube::{CustomResourceExt, Resource};
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::{
     base::{Failure, Json},
     kinds::{CRDS, Kind},
     merge::Conflicts,
-    server::{DeleteOptions, Patch, Server, Submission, Validation, Write},
+    server::{DeleteOptions, Patch, Server, Submission, Validation, Write, Written},
     storage::{Object, Scope},
 };
 use crate::{Error, Result};
@@ -29,7 +30,7 @@ impl FakeCluster {
             config,
             conflicts: Conflicts::Force,
         };
-        self.transact(|state| state.server.write(write, Submission::Patch(patch)))?;
+        warn(&self.transact(|state| state.server.write(write, Submission::Patch(patch)))?);
         Ok(())
     }
 
@@ -96,7 +97,8 @@ impl FakeCluster {
             .shared(&kind)
     }
 
-    /// All stored objects of a kind that decode, by namespace and name.
+    /// All stored objects of a kind that decode, by namespace and name, but for the built-in roles,
+    /// bindings and priority classes.
     ///
     /// An object is decoded once for each `resourceVersion`, so calling this after every write is
     /// cheap.
@@ -111,6 +113,7 @@ impl FakeCluster {
         server
             .storage
             .list(&kind.collection, Scope::All)
+            .filter(|object| !object.is_bootstrap())
             .filter_map(|object| object.shared(&kind))
             .collect()
     }
@@ -151,7 +154,18 @@ pub(super) fn seed(
         ..Write::internal(kind, namespace, "", MANAGER)
     };
     let written = server.write(write, Submission::Create(value))?;
+    warn(&written);
     Ok(written.object)
+}
+
+/// A helper has no reply to carry a warning, so each is printed, once in a process.
+fn warn(written: &Written) {
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    for warning in &written.warnings {
+        if PRINTED.lock().insert(warning.clone()) {
+            eprintln!("trimtab-testing: {warning}");
+        }
+    }
 }
 
 fn kind_of<K: Resource<DynamicType = ()>>(server: &Server) -> Result<Arc<Kind>, Failure> {

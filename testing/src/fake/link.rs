@@ -79,7 +79,7 @@ impl Link {
     /// `system:serviceaccount:NAMESPACE:NAME`.
     ///
     /// What the cluster's roles and bindings do not allow that user gets 403. A cluster starts with
-    /// none. The header `Impersonate-User`, which `kubectl --as` sends, has the same effect.
+    /// the built-in ones. The header `Impersonate-User`, which `kubectl --as` sends, has the same effect.
     #[must_use]
     pub fn impersonating(&self, user: &str) -> Self {
         Self {
@@ -217,7 +217,7 @@ where
         Box::pin(async move {
             let mut call = Call::read(request).await;
             if let Some(user) = user {
-                call.impersonate(&user);
+                call.impersonate(&user, Vec::new());
             }
             exchange(cluster, index, call).await
         })

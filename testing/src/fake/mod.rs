@@ -9,7 +9,7 @@
 //! 4. A create, an update or a patch takes three steps in `server`. Each asks the kind's strategy
 //!    in `kinds` for what differs from kind to kind.
 //!    - `prepare` decodes or patches the object, with `schema` and `merge`.
-//!    - `admit` fills in what the server owns, and validates.
+//!    - `admit` runs the built-in admission, fills in what the server owns, and validates.
 //!    - `commit` checks that the stored object is still the same, and replaces it.
 //!
 //!    A deletion takes one, `server::delete`.
@@ -29,12 +29,13 @@
 //! | folder | holds |
 //! | --- | --- |
 //! | `base` | JSON access, the clock, refusals, and the syntax of names and quantities |
+//! | `types` | the Go types of the built-in kinds, generated, and decoding by them |
 //! | `schema` | pruning, defaults and validation by the schema of a CRD |
 //! | `merge` | the patch algorithms, and field ownership |
 //! | `kinds` | the table of built-in kinds, and one strategy for each kind |
 //! | `storage` | objects, their history, and selectors |
 //! | `server` | the verbs that change what is stored |
-//! | `controllers` | garbage collector, namespace and CRD cleanup, scheduler and kubelet |
+//! | `controllers` | garbage collector, namespace and CRD cleanup, scheduler, kubelet and workloads |
 //! | `wire` | the REST protocol, and the open watches |
 
 mod base;
@@ -44,11 +45,13 @@ mod merge;
 mod schema;
 mod server;
 mod storage;
+mod types;
 mod wire;
 
 mod cluster;
 mod exchange;
 mod fault;
+mod feed;
 mod helpers;
 mod link;
 mod load_yaml;
@@ -57,6 +60,8 @@ mod request;
 mod seats;
 mod serve;
 mod settle;
+#[cfg(feature = "trimtab")]
+mod simulated;
 mod state;
 
 pub use self::{

@@ -1,23 +1,24 @@
-//! The task that drives the scheduler and the kubelets. It wakes when a pod or a node changes, or a
-//! step is due.
+//! The task that drives the scheduler, the kubelets and the workload controllers. It wakes when
+//! something that they watch changes, or a task of their agenda is due.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use tokio::{
-    sync::Notify,
-    task::JoinHandle,
-    time::{Instant, timeout_at},
-};
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::json;
+use tokio::{task::JoinHandle, time::timeout_at};
 
 use super::{
     FakeCluster,
     base::Failure,
-    controllers::{PodStep, Usage, kubelet},
+    controllers::{Agenda, Task, kubelet},
+    feed::Feed,
+    helpers::seed,
     kinds::{
-        PODS,
+        NODES, PODS,
         pod::{is_finished, node_of},
     },
-    storage::{Object, Scope},
+    server::{Server, Validation},
+    storage::Scope,
 };
 use crate::Result;
 
@@ -54,10 +55,10 @@ use crate::Result;
 /// assert_eq!(phase().as_deref(), Some("Succeeded"));
 /// # Ok(()) }
 /// ```
-#[derive(Debug)]
 #[must_use = "the simulated nodes stop when this is dropped"]
 pub struct Nodes {
     cluster: FakeCluster,
+    feed: Arc<Feed>,
     task: JoinHandle<()>,
 }
 
@@ -68,16 +69,104 @@ impl FakeCluster {
     ///
     /// Outside a tokio runtime.
     pub fn run_nodes(&self) -> Nodes {
-        let changed = Arc::new(Notify::new());
-        self.lock().node_observers.push(Arc::downgrade(&changed));
-        Nodes {
-            cluster: self.clone(),
-            task: tokio::spawn(run(self.clone(), changed)),
-        }
+        Nodes::start(self, false)
+    }
+
+    /// Like [`run_nodes`](Self::run_nodes), with the controllers of Deployments, ReplicaSets,
+    /// StatefulSets, DaemonSets and Jobs. If the cluster has no Node, it gets one called `node`.
+    ///
+    /// A controller acts 50 ms after a change, and takes one step at a time. So a status is stale
+    /// for a while, and a rollout passes through the states of a real one.
+    ///
+    /// ```
+    /// use k8s_openapi::api::apps::v1::Deployment;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> trimtab_testing::Result<()> {
+    /// let cluster = trimtab_testing::FakeCluster::new();
+    /// let nodes = cluster.run_workloads();
+    /// nodes.hold(|_| true);
+    /// cluster.load_yaml("
+    /// apiVersion: apps/v1
+    /// kind: Deployment
+    /// metadata: {name: web}
+    /// spec:
+    ///   replicas: 2
+    ///   selector: {matchLabels: {app: web}}
+    ///   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: app}]}}
+    /// ")?;
+    /// let ready = || cluster.get::<Deployment>("default", "web")?.status.clone()?.ready_replicas;
+    ///
+    /// cluster.settle().await?;
+    /// assert_eq!(ready(), None);
+    /// nodes.release();
+    /// cluster.settle().await?;
+    /// assert_eq!(ready(), Some(2));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn run_workloads(&self) -> Nodes {
+        self.transact(|state| {
+            if state
+                .server
+                .storage
+                .list(&NODES.collection, Scope::All)
+                .next()
+                .is_none()
+            {
+                let node = json!({
+                    "apiVersion": "v1",
+                    "kind": "Node",
+                    "metadata": {
+                        "name": "node",
+                        "labels": {"kubernetes.io/hostname": "node", "kubernetes.io/os": "linux"},
+                    },
+                    "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+                });
+                seed(&mut state.server, &NODES, node, Validation::Strict)
+                    .expect("a fixed Node is valid");
+            }
+        });
+        Nodes::start(self, true)
     }
 }
 
 impl Nodes {
+    fn start(cluster: &FakeCluster, runs_workloads: bool) -> Self {
+        let feed = Arc::new(Feed::default());
+        feed.send(|news| news.is_reset = true);
+        cluster.lock().feeds.push(Arc::downgrade(&feed));
+        let driver = Driver {
+            feed: feed.clone(),
+            agenda: Agenda::default(),
+            runs_workloads,
+        };
+        Self {
+            cluster: cluster.clone(),
+            feed,
+            task: tokio::spawn(driver.run(cluster.clone())),
+        }
+    }
+
+    /// Keeps the pods for which `is_held` is true from starting, until [`release`](Self::release).
+    /// They are bound and stay `Pending`, as when an image cannot be pulled. Running pods go on.
+    pub fn hold(&self, is_held: impl Fn(&Pod) -> bool + Send + Sync + 'static) {
+        self.feed.holds.lock().push(Arc::new(is_held));
+    }
+
+    /// Ends every [`hold`](Self::hold).
+    pub fn release(&self) {
+        // They are dropped outside the lock, because what they own may need it.
+        let holds = std::mem::take(&mut *self.feed.holds.lock());
+        drop(holds);
+        for feed in self.cluster.lock().live_feeds() {
+            feed.send(|news| news.is_released = true);
+        }
+    }
+
     /// Ends a pod as `Succeeded` or `Failed`, whatever its restart policy.
     ///
     /// # Errors
@@ -103,69 +192,88 @@ impl Drop for Nodes {
     }
 }
 
-/// The next step of a pod, as the pod was when the step was chosen.
-struct Pending {
-    pod: Arc<Object>,
-    step: PodStep,
+impl fmt::Debug for Nodes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nodes")
+            .field("cluster", &self.cluster)
+            .finish_non_exhaustive()
+    }
 }
 
-async fn run(cluster: FakeCluster, changed: Arc<Notify>) {
-    // When each pending step is due, by the pod's uid and the step.
-    let mut due = BTreeMap::new();
-    loop {
-        let now = Instant::now();
-        let mut usage = Usage::default();
-        let earlier = std::mem::take(&mut due);
-        for pending in pending_steps(&cluster) {
-            let key = (pending.pod.uid().to_owned(), pending.step);
-            // The delay counts from when the step was first seen.
-            let at = earlier
-                .get(&key)
-                .copied()
-                .unwrap_or(now + pending.step.delay());
-            due.insert(key, at);
-            if at <= now {
-                take_step(&cluster, &pending, &mut usage);
+struct Driver {
+    feed: Arc<Feed>,
+    agenda: Agenda,
+    runs_workloads: bool,
+}
+
+impl Driver {
+    async fn run(mut self, cluster: FakeCluster) {
+        loop {
+            self.catch_up(&mut cluster.lock().server);
+            if let Some(task) = self.agenda.pop_due() {
+                self.take(&cluster, task);
+                continue;
+            }
+            let arrived = self.feed.arrived.notified();
+            match self.agenda.next_due() {
+                Some(at) => {
+                    // News and a task that is due both call for another round.
+                    let _ = timeout_at(at, arrived).await;
+                }
+                None => arrived.await,
             }
         }
-        match due.values().filter(|at| **at > now).min() {
-            Some(at) => {
-                // A change and a step that is due both call for another round.
-                let _ = timeout_at(*at, changed.notified()).await;
+    }
+
+    fn catch_up(&mut self, server: &mut Server) {
+        let news = self.feed.take();
+        if news.is_reset {
+            self.agenda = Agenda::new(server, self.runs_workloads);
+        } else {
+            for change in &news.changes {
+                self.agenda.observe(server, change);
             }
-            None => changed.notified().await,
+        }
+        if news.is_released {
+            self.agenda.release();
+        }
+        for node in server.joining.drain(..) {
+            self.agenda.welcome(node);
+        }
+    }
+
+    fn take(&mut self, cluster: &FakeCluster, task: Task) {
+        if is_held(cluster, &task) {
+            return self.agenda.hold(task);
+        }
+        let outcome = cluster.transact(|state| {
+            // A hold or another thread may have written meanwhile.
+            self.catch_up(&mut state.server);
+            self.agenda.take(&mut state.server, task)
+        });
+        if let Err(failure) = outcome {
+            tracing::warn!(
+                failure.code,
+                failure.reason,
+                "the simulated nodes cannot advance a pod"
+            );
         }
     }
 }
 
-fn take_step(cluster: &FakeCluster, pending: &Pending, usage: &mut Usage) {
-    let Pending { pod, step } = pending;
-    let outcome = cluster.transact(|state| {
-        match state.server.get(&PODS, pod.namespace(), pod.name()) {
-            Ok(current) if Arc::ptr_eq(&current, pod) => step.take(&mut state.server, pod, usage),
-            // A hook or another thread has changed the pod meanwhile, which wakes the task again.
-            _ => Ok(()),
-        }
-    });
-    if let Err(failure) = outcome {
-        tracing::warn!(
-            pod = pod.name(),
-            failure.message,
-            "the simulated nodes cannot advance a pod"
-        );
-    }
-}
-
-fn pending_steps(cluster: &FakeCluster) -> Vec<Pending> {
-    let server = &cluster.lock().server;
-    let mut pending = Vec::new();
-    for pod in server.storage.list(&PODS.collection, Scope::All) {
-        if let Some(step) = PodStep::next_for(pod, server) {
-            pending.push(Pending {
-                pod: pod.clone(),
-                step,
-            });
-        }
-    }
-    pending
+/// The holds of every `Nodes` count, so that a second one does not start what the first holds.
+fn is_held(cluster: &FakeCluster, task: &Task) -> bool {
+    let mut state = cluster.lock();
+    let Some(pod) = task.starts(&state.server).cloned() else {
+        return false;
+    };
+    let holds: Vec<_> = state
+        .live_feeds()
+        .flat_map(|feed| feed.holds.lock().clone())
+        .collect();
+    // A hold may use the cluster.
+    drop(state);
+    holds
+        .iter()
+        .any(|hold| pod.shared::<Pod>(&PODS).is_some_and(|pod| hold(&pod)))
 }

@@ -81,6 +81,8 @@ impl Served {
     }
 
     /// Writes a kubeconfig for this server, replacing the file. Nobody can see it half written.
+    ///
+    /// A symbolic link or a named pipe is written through, and a pipe makes this wait for its reader.
     pub fn write_kubeconfig(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let config = format!(
@@ -104,6 +106,10 @@ contexts:
             self.url
         );
         let write = || {
+            // A link, a pipe or a device leads somewhere, and must stay.
+            if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+                return std::fs::write(path, &config);
+            }
             let folder = path
                 .parent()
                 .filter(|folder| !folder.as_os_str().is_empty());

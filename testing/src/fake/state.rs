@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    Fault, Request, StreamingLists, controllers,
-    kinds::{NODES, PODS},
+    Fault, Request, StreamingLists,
+    controllers::{Agenda, Collector},
+    feed::Feed,
     seats::Seats,
     server::Server,
     storage::Change,
@@ -78,8 +79,15 @@ pub(crate) struct State {
     pub(crate) links: Vec<LinkState>,
     pub(crate) log: VecDeque<Request>,
 
-    /// Told when a pod or a node changes.
-    pub(crate) node_observers: Vec<Weak<Notify>>,
+    /// How many requests were ever logged.
+    pub(crate) logged: usize,
+    /// Asked before the interceptors of any link, and during a partition too.
+    pub(crate) guard: Option<Interceptor>,
+    /// Why an impersonated user was first refused by RBAC.
+    pub(crate) first_denial: Option<String>,
+    pub(crate) collector: Collector,
+    /// One for each `Nodes`.
+    pub(crate) feeds: Vec<Weak<Feed>>,
     /// Counts requests, changes and delivered events, except those of leases.
     pub(crate) activity: u64,
     pub(crate) on_activity: Arc<Notify>,
@@ -103,7 +111,11 @@ impl State {
             links: vec![LinkState::new("client")],
             log: VecDeque::new(),
 
-            node_observers: Vec::new(),
+            logged: 0,
+            guard: None,
+            first_denial: None,
+            collector: Collector::default(),
+            feeds: Vec::new(),
             activity: 0,
             on_activity: Arc::default(),
             delayed: Arc::default(),
@@ -128,6 +140,7 @@ impl State {
             server: &mut self.server,
             caches: &self.caches,
             watches: &mut self.watches,
+            first_denial: &mut self.first_denial,
         };
         backend.answer(link, call)
     }
@@ -142,6 +155,7 @@ impl State {
             self.log.pop_front();
         }
         self.log.push_back(request);
+        self.logged += 1;
     }
 
     /// Makes `settle` wait for a client that obeys the `Retry-After` of this reply, or that has
@@ -176,7 +190,7 @@ impl State {
     /// Lets the controllers finish what the latest changes set off, and tells everyone. Says
     /// whether there were any.
     pub(crate) fn publish(&mut self) -> bool {
-        controllers::finish_deletions(&mut self.server);
+        self.collector.finish_deletions(&mut self.server);
         let by_request = std::mem::take(&mut self.request_changed);
         let changes = self.server.storage.take_fresh();
         for change in &changes {
@@ -192,11 +206,13 @@ impl State {
                 self.caches.restart(collection);
             }
         }
-        let concerns_nodes = |change: &Arc<Change>| {
-            change.collection == PODS.collection || change.collection == NODES.collection
-        };
-        if changes.iter().any(concerns_nodes) {
-            self.wake_nodes();
+        for change in changes
+            .iter()
+            .filter(|change| Agenda::follows(&change.collection))
+        {
+            for feed in self.live_feeds() {
+                feed.send(|news| news.changes.push(change.clone()));
+            }
         }
         self.direct_change = if by_request {
             None
@@ -206,13 +222,10 @@ impl State {
         !changes.is_empty()
     }
 
-    /// Wakes the simulated nodes, and forgets those that have stopped.
-    pub(crate) fn wake_nodes(&mut self) {
-        self.node_observers
-            .retain(|observer| observer.strong_count() > 0);
-        for observer in self.node_observers.iter().filter_map(Weak::upgrade) {
-            observer.notify_one();
-        }
+    /// Forgets the feeds of the simulated nodes that have stopped.
+    pub(crate) fn live_feeds(&mut self) -> impl Iterator<Item = Arc<Feed>> {
+        self.feeds.retain(|feed| feed.strong_count() > 0);
+        self.feeds.iter().filter_map(Weak::upgrade)
     }
 
     pub(crate) fn step_watch(&mut self, id: WatchId) -> Step {

@@ -1,23 +1,28 @@
-//! The faults of one run. Each seed draws its own mix, so that a rare fault is not always drowned
-//! by a common one.
+//! Inflicts the faults of one run, and records them.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, future::pending, sync::Arc, time::Duration};
 
-use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
-use super::journal::Journal;
+use super::{
+    dice::Dice,
+    journal::Journal,
+    plan::{Disturbance, Plan, Step, Target, Trouble, link_name},
+};
 use crate::{FakeCluster, Fault, Link, Request};
 
-/// A controller that loops without sleeping stops the virtual clock, so only a count can end its
-/// run.
-const MOST_REQUESTS: usize = 50_000;
+/// For a crash that the plan knows no downtime for.
+const DOWNTIME: Duration = Duration::from_secs(1);
 
-/// Decides the faults of one run. Clones are handles to the same one.
-///
-/// Invariant: every choice comes from the seed, so the order of the draws is part of what a seed
-/// means. Changing it changes what each seed replays.
+/// Where the faults come from.
+pub(super) enum Source {
+    Drawn(Dice),
+    /// The fault of a request is taken out when it happens.
+    Planned(Plan),
+}
+
+/// Clones are handles to the same one.
 ///
 /// Locks: `state`, never across an `await`. The journal's may be taken under it.
 #[derive(Clone)]
@@ -25,191 +30,242 @@ pub(super) struct Chaos(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
-    crash: Notify,
+    /// One for each replica.
+    crash: Vec<Notify>,
     started: Notify,
     journal: Journal,
 }
 
 struct State {
-    random: Rng,
-    /// Cleared when the faults stop.
-    active: bool,
-    /// The percentage of the requests that fail or are late.
-    failing: u8,
-    /// The percentage of the writes that happen and lose their reply.
-    lost: u8,
-    /// The percentage of the writes at which the manager crashes.
-    crashing: u8,
-    /// The resources that the manager has watched.
-    watched: BTreeSet<String>,
-    requests: usize,
-}
-
-fn millis(random: &mut Rng, most: u64) -> Duration {
-    Duration::from_millis(random.u64(1..=most))
-}
-
-fn one_of<T: Copy>(random: &mut Rng, choices: [T; 3]) -> T {
-    choices[random.usize(..3)]
-}
-
-/// A fault that any request can meet. A delay is twice as likely as each of the others.
-fn request_fault(random: &mut Rng) -> Option<Fault> {
-    let late = Fault::Delay(millis(random, 2000));
-    let cut = Fault::CutBody(random.usize(..2000));
-    let throttled = Fault::RetryAfter(429, Duration::from_secs(1));
-    random.choice([
-        Fault::Status(500),
-        Fault::Status(503),
-        Fault::Unreachable,
-        throttled,
-        late,
-        late,
-        cut,
-    ])
+    source: Source,
+    happened: Plan,
+    /// How many requests for each target the server has acted on.
+    turns: BTreeMap<Target, usize>,
+    /// The step that is crashing a replica, as an index into `happened`.
+    crashing: BTreeMap<usize, usize>,
 }
 
 impl Chaos {
-    pub(super) fn new(seed: u64, journal: Journal) -> Self {
-        // The cluster and the scripts draw from the same seed, and must not get the same numbers.
-        let mut random = Rng::with_seed(seed ^ 0x6368_616f_7321);
-        let failing = one_of(&mut random, [0, 5, 20]);
-        let lost = one_of(&mut random, [0, 5, 20]);
-        let crashing = one_of(&mut random, [0, 2, 10]);
+    pub(super) fn new(source: Source, replicas: usize, journal: Journal) -> Self {
         let state = State {
-            random,
-            active: true,
-            failing,
-            lost,
-            crashing,
-            watched: BTreeSet::new(),
-            requests: 0,
+            source,
+            happened: Plan::default(),
+            turns: BTreeMap::new(),
+            crashing: BTreeMap::new(),
         };
         Self(Arc::new(Shared {
             state: Mutex::new(state),
-            crash: Notify::new(),
+            crash: (0..replicas).map(|_| Notify::new()).collect(),
             started: Notify::new(),
             journal,
         }))
     }
 
-    pub(super) fn intercept(&self, link: &Link) {
-        let chaos = self.clone();
-        link.intercept(move |request| chaos.choose(request));
+    pub(super) fn happened(&self) -> Plan {
+        self.0.state.lock().happened.clone()
     }
 
-    fn choose(&self, request: &Request) -> Option<Fault> {
+    pub(super) fn intercept(&self, replica: usize, link: &Link) {
+        let chaos = self.clone();
+        link.intercept(move |request| chaos.choose(replica, request));
+    }
+
+    fn choose(&self, replica: usize, request: &Request) -> Option<Fault> {
         let state = &mut *self.0.state.lock();
-        state.requests += 1;
-        if state.requests > MOST_REQUESTS {
-            self.0.journal.fail(format!(
-                "the manager made more than {MOST_REQUESTS} requests"
-            ));
-            return Some(Fault::Hang);
+        let target = Target::of(request);
+        let turns = state.turns.entry(target.clone()).or_default();
+        let turn = *turns;
+        let mut downtime = None;
+        let mishap = match &mut state.source {
+            Source::Drawn(dice) => dice.mishap(request),
+            Source::Planned(plan) => {
+                let found =
+                    plan.steps
+                        .iter()
+                        .enumerate()
+                        .find_map(|(index, step)| match &step.trouble {
+                            Trouble::Request {
+                                target: its,
+                                turn: due,
+                                mishap,
+                            } if *its == target && *due == turn => Some((index, *mishap)),
+                            _ => None,
+                        });
+                downtime = found.and_then(|(index, _)| plan.steps.remove(index).downtime);
+                found.map(|(_, mishap)| mishap)
+            }
+        };
+        if mishap.is_none_or(|mishap| mishap.reaches_server()) {
+            *turns += 1;
         }
-        if request.verb == "watch" {
-            state.watched.insert(request.resource.clone());
+        let mishap = mishap?;
+        self.record(
+            state,
+            Trouble::Request {
+                target,
+                turn,
+                mishap,
+            },
+            downtime,
+        );
+        if mishap.crashes {
+            self.crash(state, replica);
         }
-        if !state.active {
-            return None;
-        }
-        let random = &mut state.random;
-        if request.is_write() && random.u8(..100) < state.crashing {
-            self.0.crash.notify_one();
-            // The process never hears of this write again, whether it happened or not.
-            let fault = if random.bool() {
-                Fault::Hang
-            } else {
-                Fault::StallBody(0)
-            };
-            return Some(fault);
-        }
-        if request.is_write() && random.u8(..100) < state.lost {
-            let fault = if random.bool() {
-                Fault::LoseReply
-            } else {
-                Fault::ActThenStatus(504)
-            };
-            return Some(fault);
-        }
-        if random.u8(..100) < state.failing {
-            return request_fault(random);
-        }
-        None
+        Some(mishap.fault)
+    }
+
+    fn record(&self, state: &mut State, trouble: Trouble, downtime: Option<Duration>) {
+        let at = self.0.journal.elapsed();
+        state.happened.steps.push(Step {
+            at,
+            trouble,
+            downtime,
+        });
+    }
+
+    /// Crashes a replica because of the step that was recorded last.
+    fn crash(&self, state: &mut State, replica: usize) {
+        state
+            .crashing
+            .insert(replica, state.happened.steps.len() - 1);
+        self.0.crash[replica].notify_one();
     }
 
     /// Disturbs the watches until it is dropped.
-    pub(super) async fn disturb(&self, cluster: &FakeCluster, link: &Link) -> ! {
-        let mut random = self.0.state.lock().random.fork();
-        let pace = one_of(&mut random, [500, 2000, 8000]);
-        let note = |text: &str| self.0.journal.note(format!("fault: {text}"));
-        loop {
-            sleep(millis(&mut random, pace)).await;
-            let kind = random
-                .choice(&self.0.state.lock().watched)
-                .cloned()
-                .unwrap_or_else(|| "*".to_owned());
-            let length = millis(&mut random, 3000);
-            // The width of a range is the weight of its fault.
-            match random.u8(..21) {
-                0..5 => {
-                    note(&format!("events of {kind} lag by {length:?}"));
-                    link.lag(&kind, length);
-                }
-                5..8 => {
-                    note("events no longer lag");
-                    link.lag("*", Duration::ZERO);
-                }
-                8..11 => {
-                    note(&format!("events of {kind} are held for {length:?}"));
-                    link.hold(&kind);
-                    sleep(length).await;
-                    link.release(&kind);
-                }
-                11..13 => {
-                    note(&format!(
-                        "a partition of {length:?}, whose events are compacted away"
-                    ));
-                    link.partition();
-                    sleep(length).await;
-                    cluster.compact();
-                    link.heal();
-                }
-                13..15 => self.0.crash.notify_one(),
-                15 => {
-                    note("watches are dropped");
-                    link.drop_watches();
-                }
-                16 => {
-                    note("watches are cut");
-                    link.cut_watches();
-                }
-                17 => {
-                    note("watches go silent");
-                    link.silence_watches();
-                }
-                18..20 => {
-                    note("watches expire");
-                    link.expire_watches();
-                }
-                _ => {
-                    note("the API server restarts");
-                    cluster.restart();
-                }
+    pub(super) async fn disturb(&self, cluster: &FakeCluster, links: &[Link]) -> ! {
+        while let Some(lull) = self.draw(Dice::lull) {
+            sleep(lull).await;
+            if let Some((replica, disturbance)) =
+                self.draw(|dice| (dice.victim(), dice.disturbance()))
+            {
+                self.inflict(cluster, links, replica, disturbance, None)
+                    .await;
             }
+        }
+        for Step {
+            at,
+            trouble,
+            downtime,
+        } in self.planned()
+        {
+            if let Trouble::Disturbance {
+                replica,
+                disturbance,
+            } = trouble
+            {
+                sleep(at.saturating_sub(self.0.journal.elapsed())).await;
+                self.inflict(cluster, links, replica, disturbance, downtime)
+                    .await;
+            }
+        }
+        pending().await
+    }
+
+    /// Makes the garbage collector wait before each of its steps, until it is dropped.
+    pub(super) async fn slow_collector(&self, cluster: &FakeCluster) -> ! {
+        let lag = async |length| {
+            self.record(
+                &mut self.0.state.lock(),
+                Trouble::CollectorLag(length),
+                None,
+            );
+            cluster.set_collector_lags(true);
+            sleep(length).await;
+            if cluster.collect_once() {
+                self.0
+                    .journal
+                    .note("fault: the garbage collector did that late".to_owned());
+            }
+        };
+        while let Some(length) = self.draw(Dice::collector_lag) {
+            lag(length).await;
+        }
+        for Step { at, trouble, .. } in self.planned() {
+            let Trouble::CollectorLag(length) = trouble else {
+                continue;
+            };
+            if at > self.0.journal.elapsed() {
+                cluster.set_collector_lags(false);
+                sleep(at - self.0.journal.elapsed()).await;
+            }
+            lag(length).await;
+        }
+        cluster.set_collector_lags(false);
+        pending().await
+    }
+
+    /// `None` if the faults are planned.
+    fn draw<T>(&self, draw: impl FnOnce(&mut Dice) -> T) -> Option<T> {
+        match &mut self.0.state.lock().source {
+            Source::Drawn(dice) => Some(draw(dice)),
+            Source::Planned(_) => None,
         }
     }
 
-    /// Ends the faults. Requests are still counted.
-    pub(super) fn calm(&self, link: &Link) {
-        self.0.state.lock().active = false;
-        link.clear_faults();
-        self.intercept(link);
+    fn planned(&self) -> Vec<Step> {
+        match &self.0.state.lock().source {
+            Source::Drawn(_) => Vec::new(),
+            Source::Planned(plan) => plan.steps.clone(),
+        }
     }
 
-    /// Crashes the manager, and waits until the controllers of the next one have started.
+    async fn inflict(
+        &self,
+        cluster: &FakeCluster,
+        links: &[Link],
+        replica: usize,
+        disturbance: Disturbance,
+        downtime: Option<Duration>,
+    ) {
+        let link = &links[replica];
+        let trouble = Trouble::Disturbance {
+            replica,
+            disturbance: disturbance.clone(),
+        };
+        self.record(&mut self.0.state.lock(), trouble, downtime);
+        // A crash is noted when it takes effect.
+        if !matches!(disturbance, Disturbance::Crash) {
+            self.note(replica, &format!("fault: {disturbance}"));
+        }
+        match disturbance {
+            Disturbance::Lag(kind, length) => link.lag(&kind, length),
+            Disturbance::EndOfLag => link.lag("*", Duration::ZERO),
+            Disturbance::Hold(kind, length) => {
+                link.hold(&kind);
+                sleep(length).await;
+                link.release(&kind);
+            }
+            Disturbance::Partition(length) => {
+                link.partition();
+                sleep(length).await;
+                cluster.compact();
+                link.heal();
+            }
+            Disturbance::Crash => self.crash(&mut self.0.state.lock(), replica),
+            Disturbance::DropWatches => link.drop_watches(),
+            Disturbance::CutWatches => link.cut_watches(),
+            Disturbance::SilenceWatches => link.silence_watches(),
+            Disturbance::ExpireWatches => link.expire_watches(),
+            Disturbance::ServerRestart => cluster.restart(),
+        }
+    }
+
+    /// Notes what concerns one replica, and names it if there are several.
+    pub(super) fn note(&self, replica: usize, text: &str) {
+        match self.0.crash.len() {
+            1 => self.0.journal.note(text.to_owned()),
+            _ => self
+                .0
+                .journal
+                .note(format!("{text} ({})", link_name(replica))),
+        }
+    }
+
+    /// Crashes every replica, and waits until the controllers of a new one have started.
     pub(super) async fn restart(&self) {
-        self.0.crash.notify_one();
+        for crash in &self.0.crash {
+            crash.notify_one();
+        }
         self.0.started.notified().await;
     }
 
@@ -217,12 +273,27 @@ impl Chaos {
         self.0.started.notify_waiters();
     }
 
-    pub(super) async fn crashed(&self) {
-        self.0.crash.notified().await;
+    pub(super) async fn crashed(&self, replica: usize) {
+        self.0.crash[replica].notified().await;
     }
 
-    /// How long a crashed manager stays down.
-    pub(super) fn downtime(&self) -> Duration {
-        millis(&mut self.0.state.lock().random, 2000)
+    /// How long a replica stays down.
+    pub(super) fn downtime(&self, replica: usize) -> Duration {
+        let state = &mut *self.0.state.lock();
+        let cause = state
+            .crashing
+            .remove(&replica)
+            .map(|index| &mut state.happened.steps[index]);
+        let downtime = match (&mut state.source, &cause) {
+            (Source::Drawn(dice), _) => Some(dice.downtime()),
+            (Source::Planned(_), Some(step)) => step.downtime,
+            (Source::Planned(plan), None) => plan.exits.get(state.happened.exits.len()).copied(),
+        };
+        let downtime = downtime.unwrap_or(DOWNTIME);
+        match cause {
+            Some(step) => step.downtime = Some(downtime),
+            None => state.happened.exits.push(downtime),
+        }
+        downtime
     }
 }

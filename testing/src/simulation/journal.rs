@@ -120,13 +120,13 @@ impl Journal {
                 text: format!("{:.3}s {}", note.at.as_secs_f64(), note.text),
             });
         }
-        let mut requests = self.0.cluster.requests();
+        let mut requests = self.0.cluster.numbered_requests();
         if let Some(failure) = &*self.0.failure.lock() {
             lines.truncate(failure.notes_before);
-            requests.truncate(failure.requests_before);
+            requests.retain(|(number, _)| *number < failure.requests_before);
         }
-        for (requests_before, request) in requests.iter().enumerate() {
-            if detail == Detail::Everything || is_notable(request) {
+        for (requests_before, request) in requests {
+            if detail == Detail::Everything || is_notable(&request) {
                 lines.push(Line {
                     requests_before,
                     text: request.to_string(),

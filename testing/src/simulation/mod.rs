@@ -1,16 +1,25 @@
 //! Seeded fault simulation: a whole manager against the fake, on virtual time.
 
 mod chaos;
+mod dice;
+mod end_state;
 mod journal;
+mod options;
+mod plan;
+mod replicas;
 mod run;
 mod scenario;
+mod shrink;
 
 use std::{collections::BTreeMap, fmt, ops::RangeInclusive, thread};
 
 use parking_lot::Mutex;
 
 pub use self::scenario::Scenario;
-use self::{journal::Detail, scenario::Describe};
+use self::{
+    chaos::Source, dice::Dice, end_state::EndState, journal::Detail, options::Options, plan::Plan,
+    run::Outcome, scenario::Describe, shrink::shrink,
+};
 use crate::{Error, Result};
 
 /// Runs a [`Scenario`] once for each seed, with faults that the seed decides.
@@ -62,6 +71,10 @@ use crate::{Error, Result};
 pub struct Simulation {
     describe: Box<Describe>,
     seeds: u64,
+    options: Options,
+    shrinks: bool,
+    /// What the comparison of end states leaves out, if there is one.
+    end_state_ignores: Option<Vec<String>>,
 }
 
 impl Simulation {
@@ -73,12 +86,63 @@ impl Simulation {
         Self {
             describe: Box::new(describe),
             seeds: 100,
+            options: Options::default(),
+            shrinks: false,
+            end_state_ignores: None,
         }
     }
 
     /// How many seeds run unless the environment says otherwise: 100 by default.
     pub fn seeds(self, seeds: u64) -> Self {
         Self { seeds, ..self }
+    }
+
+    /// Runs this many managers, which elect a leader and meet their faults one by one. Partitions
+    /// can then outlast the Lease. A manager without an election of its own gets one.
+    pub fn replicas(mut self, count: usize) -> Self {
+        self.options.replicas = Some(count);
+        self
+    }
+
+    /// Gives the manager only what [`Manager::rbac`](trimtab::Manager::rbac) generates, as the
+    /// ServiceAccount `default/controller`. A request that this does not allow fails the run.
+    pub fn rbac(mut self) -> Self {
+        self.options.rbac = true;
+        self
+    }
+
+    /// Makes the garbage collector take up to 8 s for each step of a deletion, while the faults
+    /// last. Otherwise dependents go with their owner, in the same instant.
+    pub fn lagging_garbage_collector(mut self) -> Self {
+        self.options.lagging_collector = true;
+        self
+    }
+
+    /// Makes some writes fail with 504 and be carried out up to 3 s later.
+    pub fn late_writes(mut self) -> Self {
+        self.options.late_writes = true;
+        self
+    }
+
+    /// Runs a failing seed again with fewer faults, up to 1,000 times, until none can be left
+    /// out. The report then shows that run.
+    pub fn shrink(self) -> Self {
+        Self {
+            shrinks: true,
+            ..self
+        }
+    }
+
+    /// Makes every seed end with the same objects as seed 1 does without faults.
+    ///
+    /// Events, Leases, times, uids, generated names, addresses and generations are not compared.
+    /// `ignored` adds resources such as `"pods"`, and fields such as `"widgets.status.attempts"`.
+    pub fn same_end_state(self, ignored: &[&str]) -> Self {
+        let ignored = ignored.iter().map(|&entry| entry.to_owned()).collect();
+        Self {
+            end_state_ignores: Some(ignored),
+            ..self
+        }
     }
 
     /// Runs the seeds. Call it from a plain `#[test]`: it makes its own runtimes.
@@ -97,6 +161,11 @@ impl Simulation {
     pub fn check(self) -> Result<()> {
         let replay = variable("TRIMTAB_SEED")?;
         let seeds = Mutex::new(self.chosen_seeds(replay)?);
+        if self.options.replicas == Some(0) {
+            return Err(unusable("a simulation needs at least one replica"));
+        }
+        let expected = self.expected_end_state()?;
+        let expected = expected.as_ref();
         let failures = Mutex::new(BTreeMap::new());
         // Seeds are handed out in order and each is finished, so the lowest that fails is always
         // among those run.
@@ -108,8 +177,14 @@ impl Simulation {
         };
         let work = || {
             while let Some(seed) = next() {
-                if let Err(error) = self.check_one(seed, replay.is_some()) {
-                    failures.lock().insert(seed, error);
+                let dice = Dice::new(seed, &self.options);
+                match self.run_one(seed, Source::Drawn(dice), expected) {
+                    Ok(outcome) if outcome.journal.problem().is_none() => {
+                        print_replay(replay, &outcome)
+                    }
+                    failed => {
+                        failures.lock().insert(seed, failed);
+                    }
                 }
             }
         };
@@ -118,13 +193,34 @@ impl Simulation {
                 scope.spawn(work);
             }
         });
-        match failures.into_inner().pop_first() {
-            Some((_, error)) => Err(error),
-            None => Ok(()),
+        let Some((seed, failed)) = failures.into_inner().pop_first() else {
+            return Ok(());
+        };
+        let mut outcome = failed?;
+        let mut needed = String::new();
+        if self.shrinks {
+            let drawn = outcome.faults.steps.len();
+            outcome = shrink(outcome, |plan| {
+                self.run_one(seed, Source::Planned(plan), expected)
+            })?;
+            needed = list_faults(&outcome.faults, drawn);
         }
+        print_replay(replay, &outcome);
+        Err(report(seed, &outcome, &needed))
     }
 
-    fn check_one(&self, seed: u64, is_replay: bool) -> Result<()> {
+    fn expected_end_state(&self) -> Result<Option<EndState>> {
+        let Some(ignored) = &self.end_state_ignores else {
+            return Ok(None);
+        };
+        let outcome = self.run_one(1, Source::Planned(Plan::default()), None)?;
+        if outcome.journal.problem().is_some() {
+            return Err(report(1, &outcome, WITHOUT_FAULTS));
+        }
+        Ok(Some(EndState::of(&outcome.cluster, ignored)))
+    }
+
+    fn run_one(&self, seed: u64, source: Source, expected: Option<&EndState>) -> Result<Outcome> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .start_paused(true)
@@ -133,21 +229,13 @@ impl Simulation {
             action: "start a runtime".into(),
             source,
         })?;
-        let journal = runtime.block_on(run::one(seed, &self.describe));
-        if is_replay {
-            eprintln!("{}", journal.timeline(Detail::Everything));
-        }
-        let Some(problem) = journal.problem() else {
-            return Ok(());
-        };
-        let timeline = journal.timeline(Detail::Summary);
-        let report = format!(
-            "seed {seed} failed: {problem}\n{timeline}\nReplay it with TRIMTAB_SEED={seed}"
-        );
-        Err(Error::Simulation {
-            seed: Some(seed),
-            report,
-        })
+        Ok(runtime.block_on(run::one(
+            seed,
+            &self.describe,
+            &self.options,
+            source,
+            expected,
+        )))
     }
 
     fn chosen_seeds(&self, replay: Option<u64>) -> Result<RangeInclusive<u64>> {
@@ -157,6 +245,40 @@ impl Simulation {
             None if count == 0 => Err(unusable("a simulation of no seeds checks nothing")),
             None => Ok(1..=count),
         }
+    }
+}
+
+const WITHOUT_FAULTS: &str = "It fails without any fault.\n";
+
+fn list_faults(needed: &Plan, drawn: usize) -> String {
+    if needed.steps.is_empty() {
+        return WITHOUT_FAULTS.into();
+    }
+    let lines: String = needed
+        .steps
+        .iter()
+        .map(|step| format!("  {step}\n"))
+        .collect();
+    format!(
+        "It needs {} of the seed's {drawn} faults:\n{lines}With only those:\n",
+        needed.steps.len()
+    )
+}
+
+fn print_replay(replay: Option<u64>, outcome: &Outcome) {
+    if replay.is_some() {
+        eprintln!("{}", outcome.journal.timeline(Detail::Everything));
+    }
+}
+
+fn report(seed: u64, outcome: &Outcome, faults: &str) -> Error {
+    let problem = outcome.journal.problem().unwrap_or_default();
+    let timeline = outcome.journal.timeline(Detail::Summary);
+    Error::Simulation {
+        seed: Some(seed),
+        report: format!(
+            "seed {seed} failed: {problem}\n{faults}{timeline}\nReplay it with TRIMTAB_SEED={seed}"
+        ),
     }
 }
 

@@ -9,15 +9,21 @@ use std::{
 use futures::{FutureExt, future::try_join_all};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
-use trimtab::{ErrorKind, Manager};
 
 use super::{
-    chaos::Chaos,
+    chaos::{Chaos, Source},
+    end_state::EndState,
     journal::Journal,
+    options::Options,
+    plan::{Plan, link_name},
+    replicas::{Replicas, no_panics},
     scenario::{Describe, Goal, Invariant, Scenario},
 };
-use crate::{FakeCluster, Link, TestManager};
+use crate::{FakeCluster, Fault, Link};
 
+/// A loop of requests that never sleeps stops the virtual clock, so only a count can end its run.
+const MOST_REQUESTS_OF_MANAGERS: usize = 50_000;
+const MOST_REQUESTS_AT_ONE_TIME: usize = 200_000;
 const LONGEST_SCRIPT: Duration = Duration::from_secs(6 * 3600);
 /// The faults go on this long after the scripts, so that the last action meets them too.
 const AFTERMATH: Duration = Duration::from_secs(5);
@@ -29,32 +35,65 @@ const LONGEST_REST: Duration = Duration::from_secs(1100);
 /// How long a restarted manager is watched, from when its controllers start.
 const RESTART: Duration = Duration::from_secs(30);
 
-/// Runs one seed. The journal has its problem, if it failed.
-pub(super) async fn one(seed: u64, describe: &Describe) -> Journal {
+/// What is left of a run. The journal has its problem, if it failed.
+pub(super) struct Outcome {
+    pub(super) journal: Journal,
+    pub(super) faults: Plan,
+    pub(super) cluster: FakeCluster,
+}
+
+/// Runs one seed, which must end in the state `expected` if there is one.
+pub(super) async fn one(
+    seed: u64,
+    describe: &Describe,
+    options: &Options,
+    source: Source,
+    expected: Option<&EndState>,
+) -> Outcome {
     let cluster = FakeCluster::builder().seed(seed).build();
     let journal = Journal::new(cluster.clone());
-    let link = cluster.link("controller");
+    let links: Vec<_> = (0..options.managers())
+        .map(|replica| cluster.link(&link_name(replica)))
+        .collect();
+    let chaos = Chaos::new(source, links.len(), journal.clone());
+    limit_requests(&cluster, links.len(), journal.clone());
     let mut scenario = Scenario::new(seed, cluster.clone());
     let play = async {
         describe(&mut scenario)
             .map_err(|failure| format!("the scenario could not be set up: {failure}"))?;
-        play(seed, &mut scenario, &link, &journal).await
+        play(&mut scenario, options, &links, &chaos, &journal).await?;
+        expected.map_or(Ok(()), |expected| expected.compare(&cluster))
     };
-    match AssertUnwindSafe(play).catch_unwind().await {
-        Ok(Ok(())) => {}
-        Ok(Err(problem)) => journal.fail(problem),
-        Err(panic) => journal.fail(format!("the scenario panicked: {}", panic_text(&*panic))),
+    let mut result = match AssertUnwindSafe(play).catch_unwind().await {
+        Ok(result) => result,
+        Err(panic) => Err(format!("the scenario panicked: {}", panic_text(&*panic))),
+    };
+    // A refusal explains why an end condition did not come true.
+    if options.rbac
+        && let Some(denial) = cluster.first_denial()
+    {
+        result = Err(format!("the generated RBAC is not enough: {denial}"));
+    }
+    if let Err(problem) = result {
+        journal.fail(problem);
     }
     // The hooks hold the cluster that holds them.
     cluster.clear_hooks();
-    link.clear_faults();
-    journal
+    for link in &links {
+        link.clear_faults();
+    }
+    Outcome {
+        journal,
+        faults: chaos.happened(),
+        cluster,
+    }
 }
 
 async fn play(
-    seed: u64,
     scenario: &mut Scenario,
-    link: &Link,
+    options: &Options,
+    links: &[Link],
+    chaos: &Chaos,
     journal: &Journal,
 ) -> Result<(), String> {
     let Scenario {
@@ -68,9 +107,12 @@ async fn play(
     let build = build
         .as_deref()
         .ok_or("the scenario has no manager; call `Scenario::manager`")?;
-    let chaos = Chaos::new(seed, journal.clone());
-    chaos.intercept(link);
+    for (replica, link) in links.iter().enumerate() {
+        chaos.intercept(replica, link);
+    }
     enforce(cluster, std::mem::take(invariants), journal.clone());
+    // The scripts start before the collector's first lag is drawn.
+    cluster.set_collector_lags(options.lagging_collector);
 
     let phases = async {
         let scripts = async {
@@ -84,28 +126,72 @@ async fn play(
         tokio::select! {
             biased;
             ended = scripts => ended?,
-            never = chaos.disturb(cluster, link) => never,
+            never = chaos.disturb(cluster, links) => never,
+            never = chaos.slow_collector(cluster), if options.lagging_collector => never,
         }
         journal.note("the faults stop".to_owned());
-        chaos.calm(link);
+        for link in links {
+            link.clear_faults();
+        }
+        cluster.set_collector_lags(false);
         converge(cluster, goals, journal).await?;
-        restart_changes_nothing(cluster, &chaos, journal).await
+        restart_changes_nothing(cluster, chaos, journal).await
     };
-    let mut manager = None;
+    let replicas = Replicas {
+        build,
+        links,
+        chaos,
+        options,
+    };
+    let mut managers: Vec<_> = links.iter().map(|_| None).collect();
     let result = tokio::select! {
         biased;
         // The journal has the problem already.
         () = journal.failed() => Ok(()),
-        problem = keep_running(build, link, &chaos, journal, &mut manager) => Err(problem),
+        problem = replicas.keep_running(&mut managers) => Err(problem),
         result = phases => result,
     };
-    let Some(manager) = manager else {
-        return result;
-    };
+    let running = || managers.iter().flatten();
     // A panic explains whatever else went wrong, so it is reported first.
-    no_panics(&manager)
+    running()
+        .try_for_each(no_panics)
         .and(result)
-        .map_err(|problem| problem + &manager.failing_keys())
+        .map_err(|problem| {
+            running().fold(problem, |problem, manager| {
+                problem + &manager.failing_keys()
+            })
+        })
+}
+
+fn limit_requests(cluster: &FakeCluster, managers: usize, journal: Journal) {
+    let managers: Vec<_> = (0..managers).map(link_name).collect();
+    let mut of_managers = 0;
+    let mut time = Duration::ZERO;
+    let mut at_that_time = 0;
+    cluster.guard(move |request| {
+        if request.elapsed != time {
+            time = request.elapsed;
+            at_that_time = 0;
+        }
+        at_that_time += 1;
+        // An election goes on for as long as the run does.
+        if managers.contains(&request.link) && request.resource != "leases" {
+            of_managers += 1;
+        }
+        if of_managers > MOST_REQUESTS_OF_MANAGERS {
+            journal.fail(format!(
+                "the manager made more than {MOST_REQUESTS_OF_MANAGERS} requests"
+            ));
+        } else if at_that_time > MOST_REQUESTS_AT_ONE_TIME {
+            journal.fail(format!(
+                "no time passed in {MOST_REQUESTS_AT_ONE_TIME} requests: a loop of {:?} must sleep",
+                request.link
+            ));
+        } else {
+            return None;
+        }
+        Some(Fault::Hang)
+    });
 }
 
 /// Checks the invariants after every write to the cluster.
@@ -132,50 +218,6 @@ fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) 
             journal.fail(format!("the invariant {name:?} is broken: {problem}"));
         }
     });
-}
-
-/// Restarts the manager whenever it crashes or gives up, as a Deployment would. It returns only
-/// with a problem. `slot` has the manager that is running.
-async fn keep_running(
-    build: &dyn Fn(Manager) -> Manager,
-    link: &Link,
-    chaos: &Chaos,
-    journal: &Journal,
-    slot: &mut Option<TestManager>,
-) -> String {
-    loop {
-        let started = chaos.clone();
-        let manager = build(link.manager()).leader_task("simulation", async move |_| {
-            started.note_start();
-            Ok(())
-        });
-        let manager = slot.insert(TestManager::spawn(manager, |_| {}));
-        tokio::select! {
-            biased;
-            () = chaos.crashed() => journal.note("fault: the manager crashes".to_owned()),
-            ended = &mut manager.task => match ended {
-                // A restart can fix a lost lease, for example, but not a wrong configuration.
-                Ok(Err(error)) if error.kind() != ErrorKind::Config => {
-                    journal.note(format!("the manager exits: {error}"));
-                }
-                ended => return format!("the manager cannot run: {ended:?}"),
-            },
-        }
-        if let Err(problem) = no_panics(manager) {
-            return problem;
-        }
-        // Dropping it is the crash.
-        *slot = None;
-        sleep(chaos.downtime()).await;
-        journal.note("the manager starts again".to_owned());
-    }
-}
-
-fn no_panics(manager: &TestManager) -> Result<(), String> {
-    match manager.find_metric("controller_runtime_reconcile_panics_total", &[]) {
-        Some(count) if count > 0.0 => Err("a reconcile panicked".to_owned()),
-        _ => Ok(()),
-    }
 }
 
 async fn converge(cluster: &FakeCluster, goals: &[Goal], journal: &Journal) -> Result<(), String> {
@@ -210,8 +252,9 @@ async fn restart_changes_nothing(
         .await
         .map_err(|_| "the manager did not start again")?;
     sleep(RESTART).await;
-    for request in cluster.requests().into_iter().skip(before) {
-        if request.changed && !matches!(&*request.resource, "leases" | "events") {
+    for (number, request) in cluster.numbered_requests() {
+        if number >= before && request.changed && !matches!(&*request.resource, "leases" | "events")
+        {
             return Err(format!("one more reconcile changed something: {request}"));
         }
     }

@@ -120,12 +120,27 @@ async fn what_is_not_supported_fails_loudly() {
     scope.pods().add("a", json!({})).await;
     scope.pods().get("/a/log").await.fails(404, "NotFound");
     let mut crd = json!(<Widget as kube::CustomResourceExt>::crd());
-    crd["spec"]["conversion"] = json!({"strategy": "Webhook"});
+    let mut second = crd["spec"]["versions"][0].clone();
+    second["name"] = "v2".into();
+    second["storage"] = false.into();
+    crd["spec"]["versions"].as_array_mut().unwrap().push(second);
+    let webhook =
+        json!({"clientConfig": {"url": "https://127.0.0.1:1"}, "conversionReviewVersions": ["v1"]});
+    crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    let crds = scope.of("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    crds.merge("/widgets.kit.example.com", crd).await.is(200);
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
     let refused = scope
-        .of("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-        .post("", &crd)
-        .await;
-    assert_eq!(refused.invalid(), ["spec.conversion.strategy Forbidden"]);
+        .of("kit.example.com/v2", "Widget")
+        .get("")
+        .await
+        .is(500);
+    assert!(
+        refused["message"]
+            .as_str()
+            .unwrap()
+            .contains("calls no webhooks")
+    );
 }
 
 fn one_of(words: &'static str) -> impl Strategy<Value = &'static str> {

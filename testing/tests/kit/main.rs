@@ -1,6 +1,7 @@
 //! The integration tests of the test kit, in one binary because linking is slow.
 
 mod conformance;
+mod differential;
 mod faults;
 mod helpers;
 mod kubectl;

@@ -1,6 +1,6 @@
 //! What is wrong with the fields of one object, and the 422 that reports it.
 
-use std::fmt::Display;
+use std::{cell::RefCell, fmt::Display};
 
 use serde_json::{Value, json};
 
@@ -53,10 +53,10 @@ impl Reason {
 
 /// Collects everything that is wrong with one object, for a single 422.
 #[derive(Default)]
-pub(crate) struct Causes(Vec<Value>);
+pub(crate) struct Causes(RefCell<Vec<Value>>);
 
 impl Causes {
-    pub(crate) fn add(&mut self, reason: Reason, field: &str, detail: impl Display) {
+    pub(crate) fn add(&self, reason: Reason, field: &str, detail: impl Display) {
         let detail = detail.to_string();
         let message = if detail.is_empty() {
             reason.words().to_owned()
@@ -64,31 +64,40 @@ impl Causes {
             format!("{}: {detail}", reason.words())
         };
         let cause = json!({"reason": reason.code(), "message": message, "field": field});
-        self.0.push(cause);
+        self.0.borrow_mut().push(cause);
     }
 
-    pub(crate) fn invalid(&mut self, field: &str, value: &Value, why: impl Display) {
+    pub(crate) fn invalid(&self, field: &str, value: &Value, why: impl Display) {
         self.add(Reason::Invalid, field, format_args!("{value}: {why}"));
     }
 
-    pub(crate) fn required(&mut self, field: &str) {
+    pub(crate) fn required(&self, field: &str) {
         self.add(Reason::Required, field, "");
     }
 
-    pub(crate) fn immutable(&mut self, field: &str, old: &Value, new: &Value) {
+    pub(crate) fn immutable(&self, field: &str, old: &Value, new: &Value) {
         if old != new {
             self.invalid(field, new, "field is immutable");
         }
     }
 
+    pub(crate) fn has_any(&self, reasons: &[Reason]) -> bool {
+        self.0.borrow().iter().any(|cause| {
+            reasons
+                .iter()
+                .any(|reason| cause["reason"] == reason.code())
+        })
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.borrow().is_empty()
     }
 
     pub(crate) fn into_failure(self, group: &str, kind: &str, name: &str) -> Failure {
         let line =
             |cause: &Value| format!("{}: {}", cause["field"].text(), cause["message"].text());
-        let lines: Vec<_> = self.0.iter().map(line).collect();
+        let causes = self.0.into_inner();
+        let lines: Vec<_> = causes.iter().map(line).collect();
         let all = match lines.as_slice() {
             [only] => only.clone(),
             several => format!("[{}]", several.join(", ")),
@@ -97,7 +106,7 @@ impl Causes {
         let message = format!("{kind}{dot}{group} {name:?} is invalid: {all}");
         Failure::new(422, message)
             .about(group, kind, name)
-            .detail("causes", self.0)
+            .detail("causes", causes)
     }
 }
 
@@ -108,7 +117,7 @@ pub(crate) fn bad_option(
     field: &str,
     detail: impl Display,
 ) -> Failure {
-    let mut causes = Causes::default();
+    let causes = Causes::default();
     causes.add(reason, field, detail);
     causes.into_failure("meta.k8s.io", options, "")
 }

@@ -14,3 +14,15 @@ pub(crate) fn set_condition(status: &mut Value, condition: Value) {
     }
     status.set("conditions", conditions);
 }
+
+/// The condition of this type in a status, or null.
+pub(crate) fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = status["conditions"].items().iter();
+    conditions
+        .find(|condition| condition["type"] == name)
+        .unwrap_or(&Value::Null)
+}
+
+pub(crate) fn is_true(status: &Value, name: &str) -> bool {
+    condition(status, name)["status"] == "True"
+}

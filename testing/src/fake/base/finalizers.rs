@@ -7,6 +7,9 @@ use super::Json;
 pub(crate) const ORPHAN: &str = "orphan";
 pub(crate) const FOREGROUND: &str = "foregroundDeletion";
 pub(crate) const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
+pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+pub(crate) const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
+pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// Unlike the others, this one is in the `spec` of a Namespace.
 pub(crate) const NAMESPACE_CLEANUP: &str = "kubernetes";
 

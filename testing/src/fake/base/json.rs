@@ -9,6 +9,9 @@ pub(crate) type FieldPath<'a> = &'a dyn Fn() -> String;
 pub(crate) trait Json {
     /// The string, or `""` for anything else.
     fn text(&self) -> &str;
+    /// The integer, or 0 for anything else.
+    fn int(&self) -> i64;
+
     /// The elements, or none for anything but an array.
     fn items(&self) -> &[Value];
     /// The members, or none for anything but an object.
@@ -22,6 +25,9 @@ pub(crate) trait Json {
     fn unset(&mut self, key: &str) -> Option<Value>;
     /// Makes the member `key` what it is in `source`, also if it is absent there.
     fn copy_from(&mut self, source: &Value, key: &str);
+    /// Appends to the array under `key`, which is added if absent.
+    fn push(&mut self, key: &str, item: impl Into<Value>);
+
     /// The elements of the array under `key`.
     fn items_mut(&mut self, key: &str) -> &mut [Value];
 }
@@ -29,6 +35,10 @@ pub(crate) trait Json {
 impl Json for Value {
     fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
+    }
+
+    fn int(&self) -> i64 {
+        self.as_i64().unwrap_or(0)
     }
 
     fn items(&self) -> &[Value] {
@@ -71,6 +81,13 @@ impl Json for Value {
         }
     }
 
+    fn push(&mut self, key: &str, item: impl Into<Value>) {
+        match self.at(key) {
+            Value::Array(items) => items.push(item.into()),
+            other => *other = vec![item.into()].into(),
+        }
+    }
+
     fn items_mut(&mut self, key: &str) -> &mut [Value] {
         self.get_mut(key)
             .and_then(Value::as_array_mut)
@@ -89,5 +106,54 @@ pub(crate) fn join(path: &str, key: &str) -> String {
         key.to_owned()
     } else {
         format!("{path}.{key}")
+    }
+}
+
+/// The field at a dotted path, added if it is absent.
+pub(crate) fn lookup_mut<'a>(value: &'a mut Value, path: &str) -> &'a mut Value {
+    path.split('.').fold(value, Json::at)
+}
+
+/// Makes the field at a dotted path what it is in `source`, also if it is absent there.
+pub(crate) fn copy_path(value: &mut Value, source: &Value, path: &str) {
+    match path.rsplit_once('.') {
+        Some((parent, key)) => lookup_mut(value, parent).copy_from(lookup(source, parent), key),
+        None => value.copy_from(source, path),
+    }
+}
+
+/// Names an item of a list by its `keys`, as `managedFields` does. `default` gives what a key will
+/// be if the item omits it.
+pub(crate) fn item_id<'a>(
+    item: &Value,
+    keys: impl Iterator<Item = &'a str>,
+    default: impl Fn(&str) -> Option<Value>,
+) -> String {
+    let member = |key: &str| {
+        let value = item.get(key).cloned().or_else(|| default(key))?;
+        Some(format!("{}:{value}", Value::from(key)))
+    };
+    let mut members: Vec<_> = keys.filter_map(member).collect();
+    members.sort();
+    format!("k:{{{}}}", members.join(","))
+}
+
+/// The integer that a number such as `1.0` stands for.
+pub(crate) fn as_whole(value: &Value) -> Option<i64> {
+    const EXACT_UP_TO: f64 = (1u64 << 53) as f64;
+    let number = value.as_f64().filter(|_| value.is_f64())?;
+    (number.fract() == 0.0 && number.abs() <= EXACT_UP_TO).then_some(number as i64)
+}
+
+/// Writes each `1.0` as `1`, as Go does.
+pub(crate) fn make_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(members) => members.values_mut().for_each(make_whole),
+        _ => {
+            if let Some(whole) = as_whole(value) {
+                *value = whole.into();
+            }
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! syntaxes.
 
 mod causes;
+mod check;
 mod clock;
 mod conditions;
 mod failure;
@@ -14,9 +15,10 @@ pub(crate) mod yaml;
 
 pub(crate) use self::{
     causes::{Causes, Reason, bad_option},
+    check::Check,
     clock::{Clock, stamp},
-    conditions::set_condition,
+    conditions::{condition, is_true, set_condition},
     failure::{Failure, GroupResource},
-    json::{FieldPath, Json, join, lookup},
-    requirement::{Operator, expression_holds},
+    json::{FieldPath, Json, as_whole, copy_path, item_id, join, lookup, lookup_mut, make_whole},
+    requirement::{Operator, expression_holds, selector_text, selects},
 };

@@ -91,11 +91,26 @@ fn parse(text: &str) -> Option<Quantity> {
     })
 }
 
-/// `None` if `text` is not a quantity.
-fn canonical(text: &str) -> Option<String> {
-    let Quantity { nanos, notation } = parse(text.trim())?;
+/// The one spelling of a quantity. `None` if `text` is not one.
+pub(crate) fn canonical(text: &str) -> Option<String> {
+    parse(text.trim()).map(spell)
+}
+
+/// Rounds up to thousandths, as in every list of resources.
+pub(crate) fn round_up(value: &mut Value) {
+    const MILLI: i128 = ONE / 1000;
+    if let Some(mut quantity) = value.as_str().and_then(parse)
+        && quantity.nanos % MILLI != 0
+    {
+        let whole = quantity.nanos / MILLI + quantity.nanos.signum();
+        quantity.nanos = whole.saturating_mul(MILLI);
+        *value = spell(quantity).into();
+    }
+}
+
+fn spell(Quantity { nanos, notation }: Quantity) -> String {
     if nanos == 0 {
-        return Some("0".into());
+        return "0".into();
     }
     // A binary suffix is kept only for a whole number of at least 1Ki.
     let binary = notation == Notation::Binary && nanos % ONE == 0 && nanos.abs() >= 1024 * ONE;
@@ -107,23 +122,15 @@ fn canonical(text: &str) -> Option<String> {
         number /= base;
         steps += 1;
     }
-    Some(match notation {
+    match notation {
         // Three steps up from billionths, the exponent is 0 and is left out.
         Notation::Exponent if steps != 3 => format!("{number}e{}", steps as i32 * 3 - 9),
         _ => format!("{number}{}", suffixes[steps]),
-    })
+    }
 }
 
-/// Respells every quantity in the map `parent[key]`.
-pub(crate) fn canonicalize(parent: &mut Value, key: &str) -> Result<(), String> {
-    let Some(Value::Object(quantities)) = parent.get_mut(key) else {
-        return Ok(());
-    };
-    for (name, value) in quantities {
-        let Some(respelled) = value.as_str().and_then(canonical) else {
-            return Err(format!("{key}[{name}]: {value} is not a quantity"));
-        };
-        *value = respelled.into();
-    }
-    Ok(())
+/// The number in a text such as `25%`.
+pub(crate) fn percentage(value: &Value) -> Option<u32> {
+    let digits = value.as_str()?.strip_suffix('%')?;
+    digits.parse().ok().filter(|_| !digits.starts_with('+'))
 }

@@ -55,3 +55,39 @@ pub(crate) fn expression_holds(expression: &Value, actual: Option<&str>) -> bool
     let values = expression["values"].items().iter().map(Json::text);
     operator.holds(values, actual)
 }
+
+/// Whether a `LabelSelector` selects an object with these labels. An empty one selects all.
+pub(crate) fn selects(selector: &Value, labels: &Value) -> bool {
+    let holds = |expression: &Value| {
+        expression_holds(expression, labels[expression["key"].text()].as_str())
+    };
+    let mut wanted = selector["matchLabels"].members();
+    wanted.all(|(key, value)| labels[key] == *value)
+        && selector["matchExpressions"].items().iter().all(holds)
+}
+
+/// A `LabelSelector` as a query spells it.
+pub(crate) fn selector_text(selector: &Value) -> String {
+    let labels = selector["matchLabels"].members();
+    let mut terms: Vec<_> = labels
+        .map(|(key, value)| (key.as_str(), format!("{key}={}", value.text())))
+        .collect();
+    for expression in selector["matchExpressions"].items() {
+        let key = expression["key"].text();
+        let mut values: Vec<_> = expression["values"]
+            .items()
+            .iter()
+            .map(Json::text)
+            .collect();
+        values.sort_unstable();
+        let term = match expression["operator"].text() {
+            "Exists" => key.to_owned(),
+            "DoesNotExist" => format!("!{key}"),
+            operator => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        };
+        terms.push((key, term));
+    }
+    terms.sort_by_key(|(key, _)| *key);
+    let terms: Vec<_> = terms.into_iter().map(|(_, term)| term).collect();
+    terms.join(",")
+}

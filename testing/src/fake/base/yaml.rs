@@ -56,8 +56,15 @@ fn has_content(line: &str) -> bool {
 
 /// Parses one document.
 pub(crate) fn parse(text: &str) -> Result<Value, SyntaxError> {
+    // A document may be as large as its text. The parser's limits stay on what aliases add to that.
+    let most = text.len().saturating_mul(4).saturating_add(1_000_000);
+    let budget = serde_saphyr::budget! {
+        max_events: most, max_nodes: most, max_aliases: most, max_anchors: most, max_merge_keys: most,
+        max_total_scalar_bytes: most.saturating_mul(64), max_depth: 128, enforce_alias_anchor_ratio: false,
+    };
     // Kubernetes reads YAML 1.1, in which a file mode such as 0644 is octal.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    let options =
+        serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, budget: budget };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let line = error
             .location()

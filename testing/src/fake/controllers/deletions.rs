@@ -2,25 +2,42 @@
 
 use std::collections::BTreeSet;
 
-use super::{cleanup, garbage_collector, stored::Stored};
+use super::{cleanup, garbage_collector, protection, stored::Stored};
 use crate::fake::{
     base::{Json, finalizers::FOREGROUND},
-    kinds::{CRDS, NAMESPACES},
+    kinds::{CLAIMS, CRDS, NAMESPACES, PODS, VOLUMES},
     server::Server,
     storage::{Change, Place, Storage},
 };
 
-/// Follows up the fresh changes, and then those that it makes itself. It looks only at objects that
-/// they can have affected.
-pub(crate) fn finish_deletions(server: &mut Server) {
-    let mut seen = 0;
-    while seen < server.storage.fresh().len() {
-        let mut affected = BTreeSet::new();
-        for change in &server.storage.fresh()[seen..] {
-            find_affected(&server.storage, change, &mut affected);
+/// The deletions that are yet to be followed up. It looks only at objects that a change can have
+/// affected.
+#[derive(Default)]
+pub(crate) struct Collector {
+    /// While this is set, only [`Self::step`] works on the backlog.
+    pub(crate) lags: bool,
+    backlog: BTreeSet<Place>,
+}
+
+impl Collector {
+    /// Follows up the fresh changes, and then those that it makes itself.
+    pub(crate) fn finish_deletions(&mut self, server: &mut Server) {
+        let mut seen = 0;
+        loop {
+            for change in &server.storage.fresh()[seen..] {
+                find_affected(&server.storage, change, &mut self.backlog);
+            }
+            seen = server.storage.fresh().len();
+            if self.lags || self.backlog.is_empty() {
+                return;
+            }
+            self.step(server);
         }
-        seen = server.storage.fresh().len();
-        for place in affected {
+    }
+
+    /// Works off the backlog, but not what follows from that.
+    pub(crate) fn step(&mut self, server: &mut Server) {
+        for place in std::mem::take(&mut self.backlog) {
             garbage_collector::follow_owners(server, &place);
             finalize(server, &place);
         }
@@ -42,7 +59,7 @@ fn find_affected(storage: &Storage, change: &Change, affected: &mut BTreeSet<Pla
         affected.extend(storage.dependents(object.uid()).cloned());
     }
 
-    // Its owners, its namespace and its CRD may have been waiting for it.
+    // Its owners, its namespace, its CRD, its claims and its volume may have been waiting for it.
     let mut add_if_terminating = |place: &Place| {
         if storage
             .at(place)
@@ -60,6 +77,18 @@ fn find_affected(storage: &Storage, change: &Change, affected: &mut BTreeSet<Pla
         add_if_terminating(&Place::new(&NAMESPACES.collection, "", object.namespace()));
         add_if_terminating(&Place::new(&CRDS.collection, "", &change.collection));
     }
+    if change.deleted && change.collection == CLAIMS.collection {
+        add_if_terminating(&Place::new(
+            &VOLUMES.collection,
+            "",
+            object.value["spec"]["volumeName"].text(),
+        ));
+    }
+    if change.deleted && change.collection == PODS.collection {
+        for claim in protection::claims_of(object) {
+            add_if_terminating(&Place::new(&CLAIMS.collection, object.namespace(), claim));
+        }
+    }
 }
 
 /// Does the work behind the control plane's own finalizers, and removes each whose work is done.
@@ -75,5 +104,9 @@ fn finalize(server: &mut Server, place: &Place) {
         cleanup::namespace(server, place, object.name());
     } else if kind.is(&CRDS) {
         cleanup::crd(server, place, object.name());
+    } else if kind.is(&CLAIMS) {
+        protection::claim(server, place, &object);
+    } else if kind.is(&VOLUMES) {
+        protection::volume(server, place, &object);
     }
 }

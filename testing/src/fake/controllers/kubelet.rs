@@ -6,12 +6,25 @@ use serde_json::{Value, json};
 
 use crate::fake::{
     base::{Failure, Json, set_condition},
-    kinds::PODS,
-    server::{DeleteOptions, Server},
+    kinds::{NODES, PODS},
+    server::{DeleteOptions, NOT_READY, Server},
     storage::Object,
 };
 
 const MANAGER: &str = "kubelet";
+
+/// Removes the taint that admission gave to a new Node.
+pub(super) fn join(server: &mut Server, name: &str) {
+    let Ok(node) = server.get(&NODES, "", name) else {
+        return;
+    };
+    let mut value = node.value.clone();
+    let mut taints = value["spec"]["taints"].items().to_vec();
+    taints.retain(|taint| taint["key"] != NOT_READY || taint["effect"] != "NoSchedule");
+    value.at("spec").set("taints", taints);
+    NODES.normalize(&mut value);
+    server.amend(&NODES, &node, value);
+}
 
 pub(super) fn start(server: &mut Server, pod: &Arc<Object>) -> Result<(), Failure> {
     let now = server.clock.stamp();

@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Usage, kubelet, scheduler};
+use super::{
+    kubelet,
+    scheduler::{self, Usage},
+};
 use crate::fake::{
     base::Failure,
     kinds::{
@@ -55,11 +58,11 @@ impl PodStep {
     }
 
     /// `pod` must be the stored object.
-    pub(crate) fn take(
+    pub(super) fn take(
         self,
         server: &mut Server,
         pod: &Arc<Object>,
-        usage: &mut Usage,
+        usage: &Usage,
     ) -> Result<(), Failure> {
         match self {
             Self::Schedule => scheduler::schedule(server, pod, usage),

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 
+use super::node_selection::is_eligible;
 use crate::fake::{
-    base::{Failure, Json, expression_holds, quantity, set_condition},
+    base::{Failure, Json, quantity, set_condition},
     kinds::{
         NODES, PODS, is_extended,
         pod::{is_finished, node_of},
@@ -59,34 +60,30 @@ impl Resources {
     }
 }
 
-/// What the unfinished pods take of each node. It is counted again only if someone else has written
-/// since.
+/// What the unfinished pods take of each node.
 #[derive(Default)]
-pub(crate) struct Usage {
-    /// The revision at which `by_node` is exact.
-    revision: u64,
+pub(super) struct Usage {
     by_node: BTreeMap<String, Resources>,
 }
 
+/// The node on which a pod takes room.
+pub(super) fn occupied_by(pod: &Object) -> Option<&str> {
+    node_of(&pod.value).filter(|_| !is_finished(&pod.value))
+}
+
 impl Usage {
-    fn add(&mut self, node: &str, needed: &Resources) {
-        self.by_node
-            .entry(node.into())
-            .or_default()
-            .combine(needed, i128::saturating_add);
+    pub(super) fn add(&mut self, pod: &Object) {
+        self.count(pod, i128::wrapping_add);
     }
 
-    fn refresh(&mut self, server: &Server) {
-        if self.revision == server.storage.revision {
-            return;
-        }
-        self.by_node.clear();
-        for pod in server.storage.list(&PODS.collection, Scope::All) {
-            if let Some(node) = node_of(&pod.value)
-                && !is_finished(&pod.value)
-            {
-                self.add(node, &Resources::needed_by(pod));
-            }
+    pub(super) fn remove(&mut self, pod: &Object) {
+        self.count(pod, i128::wrapping_sub);
+    }
+
+    fn count(&mut self, pod: &Object, by: fn(i128, i128) -> i128) {
+        if let Some(node) = occupied_by(pod) {
+            let used = self.by_node.entry(node.into()).or_default();
+            used.combine(&Resources::needed_by(pod), by);
         }
     }
 
@@ -111,9 +108,8 @@ impl Usage {
 pub(super) fn schedule(
     server: &mut Server,
     pod: &Arc<Object>,
-    usage: &mut Usage,
+    usage: &Usage,
 ) -> Result<(), Failure> {
-    usage.refresh(server);
     let needed = Resources::needed_by(pod);
     let fits = |node: &&Arc<Object>| {
         is_eligible(node, &pod.value["spec"]) && usage.has_room(node, &needed)
@@ -125,7 +121,6 @@ pub(super) fn schedule(
         .cloned();
     if let Some(node) = chosen {
         server.bind(pod, node.name())?;
-        usage.add(node.name(), &needed);
     } else if !is_marked_unschedulable(pod) {
         let mut status = pod.value["status"].clone();
         let condition = json!({
@@ -135,7 +130,7 @@ pub(super) fn schedule(
         set_condition(&mut status, condition);
         server.report_status(&PODS, pod, "kube-scheduler", status)?;
     }
-    usage.revision = server.storage.revision;
+
     Ok(())
 }
 
@@ -144,63 +139,4 @@ fn is_marked_unschedulable(pod: &Object) -> bool {
     conditions
         .iter()
         .any(|condition| condition["reason"] == "Unschedulable")
-}
-
-/// Whether a pod with this spec may run on the node, if there is room.
-fn is_eligible(node: &Object, spec: &Value) -> bool {
-    let cordoned = node.value["spec"]["unschedulable"] == true;
-    !cordoned
-        && has_selected_labels(node, spec)
-        && meets_affinity(node, spec)
-        && taints_are_tolerated(node, spec)
-}
-
-fn has_selected_labels(node: &Object, spec: &Value) -> bool {
-    let labels = &node.metadata()["labels"];
-    let mut wanted = spec["nodeSelector"].members();
-    wanted.all(|(key, value)| labels[key] == *value)
-}
-
-fn meets_affinity(node: &Object, spec: &Value) -> bool {
-    let required =
-        &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    let terms = required["nodeSelectorTerms"].items();
-    required.is_null() || terms.iter().any(|term| selects(term, node))
-}
-
-fn taints_are_tolerated(node: &Object, spec: &Value) -> bool {
-    let tolerations = spec["tolerations"].items();
-    let taints = node.value["spec"]["taints"].items();
-    taints
-        .iter()
-        .filter(|taint| taint["effect"] != "PreferNoSchedule")
-        .all(|taint| tolerations.iter().any(|each| tolerates(each, taint)))
-}
-
-fn selects(term: &Value, node: &Object) -> bool {
-    let on_labels = term["matchExpressions"].items();
-    let on_fields = term["matchFields"].items();
-    // An empty term selects no node.
-    if on_labels.is_empty() && on_fields.is_empty() {
-        return false;
-    }
-    let label_holds = |expression: &Value| {
-        let label = &node.metadata()["labels"][expression["key"].text()];
-        expression_holds(expression, label.as_str())
-    };
-    let field_holds = |expression: &Value| {
-        // The name is the only field that a term can ask about.
-        let field = (expression["key"] == "metadata.name").then(|| node.name());
-        expression_holds(expression, field)
-    };
-    on_labels.iter().all(label_holds) && on_fields.iter().all(field_holds)
-}
-
-fn tolerates(toleration: &Value, taint: &Value) -> bool {
-    let open_or_equal =
-        |key: &str| toleration[key].text().is_empty() || toleration[key] == taint[key];
-    open_or_equal("key")
-        && open_or_equal("effect")
-        && (toleration["operator"] == "Exists"
-            || toleration["value"].text() == taint["value"].text())
 }

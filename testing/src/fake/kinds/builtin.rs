@@ -1,50 +1,57 @@
-//! The table of built-in kinds.
+//! The table of built-in kinds: all that kube-apiserver 1.34 serves by default.
 
 use std::sync::{Arc, LazyLock};
 
-use k8s_openapi::{
-    Resource,
-    api::{
-        apps::v1 as apps_v1, autoscaling::v2 as autoscaling_v2, batch::v1 as batch_v1,
-        coordination::v1 as coordination_v1, core::v1 as core_v1, discovery::v1 as discovery_v1,
-        events::v1 as events_v1, networking::v1 as networking_v1, policy::v1 as policy_v1,
-        rbac::v1 as rbac_v1,
-    },
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
-use serde::{Serialize, de::DeserializeOwned};
-
 use super::{
-    Column, Form, Kind, apps, batch, config, crd, event,
-    go_json::through,
-    kind::{Rename, SelectableField},
-    lease, namespace, node, pod, policy, rbac, service, service_account,
-    strategy::{Plain, Strategy},
-    volume,
+    Conversion, Kind, Verbs, apps, autoscaling, batch, config, crd, event, lease, namespace,
+    networking, placement, pod, pod_spec, policy, rbac, row::of, service, volume, webhooks,
 };
+use crate::fake::base::names;
 
-pub(crate) static NAMESPACES: LazyLock<Arc<Kind>> = LazyLock::new(|| {
-    let kind = of::<core_v1::Namespace>(namespace::Namespace)
-        .short_names(&["ns"])
+type Row = LazyLock<Arc<Kind>>;
+
+const SPEC_AND_METADATA: &[&str] = &[
+    "spec",
+    "metadata.labels",
+    "metadata.annotations",
+    "metadata.finalizers",
+    "metadata.ownerReferences",
+];
+
+pub(crate) static NAMESPACES: Row = Row::new(|| {
+    of("v1", "Namespace")
+        .strategy(namespace::Namespace)
+        .short("ns")
+        .names(names::LABEL)
         .cluster_scoped()
         .status()
-        .selectable(&["status.phase"]);
-    Arc::new(kind.column("Status", ".status.phase"))
+        .selectable(&["status.phase"])
+        .column("Status", ".status.phase")
+        .shared()
 });
 
-pub(crate) static NODES: LazyLock<Arc<Kind>> = LazyLock::new(|| {
-    let kind = of::<core_v1::Node>(node::Node)
-        .short_names(&["no"])
+pub(crate) static NODES: Row = Row::new(|| {
+    of("v1", "Node")
+        .strategy(placement::Node)
+        .short("no")
         .cluster_scoped()
         .status()
-        .selectable(&["spec.unschedulable"]);
-    Arc::new(kind.column("Ready", ".status.conditions[?(@.type==\"Ready\")].status"))
+        .selectable(&["spec.unschedulable"])
+        .column("Ready", ".status.conditions[?(@.type==\"Ready\")].status")
+        .shared()
 });
 
-pub(crate) static PODS: LazyLock<Arc<Kind>> = LazyLock::new(|| {
-    let kind = of::<core_v1::Pod>(pod::Pod)
-        .short_names(&["po"])
+pub(crate) static PODS: Row = Row::new(|| {
+    of("v1", "Pod")
+        .strategy(pod::Pod)
+        .short("po")
         .workload()
+        .returned_by_delete()
+        .status_ignoring(&[
+            "spec",
+            "metadata.deletionTimestamp",
+            "metadata.ownerReferences",
+        ])
         .selectable(&[
             "spec.nodeName",
             "spec.restartPolicy",
@@ -54,212 +61,396 @@ pub(crate) static PODS: LazyLock<Arc<Kind>> = LazyLock::new(|| {
             "status.phase",
             "status.podIP",
             "status.nominatedNodeName",
-        ]);
-    Arc::new(
-        kind.column("Status", ".status.phase")
-            .column("Node", ".spec.nodeName"),
-    )
+        ])
+        .column("Status", ".status.phase")
+        .column("Node", ".spec.nodeName")
+        .shared()
 });
 
-pub(crate) static CRDS: LazyLock<Arc<Kind>> = LazyLock::new(|| {
-    Arc::new(
-        of::<CustomResourceDefinition>(crd::CustomResourceDefinition)
-            .short_names(&["crd", "crds"])
-            .cluster_scoped()
-            .status()
-            .generation(),
-    )
+pub(crate) static SERVICES: Row = Row::new(|| {
+    of("v1", "Service")
+        .strategy(service::Service)
+        .short("svc")
+        .names(names::IDENTIFIER)
+        .status()
+        .category("all")
+        .created_by_update()
+        .returned_by_delete()
+        .selectable(&["spec.clusterIP", "spec.type"])
+        .shared()
 });
 
-/// The kinds that no other code refers to by name.
-static OTHERS: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
-    let kinds = [
-        of::<core_v1::ConfigMap>(config::ConfigMap).short_names(&["cm"]),
-        of::<core_v1::Secret>(config::Secret)
+pub(crate) static CLAIMS: Row = Row::new(|| {
+    of("v1", "PersistentVolumeClaim")
+        .strategy(volume::PersistentVolumeClaim)
+        .short("pvc")
+        .status()
+        .returned_by_delete()
+        .column("Status", ".status.phase")
+        .shared()
+});
+
+pub(crate) static VOLUMES: Row = Row::new(|| {
+    of("v1", "PersistentVolume")
+        .strategy(volume::PersistentVolume)
+        .short("pv")
+        .cluster_scoped()
+        .status()
+        .returned_by_delete()
+        .immutable(&["spec.volumeMode"])
+        .column("Status", ".status.phase")
+        .shared()
+});
+
+pub(crate) static DEPLOYMENTS: Row = Row::new(|| {
+    of("apps/v1", "Deployment")
+        .strategy(apps::Deployment)
+        .short("deploy")
+        .workload()
+        .scalable()
+        .status_ignoring(&["spec", "metadata.labels"])
+        .immutable(&["spec.selector"])
+        .column("Ready", ".status.readyReplicas")
+        .shared()
+});
+
+pub(crate) static REPLICA_SETS: Row = Row::new(|| {
+    of("apps/v1", "ReplicaSet")
+        .validated(apps::replica_set)
+        .short("rs")
+        .workload()
+        .scalable()
+        .immutable(&["spec.selector"])
+        .column("Ready", ".status.readyReplicas")
+        .shared()
+});
+
+pub(crate) static STATEFUL_SETS: Row = Row::new(|| {
+    of("apps/v1", "StatefulSet")
+        .strategy(apps::StatefulSet)
+        .short("sts")
+        .names(names::LABEL)
+        .workload()
+        .scalable()
+        .column("Ready", ".status.readyReplicas")
+        .shared()
+});
+
+pub(crate) static DAEMON_SETS: Row = Row::new(|| {
+    of("apps/v1", "DaemonSet")
+        .strategy(apps::DaemonSet)
+        .short("ds")
+        .workload()
+        .immutable(&["spec.selector"])
+        .column("Ready", ".status.numberReady")
+        .shared()
+});
+
+pub(crate) static REVISIONS: Row = Row::new(|| {
+    of("apps/v1", "ControllerRevision")
+        .immutable(&["data"])
+        .shared()
+});
+
+pub(crate) static JOBS: Row = Row::new(|| {
+    of("batch/v1", "Job")
+        .strategy(batch::Job)
+        .workload()
+        .immutable(&[
+            "spec.selector",
+            "spec.completionMode",
+            "spec.podFailurePolicy",
+            "spec.backoffLimitPerIndex",
+            "spec.managedBy",
+            "spec.successPolicy",
+        ])
+        .column("Succeeded", ".status.succeeded")
+        .shared()
+});
+
+pub(crate) static CRDS: Row = Row::new(|| {
+    of("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+        .strategy(crd::CustomResourceDefinition)
+        .short("crd")
+        .short("crds")
+        .category("api-extensions")
+        .cluster_scoped()
+        .status()
+        .generation()
+        .updated_at_version()
+        .immutable(&[
+            "spec.group",
+            "spec.scope",
+            "spec.names.plural",
+            "spec.names.kind",
+        ])
+        .shared()
+});
+
+/// The body of every `scale` subresource. It is not served by itself.
+pub(crate) static SCALE: Row = Row::new(|| of("autoscaling/v1", "Scale").shared());
+
+/// Every built-in kind. Of two API versions of a kind, the stored one comes first.
+pub(crate) fn builtin_kinds() -> Vec<Arc<Kind>> {
+    static ALL: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
+        let named = [
+            &NAMESPACES,
+            &NODES,
+            &PODS,
+            &SERVICES,
+            &CLAIMS,
+            &VOLUMES,
+            &DEPLOYMENTS,
+            &REPLICA_SETS,
+            &STATEFUL_SETS,
+            &DAEMON_SETS,
+            &REVISIONS,
+            &JOBS,
+            &CRDS,
+        ];
+        let others = [
+            core(),
+            scheduling(),
+            access(),
+            network(),
+            storage(),
+            extensions(),
+        ];
+        let others = others.into_iter().flatten().map(Arc::new);
+        named
+            .into_iter()
+            .map(|row| Arc::clone(row))
+            .chain(others)
+            .collect()
+    });
+    ALL.clone()
+}
+
+fn core() -> Vec<Kind> {
+    vec![
+        of("v1", "ConfigMap")
+            .strategy(config::ConfigMap)
+            .short("cm"),
+        of("v1", "Secret")
+            .strategy(config::Secret)
+            .immutable(&["type"])
             .selectable(&["type"])
             .column("Type", ".type"),
-        of::<core_v1::ServiceAccount>(service_account::ServiceAccount).short_names(&["sa"]),
-        of::<core_v1::Service>(service::Service)
-            .short_names(&["svc"])
-            .status()
-            .in_all()
-            .selectable(&["spec.clusterIP", "spec.type"]),
-        of::<core_v1::PersistentVolumeClaim>(volume::PersistentVolumeClaim)
-            .short_names(&["pvc"])
-            .status()
-            .column("Status", ".status.phase"),
-        of::<core_v1::PersistentVolume>(volume::PersistentVolume)
-            .short_names(&["pv"])
-            .cluster_scoped()
-            .status()
-            .column("Status", ".status.phase"),
-        of::<core_v1::Event>(event::CoreEvent)
-            .short_names(&["ev"])
+        of("v1", "ServiceAccount").short("sa").returned_by_delete(),
+        of("v1", "Event")
+            .names(names::PATH_SEGMENT)
             .event("involvedObject", "reportingComponent"),
-        of::<events_v1::Event>(event::Event)
-            .short_names(&["ev"])
+        of("events.k8s.io/v1", "Event")
+            .strategy(event::Event)
+            .converted(Conversion::Event)
             .event("regarding", "reportingController")
-            .renamed(event::RENAMES),
-        of::<apps_v1::Deployment>(apps::Deployment)
-            .short_names(&["deploy"])
-            .workload()
-            .column("Ready", ".status.readyReplicas"),
-        of::<apps_v1::StatefulSet>(apps::StatefulSet)
-            .short_names(&["sts"])
-            .workload()
-            .column("Ready", ".status.readyReplicas"),
-        of::<apps_v1::DaemonSet>(apps::DaemonSet)
-            .short_names(&["ds"])
-            .workload()
-            .column("Ready", ".status.numberReady"),
-        of::<apps_v1::ReplicaSet>(apps::ReplicaSet)
-            .short_names(&["rs"])
-            .workload()
-            .column("Ready", ".status.readyReplicas"),
-        of::<autoscaling_v2::HorizontalPodAutoscaler>(Plain)
-            .short_names(&["hpa"])
+            .immutable(&[
+                "involvedObject",
+                "related",
+                "reason",
+                "message",
+                "type",
+                "action",
+                "eventTime",
+                "reportingInstance",
+            ]),
+        of("coordination.k8s.io/v1", "Lease")
+            .validated(lease::validate)
+            .created_by_update()
+            .updated_at_version()
+            .column("Holder", ".spec.holderIdentity"),
+        of("v1", "LimitRange").short("limits").created_by_update(),
+        of("v1", "ResourceQuota")
+            .short("quota")
             .status()
-            .in_all(),
-        of::<batch_v1::Job>(batch::Job)
+            .returned_by_delete(),
+        of("v1", "PodTemplate")
+            .validated(pod_spec::pod_template)
+            .generation()
+            .returned_by_delete(),
+        of("v1", "ReplicationController")
+            .validated(apps::replication_controller)
+            .short("rc")
             .workload()
-            .column("Succeeded", ".status.succeeded"),
-        of::<batch_v1::CronJob>(batch::CronJob)
-            .short_names(&["cj"])
+            .scalable(),
+        of("v1", "Binding").verbs(Verbs::CreateOnly),
+        of("v1", "ComponentStatus")
+            .short("cs")
+            .cluster_scoped()
+            .verbs(Verbs::ReadOnly),
+    ]
+}
+
+fn scheduling() -> Vec<Kind> {
+    let autoscaler = |api_version| {
+        of(api_version, "HorizontalPodAutoscaler")
+            .validated(autoscaling::validate)
+            .short("hpa")
+            .status()
+            .category("all")
+    };
+    let resource = |kind| of("resource.k8s.io/v1", kind).returned_by_delete();
+    vec![
+        autoscaler("autoscaling/v2"),
+        autoscaler("autoscaling/v1").converted(Conversion::Autoscaler),
+        of("batch/v1", "CronJob")
+            .strategy(batch::CronJob)
+            .short("cj")
             .workload()
             .column("Schedule", ".spec.schedule"),
-        of::<coordination_v1::Lease>(lease::Lease).column("Holder", ".spec.holderIdentity"),
-        of::<discovery_v1::EndpointSlice>(Plain).generation(),
-        of::<networking_v1::Ingress>(Plain)
-            .short_names(&["ing"])
+        of("policy/v1", "PodDisruptionBudget")
+            .validated(policy::disruption_budget)
+            .short("pdb")
+            .names(names::PATH_SEGMENT)
             .status()
-            .generation(),
-        of::<networking_v1::NetworkPolicy>(Plain)
-            .short_names(&["netpol"])
-            .generation(),
-        of::<policy_v1::PodDisruptionBudget>(policy::PodDisruptionBudget)
-            .short_names(&["pdb"])
-            .status()
-            .generation(),
-        of::<rbac_v1::Role>(rbac::Role),
-        of::<rbac_v1::RoleBinding>(rbac::RoleBinding),
-        of::<rbac_v1::ClusterRole>(rbac::Role).cluster_scoped(),
-        of::<rbac_v1::ClusterRoleBinding>(rbac::RoleBinding).cluster_scoped(),
-    ];
-    kinds.into_iter().map(Arc::new).collect()
-});
-
-/// Every built-in kind, in the order of discovery.
-pub(crate) fn builtin_kinds() -> Vec<Arc<Kind>> {
-    let named = [&*NAMESPACES, &*NODES, &*PODS, &*CRDS];
-    named.into_iter().chain(OTHERS.iter()).cloned().collect()
+            .generation()
+            .updated_at_version(),
+        of("scheduling.k8s.io/v1", "PriorityClass")
+            .validated(policy::priority_class)
+            .short("pc")
+            .cluster_scoped()
+            .generation()
+            .immutable(&["value", "preemptionPolicy"]),
+        of("node.k8s.io/v1", "RuntimeClass")
+            .validated(policy::runtime_class)
+            .cluster_scoped()
+            .created_by_update()
+            .updated_at_version()
+            .immutable(&["handler"]),
+        resource("DeviceClass").cluster_scoped().generation(),
+        resource("ResourceClaim")
+            .status_ignoring(SPEC_AND_METADATA)
+            .immutable(&["spec"]),
+        resource("ResourceClaimTemplate").immutable(&["spec"]),
+        resource("ResourceSlice")
+            .cluster_scoped()
+            .generation()
+            .selectable(&["spec.nodeName", "spec.driver"]),
+    ]
 }
 
-/// Starts a row: a namespaced kind with neither status nor generation.
-fn of<K: Resource + Serialize + DeserializeOwned>(strategy: impl Strategy + 'static) -> Kind {
-    Kind {
-        group: K::GROUP.into(),
-        version: K::VERSION.into(),
-        api_version: K::API_VERSION.into(),
-        kind: K::KIND.into(),
-        plural: K::URL_PATH_SEGMENT.into(),
-        singular: K::KIND.to_lowercase(),
-        short_names: Vec::new(),
-        categories: Vec::new(),
-        namespaced: true,
-        has_status: false,
-        has_generation: false,
-        // A CRD's name has a dot, so the two cannot collide.
-        collection: K::URL_PATH_SEGMENT.into(),
-        renames: &[],
-        selectable: Vec::new(),
-        columns: vec![Column::age()],
-        form: Form::Builtin(through::<K>),
-        strategy: Box::new(strategy),
-        deprecation: None,
-    }
+fn access() -> Vec<Kind> {
+    let rbac = |kind| {
+        of("rbac.authorization.k8s.io/v1", kind)
+            .names(names::PATH_SEGMENT)
+            .created_by_update()
+    };
+    let review = |kind| of("authorization.k8s.io/v1", kind).verbs(Verbs::CreateOnly);
+    let identity = |kind| {
+        of("authentication.k8s.io/v1", kind)
+            .verbs(Verbs::CreateOnly)
+            .cluster_scoped()
+    };
+    vec![
+        rbac("Role").validated(rbac::role),
+        rbac("ClusterRole").validated(rbac::role).cluster_scoped(),
+        rbac("RoleBinding")
+            .validated(rbac::binding)
+            .immutable(&["roleRef"]),
+        rbac("ClusterRoleBinding")
+            .validated(rbac::binding)
+            .immutable(&["roleRef"])
+            .cluster_scoped(),
+        review("LocalSubjectAccessReview"),
+        review("SelfSubjectAccessReview").cluster_scoped(),
+        review("SelfSubjectRulesReview").cluster_scoped(),
+        review("SubjectAccessReview").cluster_scoped(),
+        identity("SelfSubjectReview"),
+        identity("TokenReview"),
+        of("certificates.k8s.io/v1", "CertificateSigningRequest")
+            .short("csr")
+            .names(names::PATH_SEGMENT)
+            .cluster_scoped()
+            .status()
+            .selectable(&["spec.signerName"]),
+    ]
 }
 
-impl Kind {
-    fn cluster_scoped(self) -> Self {
-        Self {
-            namespaced: false,
-            ..self
-        }
-    }
+fn network() -> Vec<Kind> {
+    let networking = |kind| of("networking.k8s.io/v1", kind);
+    vec![
+        of("v1", "Endpoints")
+            .validated(networking::endpoints)
+            .short("ep")
+            .created_by_update(),
+        of("discovery.k8s.io/v1", "EndpointSlice")
+            .validated(networking::endpoint_slice)
+            .generation()
+            .immutable(&["addressType"]),
+        networking("Ingress")
+            .validated(networking::ingress)
+            .short("ing")
+            .status()
+            .generation(),
+        networking("IngressClass")
+            .cluster_scoped()
+            .generation()
+            .immutable(&["spec.controller"]),
+        networking("NetworkPolicy")
+            .validated(networking::network_policy)
+            .short("netpol")
+            .generation(),
+        networking("IPAddress")
+            .short("ip")
+            .names(names::IP)
+            .cluster_scoped(),
+        networking("ServiceCIDR").cluster_scoped().status(),
+    ]
+}
 
-    fn status(self) -> Self {
-        Self {
-            has_status: true,
-            ..self
-        }
-    }
+fn storage() -> Vec<Kind> {
+    let storage = |kind| {
+        of("storage.k8s.io/v1", kind)
+            .cluster_scoped()
+            .returned_by_delete()
+    };
+    vec![
+        storage("StorageClass")
+            .validated(volume::storage_class)
+            .short("sc")
+            .immutable(&[
+                "provisioner",
+                "parameters",
+                "reclaimPolicy",
+                "volumeBindingMode",
+            ]),
+        storage("CSIDriver").updated_at_version(),
+        storage("CSINode").updated_at_version(),
+        storage("VolumeAttachment")
+            .status_ignoring(SPEC_AND_METADATA)
+            .updated_at_version()
+            .immutable(&["spec"]),
+        storage("VolumeAttributesClass")
+            .short("vac")
+            .immutable(&["driverName", "parameters"]),
+        of("storage.k8s.io/v1", "CSIStorageCapacity").updated_at_version(),
+    ]
+}
 
-    fn generation(self) -> Self {
-        Self {
-            has_generation: true,
-            ..self
-        }
-    }
-
-    /// Puts it in the category of `kubectl get all`.
-    fn in_all(self) -> Self {
-        Self {
-            categories: vec!["all".into()],
-            ..self
-        }
-    }
-
-    fn workload(self) -> Self {
-        self.status().generation().in_all()
-    }
-
-    fn selectable(mut self, paths: &[&str]) -> Self {
-        self.selectable = paths.iter().copied().map(SelectableField::at).collect();
-        self
-    }
-
-    fn short_names(mut self, names: &[&str]) -> Self {
-        self.short_names = names.iter().map(|&name| name.into()).collect();
-        self
-    }
-
-    fn renamed(self, renames: &'static [Rename]) -> Self {
-        Self { renames, ..self }
-    }
-
-    /// The selectors and columns of an Event, given what its API calls two of the fields.
-    fn event(self, subject: &str, reporter: &str) -> Self {
-        let mut kind = self.selectable(&["reason", "type"]);
-        for field in [
-            "kind",
-            "namespace",
-            "name",
-            "uid",
-            "apiVersion",
-            "resourceVersion",
-            "fieldPath",
-        ] {
-            kind.selectable.push(SelectableField {
-                label: format!("{subject}.{field}"),
-                path: format!("involvedObject.{field}"),
-            });
-        }
-        kind.selectable.push(SelectableField {
-            label: reporter.into(),
-            path: "reportingComponent".into(),
-        });
-        kind.column("Type", ".type")
-            .column("Reason", ".reason")
-            .column("Object", ".involvedObject.name")
-            .column("Message", ".message")
-    }
-
-    /// Adds a column before the age, which stays last.
-    fn column(mut self, name: &str, json_path: &str) -> Self {
-        self.columns.insert(
-            self.columns.len() - 1,
-            Column::new(name, "string", json_path),
-        );
-        self
-    }
+fn extensions() -> Vec<Kind> {
+    let extension = |api_version, kind| {
+        of(api_version, kind)
+            .cluster_scoped()
+            .category("api-extensions")
+            .updated_at_version()
+    };
+    let admission = |kind| extension("admissionregistration.k8s.io/v1", kind).generation();
+    let flow_control = |kind| {
+        of("flowcontrol.apiserver.k8s.io/v1", kind)
+            .cluster_scoped()
+            .generation()
+            .status_ignoring(SPEC_AND_METADATA)
+    };
+    vec![
+        admission("MutatingWebhookConfiguration").validated(webhooks::configuration),
+        admission("ValidatingWebhookConfiguration").validated(webhooks::configuration),
+        admission("ValidatingAdmissionPolicy").status_ignoring(SPEC_AND_METADATA),
+        admission("ValidatingAdmissionPolicyBinding"),
+        extension("apiregistration.k8s.io/v1", "APIService")
+            .validated(webhooks::api_service)
+            .names(names::PATH_SEGMENT)
+            .status_ignoring(SPEC_AND_METADATA),
+        flow_control("FlowSchema"),
+        flow_control("PriorityLevelConfiguration"),
+    ]
 }

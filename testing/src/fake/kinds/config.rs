@@ -1,24 +1,30 @@
 //! ConfigMaps and Secrets, which hold data under keys.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::strategy::Strategy;
-use crate::fake::base::{Causes, Json, Reason};
+use crate::fake::base::{Check, Json, Reason, names};
 
 const DATA_BYTES: usize = 1 << 20;
 
 pub(super) struct ConfigMap;
 
 impl Strategy for ConfigMap {
-    fn validate(&self, old: Option<&Value>, new: &Value, causes: &mut Causes) {
-        validate_keys(new, causes);
-        let text: usize = new["data"]
+    fn validate(&self, new: &Check<'_>, old: Option<&Value>) {
+        let (data, binary) = (new.get("data"), new.get("binaryData"));
+        for (key, entry) in data.entries() {
+            if !binary.value[key].is_null() {
+                entry.refuse(Reason::Invalid, "duplicate of key present in binaryData");
+            }
+        }
+        let text: usize = data
+            .value
             .members()
             .map(|(_, value)| value.text().len())
             .sum();
-        validate_size("[]", text + decoded_size(&new["binaryData"]), causes);
-        validate_immutable(old, new, causes);
+        validate_size(&new.get("[]"), text + decoded_size(binary.value));
+        validate_data(new, old);
     }
 
     fn has_etcd_size_limit(&self) -> bool {
@@ -31,37 +37,50 @@ impl Strategy for ConfigMap {
 pub(super) struct Secret;
 
 impl Strategy for Secret {
-    fn set_defaults(&self, value: &mut Value) -> Result<(), String> {
-        value.set_default("type", "Opaque");
-        let string_data = value.unset("stringData").unwrap_or_default();
-        for (key, text) in string_data.members() {
-            let encoded = BASE64_STANDARD.encode(text.text());
-            value.at("data").set(key, encoded);
-        }
-        Ok(())
-    }
+    fn validate(&self, new: &Check<'_>, old: Option<&Value>) {
+        let data = new.get("data");
+        validate_size(&data, decoded_size(data.value));
+        validate_data(new, old);
 
-    fn immutable_fields(&self) -> &'static [&'static str] {
-        &["type"]
-    }
-
-    fn validate(&self, old: Option<&Value>, new: &Value, causes: &mut Causes) {
-        validate_keys(new, causes);
-        let size = decoded_size(&new["data"]) + decoded_size(&new["binaryData"]);
-        validate_size("data", size, causes);
-        validate_immutable(old, new, causes);
-    }
-}
-
-fn validate_keys(new: &Value, causes: &mut Causes) {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    for section in ["data", "binaryData"] {
-        for (key, _) in new[section].members() {
-            if key.is_empty() || key.len() > 253 || !key.bytes().all(allowed) {
-                let why =
-                    "a valid config key must consist of alphanumeric characters, '-', '_' or '.'";
-                causes.invalid(&format!("{section}[{key}]"), &key.as_str().into(), why);
+        let has = |key: &str| !data.value[key].is_null();
+        let missing = |key: &str| {
+            new.get(&format!("data[{key}]"))
+                .refuse(Reason::Required, "")
+        };
+        let needs_json = |key: &str| {
+            let decoded = BASE64_STANDARD
+                .decode(data.value[key].text())
+                .unwrap_or_default();
+            if !has(key) {
+                missing(key);
+            } else if serde_json::from_slice::<Map<_, _>>(&decoded).is_err() {
+                new.get(&format!("data[{key}]"))
+                    .refuse(Reason::Invalid, "must be a JSON object");
             }
+        };
+        match new.value["type"].text() {
+            "kubernetes.io/tls" => ["tls.crt", "tls.key"]
+                .into_iter()
+                .filter(|key| !has(key))
+                .for_each(missing),
+            "kubernetes.io/basic-auth" if !has("username") && !has("password") => {
+                ["username", "password"].into_iter().for_each(missing);
+            }
+            "kubernetes.io/ssh-auth" if data.value["ssh-privatekey"].text().is_empty() => {
+                missing("ssh-privatekey")
+            }
+            "kubernetes.io/dockercfg" => needs_json(".dockercfg"),
+            "kubernetes.io/dockerconfigjson" => needs_json(".dockerconfigjson"),
+            "kubernetes.io/service-account-token" => {
+                let account =
+                    &new.value["metadata"]["annotations"]["kubernetes.io/service-account.name"];
+                new.renamed(
+                    "metadata.annotations[kubernetes.io/service-account.name]",
+                    account,
+                )
+                .required();
+            }
+            _ => {}
         }
     }
 }
@@ -72,21 +91,29 @@ fn decoded_size(section: &Value) -> usize {
     section.members().map(|(_, value)| size(value)).sum()
 }
 
-fn validate_size(field: &str, size: usize, causes: &mut Causes) {
+fn validate_size(field: &Check<'_>, size: usize) {
     if size > DATA_BYTES {
-        let why = format!("may not be more than {DATA_BYTES} bytes");
-        causes.add(Reason::TooLong, field, why);
+        field.refuse(
+            Reason::TooLong,
+            format_args!("may not be more than {DATA_BYTES} bytes"),
+        );
     }
 }
 
-fn validate_immutable(old: Option<&Value>, new: &Value, causes: &mut Causes) {
-    let Some(old) = old.filter(|old| old["immutable"] == true) else {
-        return;
-    };
-    for key in ["immutable", "data", "binaryData"] {
-        if old[key] != new[key] {
-            let why = "field is immutable when `immutable` is set";
-            causes.add(Reason::Forbidden, key, why);
+fn validate_data(new: &Check<'_>, old: Option<&Value>) {
+    for section in ["data", "binaryData"] {
+        for (key, entry) in new.get(section).entries() {
+            entry.check_text(key, names::CONFIG_KEY);
+        }
+    }
+    if let Some(old) = old.filter(|old| old["immutable"] == true) {
+        for key in ["immutable", "data", "binaryData"] {
+            if old[key] != new.value[key] {
+                new.get(key).refuse(
+                    Reason::Forbidden,
+                    "field is immutable when `immutable` is set",
+                );
+            }
         }
     }
 }

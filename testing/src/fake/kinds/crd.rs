@@ -2,50 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    go_json::{omit_empty, whole_numbers},
-    strategy::Strategy,
-};
-use crate::fake::base::{Causes, Json, Reason, finalizers, names, set_condition};
+use super::{crd_schema, strategy::Strategy, webhooks};
+use crate::fake::base::{Check, Json, Reason, finalizers, names, set_condition};
 
 pub(super) struct CustomResourceDefinition;
 
 impl Strategy for CustomResourceDefinition {
-    fn normalize(&self, value: &mut Value) {
-        // In a schema, an empty list can be a default and must stay.
-        omit_empty(value.at("metadata"));
-        whole_numbers(value);
-    }
-
-    fn set_defaults(&self, value: &mut Value) -> Result<(), String> {
-        let spec = value.at("spec");
-        let names = spec.at("names");
-        let kind = names["kind"].text().to_owned();
-        names.set_default("singular", kind.to_lowercase());
-        names.set_default("listKind", kind + "List");
-        spec.set_default("conversion", json!({"strategy": "None"}));
-        Ok(())
-    }
-
-    fn update_needs_resource_version(&self) -> bool {
-        true
-    }
-
-    fn prepare_for_storage(&self, _old: Option<&Value>, value: &mut Value, _serial: u64) {
+    fn prepare_for_storage(&self, _old: Option<&Value>, value: &mut Value) {
         establish(value);
     }
 
-    fn immutable_fields(&self) -> &'static [&'static str] {
-        &[
-            "spec.group",
-            "spec.scope",
-            "spec.names.plural",
-            "spec.names.kind",
-        ]
-    }
-
-    fn validate_spec(&self, _old: Option<&Value>, new: &Value, causes: &mut Causes) {
-        validate_definition(new, causes);
+    fn validate(&self, new: &Check<'_>, _old: Option<&Value>) {
+        validate_names(new);
+        validate_conversion(&new.get("spec.conversion"));
+        validate_versions(new);
     }
 
     fn begin_deletion(&self, metadata: &mut Value, _grace_seconds: i64) {
@@ -68,119 +38,128 @@ fn establish(crd: &mut Value) {
     let status = crd.at("status");
     status.set("acceptedNames", names);
     status.set("storedVersions", stored);
-    let holds = |name: &str, reason: &str| {
+    let holds = |name: &str, reason: &str, message: &str| {
         json!({
-            "type": name, "status": "True", "reason": reason, "lastTransitionTime": since,
+            "type": name, "status": "True", "reason": reason,
+            "message": message, "lastTransitionTime": since,
         })
     };
-    set_condition(status, holds("NamesAccepted", "NoConflicts"));
-    set_condition(status, holds("Established", "InitialNamesAccepted"));
+    set_condition(
+        status,
+        holds("NamesAccepted", "NoConflicts", "no conflicts found"),
+    );
+    set_condition(
+        status,
+        holds(
+            "Established",
+            "InitialNamesAccepted",
+            "the initial names have been accepted",
+        ),
+    );
 }
 
-fn validate_definition(crd: &Value, causes: &mut Causes) {
-    let spec = &crd["spec"];
-    let name = &crd["metadata"]["name"];
-    let group = spec["group"].text();
-    if name.text() != format!("{}.{group}", spec["names"]["plural"].text()) {
-        causes.invalid(
-            "metadata.name",
-            name,
-            "must be spec.names.plural+\".\"+spec.group",
-        );
+fn validate_names(crd: &Check<'_>) {
+    const APPROVAL: &str = "api-approved.kubernetes.io";
+    let (name, group, given) = (
+        crd.get("metadata.name"),
+        crd.get("spec.group"),
+        crd.get("spec.names"),
+    );
+    if name.text() != format!("{}.{}", given.value["plural"].text(), group.text()) {
+        name.invalid("must be spec.names.plural+\".\"+spec.group");
     }
-    if !group.contains('.') {
-        causes.invalid(
-            "spec.group",
-            &spec["group"],
-            "should be a domain with at least one dot",
-        );
+    if !group.text().contains('.') {
+        group.invalid("should be a domain with at least one dot");
     }
-    for key in ["plural", "singular", "kind"] {
-        if !names::is_identifier(&spec["names"][key].text().to_ascii_lowercase()) {
-            causes.invalid(
-                &format!("spec.names.{key}"),
-                &spec["names"][key],
-                names::LABEL,
-            );
-        }
+    let dotted = format!(".{}", group.text());
+    if dotted.ends_with(".k8s.io") || dotted.ends_with(".kubernetes.io") {
+        let approval = &crd.value["metadata"]["annotations"][APPROVAL];
+        crd.renamed(&format!("metadata.annotations[{APPROVAL}]"), approval)
+            .required();
     }
-    if !matches!(spec["scope"].text(), "Namespaced" | "Cluster") {
-        causes.add(Reason::NotSupported, "spec.scope", &spec["scope"]);
+    for key in ["plural", "singular"] {
+        given.get(key).required().matches(names::IDENTIFIER);
     }
-    if spec["conversion"]["strategy"] != "None" {
-        causes.add(
-            Reason::Forbidden,
-            "spec.conversion.strategy",
-            "the fake API server calls no webhooks",
-        );
+    given
+        .get("shortNames")
+        .items()
+        .for_each(|name| name.matches(names::IDENTIFIER));
+    let kind = given.get("kind");
+    kind.check_text(&kind.text().to_ascii_lowercase(), names::IDENTIFIER);
+    crd.get("spec.scope")
+        .required()
+        .one_of(&["Cluster", "Namespaced"]);
+    if crd.value["spec"]["preserveUnknownFields"] == true {
+        crd.get("spec.preserveUnknownFields")
+            .invalid("must be false; use x-kubernetes-preserve-unknown-fields in the schema");
     }
-    validate_versions(spec["versions"].items(), causes);
 }
 
-fn validate_versions(versions: &[Value], causes: &mut Causes) {
-    let stored = versions.iter().filter(|version| version["storage"] == true);
-    if stored.count() != 1 {
-        causes.add(
+fn validate_conversion(conversion: &Check<'_>) {
+    conversion
+        .get("strategy")
+        .required()
+        .one_of(&["None", "Webhook"]);
+    if conversion.value["strategy"] == "Webhook" {
+        webhooks::client_config(&conversion.get("webhook.clientConfig"));
+        conversion
+            .get("webhook.conversionReviewVersions")
+            .required();
+    } else {
+        conversion
+            .get("webhook.clientConfig")
+            .forbidden("should not be set when strategy is not set to Webhook");
+    }
+}
+
+fn validate_versions(crd: &Check<'_>) {
+    let versions = crd.get("spec.versions");
+    let listed = versions.value.items();
+    if listed
+        .iter()
+        .filter(|version| version["storage"] == true)
+        .count()
+        != 1
+    {
+        versions.refuse(
             Reason::Invalid,
-            "spec.versions",
             "must have exactly one version marked as storage version",
         );
     }
-    for (index, version) in versions.iter().enumerate() {
-        if !names::is_identifier(version["name"].text()) {
-            causes.invalid(
-                &format!("spec.versions[{index}].name"),
-                &version["name"],
-                names::LABEL,
-            );
-        }
-        let path = format!("spec.versions[{index}].schema.openAPIV3Schema");
-        match &version["schema"]["openAPIV3Schema"] {
-            Value::Null => causes.required(&path),
-            schema => check_structure(schema, &path, causes),
+    versions.unique("name");
+    for stored in crd.get("status.storedVersions").items() {
+        if !listed
+            .iter()
+            .any(|version| version["name"] == *stored.value)
+        {
+            stored.invalid("missing from spec.versions; it was previously a storage version");
         }
     }
-}
-
-/// Every node must say its type, or pruning could not know what to keep.
-fn check_structure(schema: &Value, path: &str, causes: &mut Causes) {
-    let open = schema["x-kubernetes-int-or-string"] == true
-        || schema["x-kubernetes-preserve-unknown-fields"] == true;
-    if schema["type"].text().is_empty() && !open {
-        causes.required(&format!("{path}.type"));
-    }
-    if schema["type"] == "array" && !schema["items"].is_object() {
-        causes.required(&format!("{path}.items"));
-    }
-    if !schema["$ref"].is_null() {
-        causes.add(
-            Reason::Forbidden,
-            &format!("{path}.$ref"),
-            "$ref is not supported",
-        );
-    }
-    if schema["uniqueItems"] == true {
-        causes.add(
-            Reason::Forbidden,
-            &format!("{path}.uniqueItems"),
-            "uniqueItems cannot be set to true",
-        );
-    }
-    if let Some(pattern) = schema["pattern"].as_str()
-        && regex::Regex::new(pattern).is_err()
-    {
-        causes.invalid(
-            &format!("{path}.pattern"),
-            &schema["pattern"],
-            "must be a valid regular expression",
-        );
-    }
-    for (name, property) in schema["properties"].members() {
-        check_structure(property, &format!("{path}.properties[{name}]"), causes);
-    }
-    for key in ["items", "additionalProperties"] {
-        if schema[key].is_object() {
-            check_structure(&schema[key], &format!("{path}.{key}"), causes);
+    for version in versions.items() {
+        version.get("name").required().matches(names::IDENTIFIER);
+        let schema = version.get("schema.openAPIV3Schema");
+        if schema.required().is_set() {
+            crd_schema::validate(&schema);
+        }
+        for column in version.get("additionalPrinterColumns").items() {
+            column.get("name").required();
+            column.get("jsonPath").required();
+            column
+                .get("type")
+                .required()
+                .one_of(&["boolean", "date", "integer", "number", "string"]);
+        }
+        if let Some(scale) = version.find("subresources.scale") {
+            for (key, section) in [
+                ("specReplicasPath", ".spec."),
+                ("statusReplicasPath", ".status."),
+            ] {
+                if !scale.value[key].text().starts_with(section) {
+                    scale
+                        .get(key)
+                        .invalid(format_args!("should be a json path under {section}"));
+                }
+            }
         }
     }
 }

@@ -1,88 +1,94 @@
-//! Custom resources: the kinds that a CRD defines, and the strategy that follows their schema.
+//! Custom resources: the kinds that a CRD defines.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{
-    Column, Form, Kind,
-    kind::SelectableField,
-    rbac,
-    strategy::{NameRule, Strategy},
-};
+use super::{Column, Conversion, Form, Kind, ScalePaths, kind::SelectableField, rbac};
 use crate::fake::{
-    base::{Causes, Json},
+    base::{Json, names},
     schema::Schema,
 };
 
-struct CustomResource {
-    schema: Arc<Schema>,
-    /// A kind in the group of the roles is named and updated as they are.
-    in_rbac_group: bool,
-}
-
-impl Strategy for CustomResource {
-    fn set_defaults(&self, value: &mut Value) -> Result<(), String> {
-        self.schema.fill_defaults(value);
-        Ok(())
-    }
-
-    fn update_creates(&self) -> bool {
-        self.in_rbac_group
-    }
-
-    fn update_needs_resource_version(&self) -> bool {
-        true
-    }
-
-    fn name_rule(&self) -> NameRule {
-        if self.in_rbac_group {
-            NameRule::PathSegment
-        } else {
-            NameRule::Subdomain
-        }
-    }
-
-    fn validate(&self, old: Option<&Value>, new: &Value, causes: &mut Causes) {
-        self.schema.validate(new, old, &String::new, causes);
-    }
-}
-
 /// One kind for each API version that the CRD serves.
-pub(crate) fn defined_by(crd: &Value) -> impl Iterator<Item = Arc<Kind>> {
-    let versions = crd["spec"]["versions"].items().iter();
-    versions
+pub(crate) fn defined_by(crd: &Value) -> Vec<Arc<Kind>> {
+    let versions = crd["spec"]["versions"].items();
+    let Some(stored) = versions.iter().find(|version| version["storage"] == true) else {
+        return Vec::new();
+    };
+    let compile =
+        |version: &Value| Arc::new(Schema::compile(&version["schema"]["openAPIV3Schema"]));
+    let stored_schema = compile(stored);
+    let define = |version: &Value| {
+        let is_alike = version["schema"] == stored["schema"];
+        let conversion =
+            if crd["spec"]["conversion"]["strategy"] == "Webhook" && version["storage"] != true {
+                Some(Conversion::Webhook)
+            } else {
+                (!is_alike).then(|| Conversion::Schema(stored_schema.clone()))
+            };
+        let schema = if is_alike {
+            stored_schema.clone()
+        } else {
+            compile(version)
+        };
+        Arc::new(Kind {
+            conversion,
+            ..kind(crd, version, schema)
+        })
+    };
+    let mut served: Vec<_> = versions
+        .iter()
         .filter(|version| version["served"] == true)
-        .map(|version| Arc::new(kind(crd, version)))
+        .map(define)
+        .collect();
+    // As among the built-in kinds, the stored version comes first.
+    served.sort_by_key(|kind| kind.conversion.is_some());
+    served
 }
 
-fn kind(crd: &Value, version: &Value) -> Kind {
+fn kind(crd: &Value, version: &Value, schema: Arc<Schema>) -> Kind {
     let spec = &crd["spec"];
-    let names = &spec["names"];
-    let group = spec["group"].text();
-    let schema = Arc::new(Schema::compile(&version["schema"]["openAPIV3Schema"]));
+    let given = &spec["names"];
+    let api_version = format!("{}/{}", spec["group"].text(), version["name"].text());
+    // A kind in the group of the roles is named and updated as they are.
+    let is_like_roles = spec["group"] == rbac::GROUP;
     Kind {
-        group: group.into(),
-        version: version["name"].text().into(),
-        api_version: format!("{group}/{}", version["name"].text()),
-        kind: names["kind"].text().into(),
-        plural: names["plural"].text().into(),
-        singular: names["singular"].text().into(),
-        short_names: strings(&names["shortNames"]),
-        categories: strings(&names["categories"]),
+        singular: given["singular"].text().into(),
+        short_names: strings(&given["shortNames"]),
+        categories: strings(&given["categories"]),
         namespaced: spec["scope"] == "Namespaced",
         has_status: version["subresources"]["status"].is_object(),
         has_generation: true,
+        scale: version["subresources"].get("scale").map(scale_paths),
+        update_creates: is_like_roles,
+        update_needs_resource_version: true,
+        // A write of the status leaves the metadata as it is too, but its manager can come to own some.
+        status_ignores: &["spec"],
+        name_syntax: if is_like_roles {
+            names::PATH_SEGMENT
+        } else {
+            names::SUBDOMAIN
+        },
         collection: crd["metadata"]["name"].text().into(),
-        renames: &[],
         selectable: selectable_fields(version),
         columns: columns(version),
-        form: Form::Custom(schema.clone()),
-        strategy: Box::new(CustomResource {
-            schema,
-            in_rbac_group: group == rbac::GROUP,
-        }),
         deprecation: deprecation(spec, version),
+        ..Kind::named(
+            &api_version,
+            given["kind"].text(),
+            given["plural"].text().into(),
+            Form::Custom(schema),
+        )
+    }
+}
+
+fn scale_paths(scale: &Value) -> ScalePaths {
+    let path = |key: &str| scale[key].text().trim_start_matches('.').to_owned();
+    ScalePaths {
+        wanted: path("specReplicasPath"),
+        actual: path("statusReplicasPath"),
+        selector: path("labelSelectorPath"),
     }
 }
 

@@ -2,131 +2,74 @@
 
 use serde_json::Value;
 
-use super::{
-    kind::Rename,
-    strategy::{NameRule, Strategy},
-};
-use crate::fake::base::{Causes, Json};
+use super::strategy::Strategy;
+use crate::fake::base::{Check, Json, Reason};
 
-/// The fields that `events.k8s.io` calls by other names.
-pub(super) const RENAMES: &[Rename] = &[
-    Rename {
-        served: "regarding",
-        stored: "involvedObject",
-    },
-    Rename {
-        served: "note",
-        stored: "message",
-    },
-    Rename {
-        served: "reportingController",
-        stored: "reportingComponent",
-    },
-    Rename {
-        served: "deprecatedCount",
-        stored: "count",
-    },
-    Rename {
-        served: "deprecatedSource",
-        stored: "source",
-    },
-    Rename {
-        served: "deprecatedFirstTimestamp",
-        stored: "firstTimestamp",
-    },
-    Rename {
-        served: "deprecatedLastTimestamp",
-        stored: "lastTimestamp",
-    },
+/// The fields that `events.k8s.io` calls by other names, and their names in the core group.
+const RENAMED: [(&str, &str); 7] = [
+    ("regarding", "involvedObject"),
+    ("note", "message"),
+    ("reportingController", "reportingComponent"),
+    ("deprecatedCount", "count"),
+    ("deprecatedSource", "source"),
+    ("deprecatedFirstTimestamp", "firstTimestamp"),
+    ("deprecatedLastTimestamp", "lastTimestamp"),
 ];
 
-const MICRO_TIMES: &[&str] = &["eventTime", "series.lastObservedTime"];
+pub(super) fn to_core(event: &mut Value) {
+    RENAMED
+        .into_iter()
+        .for_each(|(served, core)| rename(event, served, core));
+}
 
-/// An Event of the core group, which checks next to nothing.
-pub(super) struct CoreEvent;
+pub(super) fn from_core(event: &mut Value) {
+    RENAMED
+        .into_iter()
+        .for_each(|(served, core)| rename(event, core, served));
+}
 
-impl Strategy for CoreEvent {
-    fn micro_time_fields(&self) -> &'static [&'static str] {
-        MICRO_TIMES
-    }
-
-    fn update_creates(&self) -> bool {
-        true
-    }
-
-    fn name_rule(&self) -> NameRule {
-        NameRule::PathSegment
+fn rename(event: &mut Value, from: &str, to: &str) {
+    if let Some(field) = event.unset(from) {
+        event.set(to, field);
     }
 }
 
-/// An Event of `events.k8s.io`.
+/// An Event of `events.k8s.io`. One of the core group is checked for next to nothing.
 pub(super) struct Event;
 
 impl Strategy for Event {
-    fn micro_time_fields(&self) -> &'static [&'static str] {
-        MICRO_TIMES
-    }
-
-    fn update_creates(&self) -> bool {
-        true
-    }
-
-    fn immutable_fields(&self) -> &'static [&'static str] {
-        &[
-            "involvedObject",
-            "related",
-            "reason",
-            "message",
-            "type",
-            "action",
+    fn validate(&self, event: &Check<'_>, old: Option<&Value>) {
+        if old.is_some() {
+            return;
+        }
+        for key in [
             "eventTime",
+            "reportingComponent",
             "reportingInstance",
-        ]
-    }
-
-    fn validate(&self, old: Option<&Value>, new: &Value, causes: &mut Causes) {
-        if old.is_none() {
-            validate_new(new, causes);
+            "action",
+            "reason",
+            "type",
+        ] {
+            event.get(key).required();
         }
-    }
-}
-
-/// The rules of `events.k8s.io`, on the stored form.
-fn validate_new(event: &Value, causes: &mut Causes) {
-    for key in [
-        "eventTime",
-        "reportingComponent",
-        "reportingInstance",
-        "action",
-        "reason",
-        "type",
-    ] {
-        if event[key].text().is_empty() {
-            causes.required(key);
+        for (key, most) in [
+            ("reportingInstance", 128),
+            ("action", 128),
+            ("reason", 128),
+            ("message", 1024),
+        ] {
+            if event.value[key].text().len() > most {
+                event.get(key).refuse(
+                    Reason::Invalid,
+                    format_args!("\"\": can have at most {most} characters"),
+                );
+            }
         }
-    }
-    for (key, most) in [
-        ("reportingInstance", 128),
-        ("action", 128),
-        ("reason", 128),
-        ("message", 1024),
-    ] {
-        if event[key].text().len() > most {
-            causes.invalid(
-                key,
-                &"".into(),
-                format!("can have at most {most} characters"),
-            );
+        if !matches!(event.value["type"].text(), "" | "Normal" | "Warning") {
+            event.get("type").invalid("must be Normal or Warning");
         }
-    }
-    if !matches!(event["type"].text(), "" | "Normal" | "Warning") {
-        causes.invalid("type", &event["type"], "must be Normal or Warning");
-    }
-    if event["series"].is_object() && event["series"]["count"].as_i64().unwrap_or(0) < 2 {
-        causes.invalid(
-            "series.count",
-            &event["series"]["count"],
-            "should be at least 2",
-        );
+        if event.get("series").is_set() && event.value["series"]["count"].int() < 2 {
+            event.get("series.count").invalid("should be at least 2");
+        }
     }
 }

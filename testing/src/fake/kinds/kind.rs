@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::strategy::Strategy;
+use super::{Conversion, strategy::Strategy};
 use crate::fake::{
-    base::{GroupResource, Json},
+    base::{GroupResource, names::Syntax},
     merge::Shape,
     schema::Schema,
+    types::Struct,
 };
 
 /// One API version of one kind: its names, where it is stored, and its strategy.
@@ -27,10 +26,25 @@ pub(crate) struct Kind {
     pub(crate) namespaced: bool,
     pub(crate) has_status: bool,
     pub(crate) has_generation: bool,
+    pub(crate) scale: Option<ScalePaths>,
+    pub(crate) verbs: Verbs,
+    /// Whether a PUT of a missing object creates it.
+    pub(crate) update_creates: bool,
+    /// Whether an update must say which `resourceVersion` it replaces. A patch need not, but may
+    /// not clear it.
+    pub(crate) update_needs_resource_version: bool,
+    /// Whether a DELETE that removes the object at once answers with it, and not with a Status.
+    pub(crate) delete_returns_object: bool,
+    /// The dotted paths that a write of the status leaves as they are.
+    pub(crate) status_ignores: &'static [&'static str],
+    /// The dotted paths that no update may change.
+    pub(super) immutable: &'static [&'static str],
+    pub(super) name_syntax: Syntax,
     /// Where its objects are stored. All API versions of a kind share one collection; a CRD's has
     /// the CRD's name.
     pub(crate) collection: Arc<str>,
-    pub(crate) renames: &'static [Rename],
+    /// `None` if this API version is the one that is stored.
+    pub(crate) conversion: Option<Conversion>,
     /// What field selectors may name besides name and namespace.
     pub(crate) selectable: Vec<SelectableField>,
     /// The columns of a Table, after the name.
@@ -43,15 +57,24 @@ pub(crate) struct Kind {
 
 /// Where the structure of a kind comes from.
 pub(crate) enum Form {
-    /// A pass through the kind's Rust type, which rejects wrong types and drops unknown fields.
-    Builtin(fn(&Value) -> Result<Value, String>),
+    Builtin(&'static Struct),
     Custom(Arc<Schema>),
 }
 
-/// A top-level field that is stored under another name.
-pub(crate) struct Rename {
-    pub(super) served: &'static str,
-    pub(super) stored: &'static str,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Verbs {
+    All,
+    /// A create is a question, and nothing is stored.
+    CreateOnly,
+    /// Get and list.
+    ReadOnly,
+}
+
+/// The dotted paths that the `scale` subresource shows.
+pub(crate) struct ScalePaths {
+    pub(crate) wanted: String,
+    pub(crate) actual: String,
+    pub(crate) selector: String,
 }
 
 pub(crate) struct SelectableField {
@@ -120,32 +143,8 @@ impl Kind {
 
     pub(crate) fn shape(&self) -> Shape<'_> {
         match &self.form {
-            Form::Builtin(_) => Shape::Named {
-                parent: "",
-                name: &self.kind,
-            },
+            Form::Builtin(of) => Shape::Struct(of),
             Form::Custom(schema) => Shape::Root(schema),
         }
-    }
-
-    pub(crate) fn to_storage(&self, mut value: Value) -> Value {
-        for rename in self.renames {
-            if let Some(field) = value.unset(rename.served) {
-                value.set(rename.stored, field);
-            }
-        }
-        value
-    }
-
-    pub(crate) fn to_served(&self, mut value: Value) -> Value {
-        for rename in self.renames {
-            if let Some(field) = value.unset(rename.stored) {
-                value.set(rename.served, field);
-            }
-        }
-        if let Some(go_type) = self.go_type().filter(|_| !self.renames.is_empty()) {
-            go_type.normalize(&mut value);
-        }
-        value
     }
 }

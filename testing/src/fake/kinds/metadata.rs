@@ -1,131 +1,129 @@
-//! Validation of `metadata`, which is the same for all kinds but for the syntax of the name.
+//! Validation of `metadata`, which is the same for all kinds but for the syntax of the name, and of
+//! the labels and selectors that other fields hold too.
 
 use serde_json::Value;
 
-use super::{
-    Kind,
-    strategy::{NameRule, Strategy},
-};
+use super::Kind;
 use crate::fake::base::{
-    Causes, Json, Reason,
+    Check, Json, Reason,
     finalizers::{FOREGROUND, NAMESPACE_CLEANUP, ORPHAN},
     names,
 };
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 
-pub(super) fn validate(kind: &Kind, old: Option<&Value>, metadata: &Value, causes: &mut Causes) {
+pub(super) fn validate(kind: &Kind, metadata: &Check<'_>, old: Option<&Value>) {
+    let name = metadata.get("name");
     match old {
-        None => name(&*kind.strategy, &metadata["name"], causes),
-        Some(old) => transition(old, metadata, causes),
+        None if !name.is_set() => name.refuse(Reason::Required, "name or generateName is required"),
+        None => name.matches(kind.name_syntax),
+        Some(old) => transition(metadata, old),
     }
-    labels("metadata.labels", &metadata["labels"], causes);
-    annotations(&metadata["annotations"], causes);
-    finalizers(kind, &metadata["finalizers"], causes);
-    owners(&metadata["ownerReferences"], causes);
+    labels(&metadata.get("labels"));
+    annotations(&metadata.get("annotations"));
+    finalizers(kind, &metadata.get("finalizers"));
+    owners(&metadata.get("ownerReferences"));
 }
 
-fn annotations(annotations: &Value, causes: &mut Causes) {
-    const FIELD: &str = "metadata.annotations";
+pub(super) fn labels(labels: &Check<'_>) {
+    for (key, value) in labels.value.members() {
+        labels.check_text(key, names::QUALIFIED);
+        labels.check_text(value.text(), names::LABEL_VALUE);
+    }
+}
+
+pub(super) fn annotations(annotations: &Check<'_>) {
     let mut size = 0;
-    for (key, value) in annotations.members() {
-        if !names::is_qualified(&key.to_lowercase()) {
-            causes.invalid(FIELD, &key.as_str().into(), names::QUALIFIED);
-        }
+    for (key, value) in annotations.value.members() {
+        annotations.check_text(&key.to_lowercase(), names::QUALIFIED);
         size += key.len() + value.text().len();
     }
     if size > ANNOTATION_BYTES {
-        let why = format!("may not be more than {ANNOTATION_BYTES} bytes");
-        causes.add(Reason::TooLong, FIELD, why);
+        annotations.refuse(
+            Reason::TooLong,
+            format_args!("may not be more than {ANNOTATION_BYTES} bytes"),
+        );
     }
 }
 
-fn finalizers(kind: &Kind, finalizers: &Value, causes: &mut Causes) {
-    for finalizer in finalizers.items() {
-        let name = finalizer.text();
-        let standard = matches!(name, NAMESPACE_CLEANUP | ORPHAN | FOREGROUND);
-        if !names::is_qualified(name) {
-            causes.invalid("metadata.finalizers", finalizer, names::QUALIFIED);
-        } else if kind.group.is_empty() && !standard && !name.contains('/') {
-            // Only the core group insists on a domain.
+pub(super) fn label_selector(selector: &Check<'_>) {
+    labels(&selector.get("matchLabels"));
+    for expression in selector.get("matchExpressions").items() {
+        requirement(&expression, &["In", "NotIn", "Exists", "DoesNotExist"]);
+    }
+}
+
+/// One entry of `matchExpressions`.
+pub(super) fn requirement(expression: &Check<'_>, operators: &[&str]) {
+    let (key, operator, values) = (
+        expression.get("key"),
+        expression.get("operator"),
+        expression.get("values"),
+    );
+    key.check_text(key.text(), names::QUALIFIED);
+    match operator.text() {
+        other if !operators.contains(&other) => operator.invalid("not a valid selector operator"),
+        "Exists" | "DoesNotExist" => {
+            values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+        }
+        _ => {
+            values
+                .required()
+                .items()
+                .for_each(|value| value.matches(names::LABEL_VALUE));
+        }
+    }
+}
+
+fn finalizers(kind: &Kind, finalizers: &Check<'_>) {
+    for name in finalizers.value.items().iter().map(Json::text) {
+        finalizers.check_text(name, names::QUALIFIED);
+        let is_standard = matches!(name, NAMESPACE_CLEANUP | ORPHAN | FOREGROUND);
+        // Only the core group insists on a domain.
+        if kind.group.is_empty() && !is_standard && !name.contains('/') {
             let why = "name is neither a standard finalizer name nor is it fully qualified";
-            causes.invalid("metadata.finalizers", finalizer, why);
+            finalizers.refuse(Reason::Invalid, format_args!("{name:?}: {why}"));
         }
+    }
+    let has = |name| {
+        finalizers
+            .value
+            .items()
+            .iter()
+            .any(|finalizer| finalizer == name)
+    };
+    if has(ORPHAN) && has(FOREGROUND) {
+        finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
     }
 }
 
-fn owners(owners: &Value, causes: &mut Causes) {
-    let mut controllers = 0;
-    for owner in owners.items() {
-        for key in ["apiVersion", "kind", "name", "uid"] {
-            if owner[key].text().is_empty() {
-                let field = format!("metadata.ownerReferences.{key}");
-                causes.invalid(&field, &"".into(), "must not be empty");
-            }
-        }
-        if owner["controller"] == true {
-            controllers += 1;
+fn owners(owners: &Check<'_>) {
+    let references = owners.value.items();
+    for key in ["apiVersion", "kind", "name", "uid"] {
+        if references.iter().any(|owner| owner[key].text().is_empty()) {
+            owners
+                .get(key)
+                .refuse(Reason::Invalid, "\"\": must not be empty");
         }
     }
-    if controllers > 1 {
-        let why = "Only one reference can have Controller set to true";
-        causes.invalid("metadata.ownerReferences", owners, why);
-    }
-}
-
-fn name(strategy: &dyn Strategy, name: &Value, causes: &mut Causes) {
-    const FIELD: &str = "metadata.name";
-    let text = name.text();
-    if text.is_empty() {
-        causes.add(Reason::Required, FIELD, "name or generateName is required");
-    } else if let Some(why) = name_problem(strategy.name_rule(), text) {
-        causes.invalid(FIELD, name, why);
-    } else if let Some(most) = strategy.max_name_length()
-        && text.len() > most
+    if references
+        .iter()
+        .filter(|owner| owner["controller"] == true)
+        .count()
+        > 1
     {
-        let why = format!("must be no more than {most} characters");
-        causes.invalid(FIELD, name, why);
-    }
-}
-
-fn name_problem(rule: NameRule, name: &str) -> Option<&'static str> {
-    match rule {
-        NameRule::Subdomain if !names::is_subdomain(name) => Some(names::SUBDOMAIN),
-        NameRule::Label if !names::is_label(name) => Some(names::LABEL),
-        NameRule::Identifier if !names::is_identifier(name) => {
-            Some("must be a DNS-1035 label: an RFC 1123 label that starts with a letter")
-        }
-        NameRule::PathSegment if !names::is_path_segment(name) => {
-            Some("may not be '.' or '..', or contain '/' or '%'")
-        }
-        _ => None,
-    }
-}
-
-pub(super) fn labels(field: &str, labels: &Value, causes: &mut Causes) {
-    for (key, value) in labels.members() {
-        if !names::is_qualified(key) {
-            causes.invalid(field, &key.as_str().into(), names::QUALIFIED);
-        }
-        if !names::is_label_value(value.text()) {
-            causes.invalid(field, value, names::QUALIFIED);
-        }
+        owners.invalid("Only one reference can have Controller set to true");
     }
 }
 
 /// What an update may not do to the metadata.
-fn transition(old: &Value, new: &Value, causes: &mut Causes) {
-    for field in [
-        "metadata.uid",
-        "metadata.deletionTimestamp",
-        "metadata.deletionGracePeriodSeconds",
-    ] {
-        let key = &field["metadata.".len()..];
-        causes.immutable(field, &old[key], &new[key]);
+fn transition(new: &Check<'_>, old: &Value) {
+    for key in ["uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+        new.get(key).unchanged(&old[key]);
     }
+    let finalizers = new.get("finalizers");
     let is_new = |finalizer: &Value| !old["finalizers"].items().contains(finalizer);
-    if !old["deletionTimestamp"].is_null() && new["finalizers"].items().iter().any(is_new) {
-        let why = "no new finalizers can be added if the object is being deleted";
-        causes.add(Reason::Forbidden, "metadata.finalizers", why);
+    if !old["deletionTimestamp"].is_null() && finalizers.value.items().iter().any(is_new) {
+        finalizers.forbidden("no new finalizers can be added if the object is being deleted");
     }
 }

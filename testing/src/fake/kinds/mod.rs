@@ -1,40 +1,51 @@
 //! The kinds that the server serves, and all that differs from one to another.
 //!
-//! A [`Kind`] says what a kind is called and where it is stored. Its `Strategy` says how it
-//! behaves. To add a built-in kind, add a row to the table in `builtin`, and give it a strategy
-//! unless `Plain` will do.
+//! A [`Kind`] says what a kind is called, where it is stored and which verbs it has. Its `Strategy`
+//! says how it behaves. A built-in kind is a row of the table in `builtin`. Its defaults are in
+//! `defaults`, under the Go types that have them.
 
 // What all kinds share.
 mod builtin;
-mod go_json;
+mod conversion;
+mod defaults;
 mod kind;
 mod metadata;
 mod prune;
+mod row;
 mod rules;
 mod strategy;
 
 // The strategies, and the parts that several of them have.
 mod apps;
+mod autoscaling;
 mod batch;
 mod config;
+mod container;
 mod crd;
+mod crd_schema;
 mod custom;
 mod event;
 mod lease;
 mod namespace;
-mod node;
+mod networking;
+mod placement;
 pub(crate) mod pod;
 mod pod_spec;
+mod pod_volumes;
 mod policy;
-mod rbac;
-mod service;
-mod service_account;
+pub(crate) mod rbac;
+pub(crate) mod service;
 mod volume;
+mod webhooks;
 
 pub(crate) use self::{
-    builtin::{CRDS, NAMESPACES, NODES, PODS, builtin_kinds},
+    builtin::{
+        CLAIMS, CRDS, DAEMON_SETS, DEPLOYMENTS, JOBS, NAMESPACES, NODES, PODS, REPLICA_SETS,
+        REVISIONS, SCALE, SERVICES, STATEFUL_SETS, VOLUMES, builtin_kinds,
+    },
+    container::is_extended,
+    conversion::Conversion,
     custom::defined_by,
-    kind::{Column, Form, Kind},
-    pod_spec::is_extended,
+    kind::{Column, Form, Kind, ScalePaths, Verbs},
     strategy::{Propagation, Subresource},
 };

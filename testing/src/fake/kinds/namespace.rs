@@ -2,16 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::strategy::{NameRule, Strategy};
+use super::strategy::Strategy;
 use crate::fake::base::{Json, finalizers};
 
 pub(super) struct Namespace;
 
 impl Strategy for Namespace {
-    fn prepare_for_storage(&self, old: Option<&Value>, value: &mut Value, _serial: u64) {
+    fn prepare_for_storage(&self, old: Option<&Value>, value: &mut Value) {
+        // Its default label cannot have named it before the name was generated.
         let name = value["metadata"]["name"].clone();
-        let labels = value.at("metadata").at("labels");
-        labels.set("kubernetes.io/metadata.name", name);
+        value
+            .at("metadata")
+            .at("labels")
+            .set("kubernetes.io/metadata.name", name);
         value.at("status").set_default("phase", "Active");
         // The spec holds only the finalizer, which no write may change.
         let spec = match old {
@@ -19,10 +22,6 @@ impl Strategy for Namespace {
             None => json!({"finalizers": [finalizers::NAMESPACE_CLEANUP]}),
         };
         value.set("spec", spec);
-    }
-
-    fn name_rule(&self) -> NameRule {
-        NameRule::Label
     }
 
     fn check_deletable(&self, name: &str) -> Result<(), &'static str> {

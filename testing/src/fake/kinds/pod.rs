@@ -1,48 +1,51 @@
 //! Pods. What they share with the templates of workloads is in `pod_spec`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     pod_spec::{self, CONTAINERS},
     strategy::{Strategy, Subresource},
 };
-use crate::fake::base::{Causes, Json, Reason};
+use crate::fake::base::{Check, Json, Reason};
 
 pub(super) struct Pod;
 
 impl Strategy for Pod {
-    fn set_defaults(&self, value: &mut Value) -> Result<(), String> {
-        let spec = value.at("spec");
-        pod_spec::set_defaults(spec)?;
-        spec.set_default("enableServiceLinks", true);
-        // A container requests what it is limited to, unless it says otherwise.
-        for list in CONTAINERS {
-            for container in spec.items_mut(list) {
-                let resources = container.at("resources");
-                for (name, limit) in resources["limits"].clone().members() {
-                    resources.at("requests").set_default(name, limit.clone());
-                }
+    fn prepare_for_storage(&self, old: Option<&Value>, value: &mut Value) {
+        let class = match old {
+            Some(old) => old["status"]["qosClass"].clone(),
+            None => qos_class(&value["spec"]).into(),
+        };
+        let is_gated = !value["spec"]["schedulingGates"].is_null();
+        let status = value.at("status");
+        status.set_default("qosClass", class);
+        if old.is_none() {
+            status.set_default("phase", "Pending");
+            if is_gated {
+                let gated = json!({
+                    "type": "PodScheduled",
+                    "status": "False",
+                    "reason": "SchedulingGated",
+                    "message": "Scheduling is blocked due to non-empty scheduling gates",
+                });
+                status.set_default("conditions", vec![gated]);
             }
         }
-        Ok(())
     }
 
-    fn prepare_for_storage(&self, old: Option<&Value>, value: &mut Value, _serial: u64) {
-        if old.is_none() {
-            let class = qos_class(&value["spec"]);
-            value.at("status").set_default("phase", "Pending");
-            value.at("status").set_default("qosClass", class);
+    fn validate(&self, new: &Check<'_>, old: Option<&Value>) {
+        let spec = new.get("spec");
+        pod_spec::validate(&spec, &[]);
+        spec.get("restartPolicy").one_of(pod_spec::RESTART_POLICIES);
+        if let Some(old) = old {
+            validate_update(&spec, &old["spec"]);
         }
     }
 
-    fn validate_spec(&self, old: Option<&Value>, new: &Value, causes: &mut Causes) {
-        pod_spec::validate("spec", &new["spec"], causes);
-        if let Some(old) = old
-            && fixed_part(&old["spec"]) != fixed_part(&new["spec"])
-        {
-            let why = "pod updates may not change fields other than images, \
-                `spec.activeDeadlineSeconds`, `spec.tolerations` and `spec.schedulingGates`";
-            causes.add(Reason::Forbidden, "spec", why);
+    fn validate_status(&self, new: &Check<'_>, old: &Value) {
+        if !old["status"]["qosClass"].is_null() {
+            new.get("status.qosClass")
+                .unchanged(&old["status"]["qosClass"]);
         }
     }
 
@@ -56,10 +59,6 @@ impl Strategy for Pod {
     }
 
     fn stores_deletion_mark(&self) -> bool {
-        true
-    }
-
-    fn delete_returns_object(&self) -> bool {
         true
     }
 
@@ -106,11 +105,51 @@ fn qos_class(spec: &Value) -> &'static str {
     }
 }
 
+fn validate_update(spec: &Check<'_>, old: &Value) {
+    let is_gated = !old["schedulingGates"].is_null();
+    if fixed_part(old, is_gated) != fixed_part(spec.value, is_gated) {
+        let why = "pod updates may not change fields other than images, \
+            `spec.activeDeadlineSeconds`, `spec.tolerations` and `spec.schedulingGates`";
+        spec.refuse(Reason::Forbidden, why);
+    }
+
+    let tolerations = spec.get("tolerations");
+    let stays = |before: &Value| {
+        let is_same = |now: &Value| {
+            ["key", "operator", "value", "effect"]
+                .iter()
+                .all(|key| now[key] == before[key])
+        };
+        tolerations.value.items().iter().any(is_same)
+    };
+    if !old["tolerations"].items().iter().all(stays) {
+        tolerations.refuse(
+            Reason::Forbidden,
+            "existing toleration can not be modified except its tolerationSeconds",
+        );
+    }
+    for gate in spec.get("schedulingGates").items() {
+        if !old["schedulingGates"].items().contains(gate.value) {
+            gate.forbidden("only deletion is allowed");
+        }
+    }
+    let deadline = spec.get("activeDeadlineSeconds");
+    if let Some(before) = old["activeDeadlineSeconds"].as_i64()
+        && deadline.value.as_i64().is_none_or(|now| now > before)
+    {
+        deadline.invalid("must be less than or equal to previous value");
+    }
+}
+
 /// A spec without the fields that an update may change.
-fn fixed_part(spec: &Value) -> Value {
+fn fixed_part(spec: &Value, is_gated: bool) -> Value {
     let mut spec = spec.clone();
     for key in ["activeDeadlineSeconds", "tolerations", "schedulingGates"] {
         spec.unset(key);
+    }
+    if is_gated {
+        spec.unset("nodeSelector");
+        spec.at("affinity").set("nodeAffinity", Value::Null);
     }
     for list in CONTAINERS {
         for container in spec.items_mut(list) {

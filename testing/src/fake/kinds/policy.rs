@@ -1,11 +1,51 @@
-//! The kinds of the `policy` group.
+//! The kinds that say how pods are disrupted, ranked and run.
 
-use super::strategy::Strategy;
+use super::metadata;
+use crate::fake::base::{Check, Json, names};
 
-pub(super) struct PodDisruptionBudget;
+const HIGHEST_USER_PRIORITY: i64 = 1_000_000_000;
 
-impl Strategy for PodDisruptionBudget {
-    fn update_needs_resource_version(&self) -> bool {
-        true
+pub(super) fn disruption_budget(budget: &Check<'_>) {
+    let (least, most) = (
+        budget.get("spec.minAvailable"),
+        budget.get("spec.maxUnavailable"),
+    );
+    if least.is_set() && most.is_set() {
+        budget
+            .get("spec")
+            .invalid("minAvailable and maxUnavailable cannot be both set");
     }
+    least.count_or_share();
+    most.count_or_share();
+    metadata::label_selector(&budget.get("spec.selector"));
+    budget
+        .get("spec.unhealthyPodEvictionPolicy")
+        .one_of(&["AlwaysAllow", "IfHealthyBudget"]);
+}
+
+pub(super) fn priority_class(class: &Check<'_>) {
+    let name = class.get("metadata.name");
+    if matches!(
+        name.text(),
+        "system-node-critical" | "system-cluster-critical"
+    ) {
+        return;
+    }
+    if name.text().starts_with("system-") {
+        name.forbidden(
+            "priority class names with 'system-' prefix are reserved for system use only",
+        );
+    } else if class.value["value"].int() > HIGHEST_USER_PRIORITY {
+        class.get("value").forbidden(format_args!(
+            "maximum allowed value of a user defined priority is {HIGHEST_USER_PRIORITY}"
+        ));
+    }
+    class
+        .get("preemptionPolicy")
+        .one_of(&["PreemptLowerPriority", "Never"]);
+}
+
+pub(super) fn runtime_class(class: &Check<'_>) {
+    let handler = class.get("handler");
+    handler.check_text(handler.text(), names::LABEL);
 }

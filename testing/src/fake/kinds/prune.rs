@@ -1,66 +1,41 @@
-//! Cuts a submitted object down to the fields that its kind has.
+//! Cuts a submitted object down to the fields that its kind has, and fills in its defaults.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{
-    Form, Kind,
-    go_json::{omit_empty, through},
-};
-use crate::fake::{
-    base::{FieldPath, Json, join},
-    schema::Nulls,
-};
-
-pub(crate) struct Pruned {
-    /// The object in its stored form.
-    pub(crate) value: Value,
-    /// The paths of the fields that its kind does not have.
-    pub(crate) unknown: Vec<String>,
-}
+use super::{Form, Kind, defaults};
+use crate::fake::{base::Json, schema::Nulls, types::OBJECT_META};
 
 impl Kind {
-    /// Fails if a built-in field has the wrong type. `nulls` concerns custom resources only.
-    pub(crate) fn prune(&self, mut value: Value, nulls: Nulls) -> Result<Pruned, String> {
-        let mut unknown = Vec::new();
+    /// Returns the paths of the fields that the kind does not have. Fails if a built-in field has
+    /// the wrong type. `nulls` concerns custom resources only.
+    pub(crate) fn prune(&self, value: &mut Value, nulls: Nulls) -> Result<Vec<String>, String> {
         value.unset("apiVersion");
         value.unset("kind");
         match &self.form {
-            Form::Builtin(through) => {
-                let mut typed = through(&value)?;
-                find_dropped(&value, &typed, &String::new, &mut unknown);
-                typed.unset("apiVersion");
-                typed.unset("kind");
-                self.strategy.normalize(&mut typed);
-                value = self.to_storage(typed);
-            }
+            Form::Builtin(of) => of.decode(value, &String::new),
             Form::Custom(schema) => {
-                // The metadata is built in, whatever the schema says of it.
-                let given = match value.unset("metadata") {
-                    None | Some(Value::Null) => json!({}),
-                    Some(given) => given,
-                };
-                let mut metadata =
-                    through::<ObjectMeta>(&given).map_err(|why| format!("metadata: {why}"))?;
-                find_dropped(&given, &metadata, &|| "metadata".into(), &mut unknown);
-                omit_empty(&mut metadata);
-                schema.prune(&mut value, &String::new, nulls, &mut unknown);
-                value.set("metadata", metadata);
+                let mut unknown =
+                    OBJECT_META.decode(value.at("metadata"), &|| "metadata".into())?;
+                schema.prune_resource(value, nulls, &mut unknown);
+                Ok(unknown)
             }
         }
-        Ok(Pruned { value, unknown })
     }
-}
 
-/// Adds to `found` the paths that `given` sets and `kept` lacks.
-fn find_dropped(given: &Value, kept: &Value, path: FieldPath<'_>, found: &mut Vec<String>) {
-    for (key, value) in given.members().filter(|(_, value)| !value.is_null()) {
-        match kept.get(key) {
-            Some(kept) => find_dropped(value, kept, &|| join(&path(), key), found),
-            None => found.push(join(&path(), key)),
+    /// `value` must be pruned, and in the form of this API version.
+    pub(crate) fn set_defaults(&self, value: &mut Value) {
+        match &self.form {
+            Form::Builtin(of) => defaults::fill(of, value),
+            Form::Custom(schema) => schema.fill_defaults(value),
         }
     }
-    for (index, (given, kept)) in given.items().iter().zip(kept.items()).enumerate() {
-        find_dropped(given, kept, &|| format!("{}[{index}]", path()), found);
+
+    /// What a new object is compared with, to tell which fields its creator has set.
+    pub(crate) fn zero_value(&self) -> Value {
+        let mut zero = json!({"metadata": {}});
+        if let Form::Builtin(of) = self.form {
+            of.normalize(&mut zero);
+        }
+        zero
     }
 }

@@ -1,90 +1,77 @@
 //! The rules that hold for every kind, each completed by the kind's strategy.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Kind, metadata};
-use crate::fake::base::{Causes, Failure, Json, lookup};
+use super::{Form, Kind, metadata};
+use crate::fake::base::{Causes, Check, Failure, Json, lookup};
 
 impl Kind {
-    /// Go reads a `MicroTime` only with exactly six decimals, whereas the Rust types take any
-    /// number.
-    pub(crate) fn check_time_formats(&self, submitted: &Value) -> Result<(), String> {
-        for path in self.strategy.micro_time_fields() {
-            if let Some(time) = lookup(submitted, path).as_str()
-                && decimals(time) != 6
-            {
-                return Err(format!(
-                    "{path}: a time here must have microseconds, as in 2025-01-01T00:00:00.000000Z"
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    /// Fills in what the server decides. `serial` is a number that no earlier write had.
-    pub(crate) fn prepare_for_storage(&self, old: Option<&Value>, value: &mut Value, serial: u64) {
-        // The status of a built-in kind is a Go struct, which is written even if it is empty.
-        if self.has_status && !self.is_custom() {
-            value.set_default("status", json!({}));
-        }
-        self.strategy.prepare_for_storage(old, value, serial);
-        self.normalize_zero_values(value);
-    }
-
-    /// Gives a stored form the zero values that Go would, and no others. Without that, JSON and
-    /// protobuf would show it differently.
-    pub(crate) fn normalize_zero_values(&self, value: &mut Value) {
-        let stored_as = match self.renames {
-            [] => self.go_type(),
-            _ => trimtab_protobuf::Kind::find("v1", &self.kind),
-        };
-        if let Some(go_type) = stored_as {
-            go_type.normalize(value);
-        }
+    /// Fills in what the server decides.
+    pub(crate) fn prepare_for_storage(&self, old: Option<&Value>, value: &mut Value) {
+        self.strategy.prepare_for_storage(old, value);
+        self.normalize(value);
     }
 
     pub(crate) fn raises_generation(&self, old: &Value, new: &Value) -> bool {
-        if !self.has_generation {
-            return false;
-        }
+        let annotations_count = self.strategy.annotations_raise_generation()
+            && old["metadata"]["annotations"] != new["metadata"]["annotations"];
+        self.has_generation && (annotations_count || self.changes_spec(old, new))
+    }
+
+    /// Whether anything but the metadata and the status differs.
+    fn changes_spec(&self, old: &Value, new: &Value) -> bool {
         let counts = |key: &str| match key {
             "metadata" => false,
             // Without the subresource, the status is a field like any other.
             "status" => !self.has_status,
             _ => true,
         };
-        let mut keys = old.members().chain(new.members()).map(|(key, _)| key);
-        if keys.any(|key| counts(key) && old.get(key) != new.get(key)) {
-            return true;
-        }
-        self.strategy.annotations_raise_generation()
-            && old["metadata"]["annotations"] != new["metadata"]["annotations"]
+        let added = |key: &str| counts(key) && old.get(key).is_none();
+        new.members().any(|(key, _)| added(key))
+            || old
+                .members()
+                .any(|(key, before)| counts(key) && new.get(key) != Some(before))
     }
 
-    /// Reports all that is wrong with the object called `name` in one 422.
-    pub(crate) fn validate(
-        &self,
-        name: &str,
-        old: Option<&Value>,
-        new: &Value,
-    ) -> Result<(), Failure> {
-        let mut causes = Causes::default();
-        let old_metadata = old.map(|old| &old["metadata"]);
-        metadata::validate(self, old_metadata, &new["metadata"], &mut causes);
-        if let Some(old) = old {
-            for path in self.strategy.immutable_fields() {
-                causes.immutable(path, lookup(old, path), lookup(new, path));
+    /// Reports all that is wrong with an object in one 422.
+    pub(crate) fn validate(&self, old: Option<&Value>, new: &Value) -> Result<(), Failure> {
+        self.check(new, |object, causes| {
+            metadata::validate(
+                self,
+                &object.get("metadata"),
+                old.map(|old| &old["metadata"]),
+            );
+            if let Form::Custom(schema) = &self.form {
+                schema.validate_resource(new, old, causes);
             }
-        }
-        self.strategy.validate(old, new, &mut causes);
-        if old.is_none_or(|old| old["spec"] != new["spec"]) {
-            self.strategy.validate_spec(old, new, &mut causes);
-        }
+            if old.is_none_or(|old| self.changes_spec(old, new)) {
+                if let Some(old) = old {
+                    for path in self.immutable {
+                        causes.immutable(path, lookup(old, path), lookup(new, path));
+                    }
+                }
+                self.strategy.validate(object, old);
+            }
+        })
+    }
+
+    /// The further rules for a request to the `status` subresource.
+    pub(crate) fn validate_status(&self, old: &Value, new: &Value) -> Result<(), Failure> {
+        self.check(new, |object, _| self.strategy.validate_status(object, old))
+    }
+
+    /// Turns what `rules` find wrong with an object of this kind into a 422.
+    pub(crate) fn check(
+        &self,
+        value: &Value,
+        rules: impl FnOnce(&Check<'_>, &Causes),
+    ) -> Result<(), Failure> {
+        let causes = Causes::default();
+        rules(&Check::new(value, &causes), &causes);
         if causes.is_empty() {
-            Ok(())
-        } else {
-            Err(causes.into_failure(&self.group, &self.kind, name))
+            return Ok(());
         }
+        Err(causes.into_failure(&self.group, &self.kind, value["metadata"]["name"].text()))
     }
 
     /// Whether finalizers or a grace period keep a deleted object in storage.
@@ -95,10 +82,4 @@ impl Kind {
             || grace_seconds > 0
             || self.strategy.holds_deletion(value)
     }
-}
-
-/// The number of digits after the point.
-fn decimals(time: &str) -> usize {
-    let fraction = time.split_once('.').map_or("", |(_, fraction)| fraction);
-    fraction.bytes().take_while(u8::is_ascii_digit).count()
 }

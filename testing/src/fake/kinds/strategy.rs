@@ -2,74 +2,34 @@
 
 use serde_json::Value;
 
-use super::go_json::omit_empty;
-use crate::fake::base::{Causes, Json};
+use crate::fake::base::{Check, Json};
 
 /// The behaviour of one kind. Each method's default is what most kinds do.
 ///
-/// A strategy sees only the values that it is given, in their stored form unless a method says
-/// otherwise. It takes no lock, and reads neither the clock nor the random numbers. For built-in
-/// kinds, validation covers the mistakes that controllers tend to make, not every rule.
+/// A strategy sees only the values that it is given, in their stored form. It takes no lock, and
+/// reads neither the clock nor the random numbers. For built-in kinds, validation covers the
+/// mistakes that people and controllers tend to make, not every rule.
 pub(crate) trait Strategy: Send + Sync {
-    // Preparing a write.
-
-    /// The paths in a submitted object that hold a `MicroTime`.
-    fn micro_time_fields(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    /// Makes what the Rust type of a built-in kind has written look as if Go had.
-    fn normalize(&self, value: &mut Value) {
-        omit_empty(value);
-    }
-
-    /// Fills in the defaults that depend on the submitted object alone. Fails on a malformed
-    /// quantity.
-    fn set_defaults(&self, _value: &mut Value) -> Result<(), String> {
-        Ok(())
-    }
-
-    /// Whether a PUT of a missing object creates it.
-    fn update_creates(&self) -> bool {
-        false
-    }
-
-    /// Whether an update must say which `resourceVersion` it replaces. A patch need not, but may
-    /// not clear it.
-    fn update_needs_resource_version(&self) -> bool {
-        false
-    }
-
     // Admitting a write. `old` is `None` for a create.
 
-    /// Fills in what the server decides, and no manager owns. `serial` is a number that no earlier
-    /// write had.
-    fn prepare_for_storage(&self, _old: Option<&Value>, _value: &mut Value, _serial: u64) {}
+    /// Fills in what the server decides, and no manager owns.
+    fn prepare_for_storage(&self, _old: Option<&Value>, _value: &mut Value) {}
+
+    /// Whether a create may set the status.
+    fn creates_with_status(&self) -> bool {
+        false
+    }
 
     /// Whether a change of the annotations counts as one of the spec.
     fn annotations_raise_generation(&self) -> bool {
         false
     }
 
-    fn name_rule(&self) -> NameRule {
-        NameRule::Subdomain
-    }
+    /// Validates a create, or an update that changes more than the metadata and the status.
+    fn validate(&self, _new: &Check<'_>, _old: Option<&Value>) {}
 
-    /// A limit that is tighter than that of the name rule.
-    fn max_name_length(&self) -> Option<usize> {
-        None
-    }
-
-    /// The dotted paths that an update may not change.
-    fn immutable_fields(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    /// Validates any write.
-    fn validate(&self, _old: Option<&Value>, _new: &Value, _causes: &mut Causes) {}
-
-    /// Validates a create, or an update that changes the spec. Both values are whole objects.
-    fn validate_spec(&self, _old: Option<&Value>, _new: &Value, _causes: &mut Causes) {}
+    /// Validates a request to the `status` subresource.
+    fn validate_status(&self, _new: &Check<'_>, _old: &Value) {}
 
     // Committing a write.
 
@@ -117,18 +77,13 @@ pub(crate) trait Strategy: Send + Sync {
         false
     }
 
-    /// Whether a DELETE that removes the object at once answers with it, and not with a Status.
-    fn delete_returns_object(&self) -> bool {
-        false
-    }
-
     // Serving.
 
     fn allows_delete_collection(&self) -> bool {
         true
     }
 
-    /// The subresources besides `status`, in the order of discovery.
+    /// The subresources besides `scale` and `status`, in the order of discovery.
     fn subresources(&self) -> &'static [Subresource] {
         &[]
     }
@@ -145,17 +100,13 @@ pub(super) struct Plain;
 
 impl Strategy for Plain {}
 
-/// The syntax of `metadata.name`.
-#[derive(Clone, Copy)]
-pub(crate) enum NameRule {
-    /// An RFC 1123 subdomain.
-    Subdomain,
-    /// An RFC 1123 label.
-    Label,
-    /// An RFC 1035 label, which starts with a letter.
-    Identifier,
-    /// Anything that can stand in a URL's path.
-    PathSegment,
+/// The strategy of a kind that has only rules for a single object.
+pub(super) struct Validated(pub(super) fn(&Check<'_>));
+
+impl Strategy for Validated {
+    fn validate(&self, new: &Check<'_>, _old: Option<&Value>) {
+        self.0(new);
+    }
 }
 
 /// What a deletion does to the object's dependents.

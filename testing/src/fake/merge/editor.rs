@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     Manager, Shape,
-    apply::merge,
+    apply::{merge, prune},
+    diff::Diff,
     fields::Fields,
     list_keys,
     managers::{Operation, disown},
@@ -17,8 +18,10 @@ use crate::fake::base::Failure;
 pub(crate) struct Editor<'a> {
     pub(crate) name: &'a str,
     pub(crate) api_version: &'a str,
-    /// Whether it writes through the `status` subresource.
-    pub(crate) status: bool,
+    /// Empty for the object itself.
+    pub(crate) subresource: &'a str,
+    /// The dotted paths that this write cannot change, and so neither owns nor conflicts with.
+    pub(crate) ignored: &'a [&'a str],
     pub(crate) time: String,
     pub(crate) shape: Shape<'a>,
 }
@@ -41,7 +44,7 @@ impl Editor<'_> {
         Manager {
             name: self.name.into(),
             operation,
-            status: self.status,
+            subresource: self.subresource.into(),
             api_version: self.api_version.into(),
             time: self.time.clone(),
             fields: Arc::new(fields),
@@ -52,9 +55,19 @@ impl Editor<'_> {
         let index = managers.iter().position(|manager| {
             manager.name == self.name
                 && manager.operation == operation
-                && manager.status == self.status
+                && manager.subresource == self.subresource
+                && (operation == Operation::Apply || manager.api_version == self.api_version)
         })?;
         Some(managers.remove(index))
+    }
+
+    fn diff(&self, old: &Value, new: &Value) -> Diff {
+        let mut diff = Diff::between(old, new, self.shape);
+        for path in self.ignored {
+            diff.changed.exclude(path);
+            diff.removed.exclude(path);
+        }
+        diff
     }
 
     /// Any write but an apply: it takes over whatever it changes.
@@ -64,7 +77,7 @@ impl Editor<'_> {
         old: &Value,
         new: &Value,
     ) -> Vec<Manager> {
-        let diff = Fields::diff(old, new, self.shape);
+        let diff = self.diff(old, new);
         let mut changed = diff.changed.ownable();
         disown(&mut managers, &diff.removed);
         if !changed.is_empty() {
@@ -89,29 +102,34 @@ impl Editor<'_> {
         list_keys::check(config, self.shape)?;
         let mut managers = managers.to_vec();
         let previous = self.take_own(&mut managers, Operation::Apply);
-        let claimed = Fields::claimed(config, self.shape).ownable();
+        let mut claimed = Fields::claimed(config, self.shape);
+        for path in self.ignored {
+            claimed.exclude(path);
+        }
+        let own = claimed.clone().ownable();
+
         let mut value = live.clone();
         merge(&mut value, config, self.shape);
-        if let Some(previous) = previous
-            && *previous.fields != claimed
-        {
-            let mut kept = claimed.clone();
+        if let Some(previous) = previous.as_ref().filter(|previous| *previous.fields != own) {
             for other in &managers {
-                kept.add(&other.fields);
+                claimed.add(&other.fields);
             }
-            // `metadata` stays even if nobody owns anything in it.
-            kept.children.entry("f:metadata".into()).or_default();
-            previous.fields.remove_from(&mut value, self.shape, &kept);
+            prune(&mut value, self.shape, &previous.fields, claimed);
         }
 
-        let diff = Fields::diff(live, &value, self.shape);
+        let diff = self.diff(live, &value);
         if conflicts == Conflicts::Refuse {
             check_conflicts(&managers, &diff.changed)?;
         }
         disown(&mut managers, &diff.changed);
         disown(&mut managers, &diff.removed);
-        if !claimed.is_empty() {
-            managers.push(self.entry(Operation::Apply, claimed));
+        if !own.is_empty() {
+            let mut entry = self.entry(Operation::Apply, own);
+            // The time is that of its last apply that changed anything.
+            if value == *live {
+                entry.time = previous.map(|previous| previous.time).unwrap_or_default();
+            }
+            managers.push(entry);
         }
         Ok(Applied { value, managers })
     }
@@ -122,8 +140,8 @@ fn check_conflicts(others: &[Manager], changed: &Fields) -> Result<(), Failure> 
     let mut lines = Vec::new();
     for other in others {
         let mut message = format!("conflict with {:?}", other.name);
-        if other.status {
-            message += " with subresource \"status\"";
+        if !other.subresource.is_empty() {
+            message += &format!(" with subresource {:?}", other.subresource);
         }
         if other.operation == Operation::Update {
             message += &format!(" using {}", other.api_version);

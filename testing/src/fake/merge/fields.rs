@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::Value;
 
 use super::Shape;
-use crate::fake::{base::Json, schema::ListType};
+use crate::fake::base::Json;
 
 /// Children are named `f:member`, `k:{"key":..}` or `v:value`. No child is ever empty.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,115 +16,75 @@ pub(crate) struct Fields {
     pub(super) children: BTreeMap<String, Fields>,
 }
 
-/// How two values differ.
-#[derive(Default)]
-pub(super) struct Diff {
-    /// The paths that the new value adds or changes.
-    pub(super) changed: Fields,
-    pub(super) removed: Fields,
-}
-
-/// A member or an item that has an owner of its own.
-struct Part<'a> {
-    value: &'a Value,
-    shape: Shape<'a>,
-}
-
-/// The separately owned parts of a value by their ids, or `None` if it is owned as a whole.
-fn parts<'a>(value: &'a Value, shape: Shape<'a>) -> Option<BTreeMap<String, Part<'a>>> {
-    match value {
-        Value::Object(members) if !shape.is_atomic() => {
-            let parts = members.iter().map(|(key, value)| {
-                let shape = shape.member(key);
-                (["f:", key].concat(), Part { value, shape })
-            });
-            Some(parts.collect())
-        }
-        Value::Array(items) => {
-            let list = shape.list_type();
-            if list == ListType::Atomic {
-                return None;
-            }
-            let parts = items.iter().map(|value| {
-                let id = shape.item_id(&list, value)?;
-                let shape = shape.item();
-                Some((id, Part { value, shape }))
-            });
-            parts.collect()
-        }
-        _ => None,
-    }
-}
-
 impl Fields {
     pub(super) fn is_empty(&self) -> bool {
         !self.member && self.children.is_empty()
     }
 
-    /// What applying `value` lays claim to: the leaves and the list items.
+    pub(super) fn leaf() -> Self {
+        Self {
+            member: true,
+            children: BTreeMap::new(),
+        }
+    }
+
+    /// The set of the one field at a dotted path.
+    pub(super) fn at(path: &str) -> Self {
+        path.rsplit('.').fold(Self::leaf(), |inner, key| Self {
+            member: false,
+            children: [(["f:", key].concat(), inner)].into(),
+        })
+    }
+
+    /// What applying `value` lays claim to: the leaves, the list items and the entries of maps.
     pub(super) fn claimed(value: &Value, shape: Shape<'_>) -> Self {
-        let mut fields = Self::default();
-        let Some(parts) = parts(value, shape) else {
-            return Self {
-                member: true,
-                ..fields
-            };
-        };
+        if !shape.is_granular(value) {
+            return Self::leaf();
+        }
         // An empty object has no leaves to stand for it.
-        fields.member = parts.is_empty() && value.is_object();
-        for (id, part) in parts {
-            let mut child = Self::claimed(part.value, part.shape);
-            if value.is_array() {
-                child.member = true;
-            }
-            fields.insert(id, child);
+        let member = value.as_object().is_some_and(|members| members.is_empty());
+        let mut fields = Self {
+            member,
+            ..Self::default()
+        };
+        for (key, member) in value.members() {
+            let mut child = Self::claimed(member, shape.member(key));
+            child.member |= !shape.declares(key);
+            fields.insert(["f:", key].concat(), child);
+        }
+        for item in value.items() {
+            let child = Self {
+                member: true,
+                ..Self::claimed(item, shape.item())
+            };
+            // Items that share a key are owned together.
+            let entry = fields.children.entry(shape.item_id(item));
+            entry
+                .and_modify(|twice| *twice = Self::leaf())
+                .or_insert(child);
         }
         fields
     }
 
-    fn everything(value: &Value, shape: Shape<'_>) -> Self {
-        let parts = parts(value, shape).into_iter().flatten();
-        Self {
-            member: true,
-            children: parts
-                .map(|(id, part)| (id, Self::everything(part.value, part.shape)))
-                .collect(),
-        }
+    /// Adds each field of a struct that has a member below it.
+    pub(super) fn with_parents(mut self, shape: Shape<'_>) -> Self {
+        self.add_parents(shape);
+        self
     }
 
-    /// What changes when `new` replaces `old`.
-    pub(super) fn diff(old: &Value, new: &Value, shape: Shape<'_>) -> Diff {
-        let mut diff = Diff::default();
-        if old == new {
-            return diff;
-        }
-        let Some((mut before, after)) = parts(old, shape).zip(parts(new, shape)) else {
-            // The value is replaced as a whole: its own path stays, and all below it goes.
-            diff.changed = Self::everything(new, shape);
-            diff.removed = Self::everything(old, shape);
-            diff.removed.member = false;
-            return diff;
-        };
-        for (id, new) in after {
-            match before.remove(&id) {
-                Some(old) => {
-                    let inner = Self::diff(old.value, new.value, new.shape);
-                    diff.changed.insert(id.clone(), inner.changed);
-                    diff.removed.insert(id, inner.removed);
+    fn add_parents(&mut self, shape: Shape<'_>) {
+        for (id, child) in &mut self.children {
+            match id.strip_prefix("f:") {
+                Some(key) => {
+                    child.member |= shape.declares(key);
+                    child.add_parents(shape.member(key));
                 }
-                None => diff
-                    .changed
-                    .insert(id, Self::everything(new.value, new.shape)),
+                None => child.add_parents(shape.item()),
             }
         }
-        for (id, old) in before {
-            diff.removed
-                .insert(id, Self::everything(old.value, old.shape));
-        }
-        diff
     }
 
-    fn insert(&mut self, id: String, child: Self) {
+    pub(super) fn insert(&mut self, id: String, child: Self) {
         if !child.is_empty() {
             self.children.insert(id, child);
         }
@@ -139,8 +99,8 @@ impl Fields {
             "f:resourceVersion",
             "f:generation",
             "f:creationTimestamp",
-            "f:deletionTimestamp",
-            "f:deletionGracePeriodSeconds",
+            "f:selfLink",
+            "f:managedFields",
         ];
         self.member = false;
         if let Some((id, mut metadata)) = self.children.remove_entry("f:metadata") {
@@ -187,45 +147,27 @@ impl Fields {
         paths
     }
 
-    /// Removes from `value` what this set covers, unless `kept` has a claim on it.
-    ///
-    /// As on a real server, an object that this empties becomes null, which a schema may then
-    /// refuse.
-    pub(super) fn remove_from(&self, value: &mut Value, shape: Shape<'_>, kept: &Self) {
-        if value.members().next().is_some() && !shape.is_atomic() {
-            for (id, ours) in &self.children {
-                let Some(key) = id.strip_prefix("f:") else {
-                    continue;
-                };
-                match (kept.children.get(id), value.get_mut(key)) {
-                    (Some(kept), Some(member)) => ours.remove_from(member, shape.member(key), kept),
-                    _ => {
-                        value.unset(key);
-                    }
-                }
+    pub(super) fn intersection(&self, other: &Self) -> Self {
+        let mut both = Self {
+            member: self.member && other.member,
+            ..Self::default()
+        };
+        for (id, theirs) in &other.children {
+            if let Some(ours) = self.children.get(id) {
+                both.insert(id.clone(), ours.intersection(theirs));
             }
-            if value.members().next().is_none() {
-                *value = Value::Null;
-            }
-        } else if let Value::Array(items) = value {
-            let list = shape.list_type();
-            items.retain_mut(|item| {
-                let Some(id) = shape.item_id(&list, item) else {
-                    return true;
-                };
-                let Some(ours) = self.children.get(&id) else {
-                    return true;
-                };
-                let Some(kept) = kept.children.get(&id) else {
-                    return false;
-                };
-                // A claim on a field inside an item does not keep the item itself.
-                if ours.member && !kept.member {
-                    return false;
-                }
-                ours.remove_from(item, shape.item(), kept);
-                true
-            });
+        }
+        both
+    }
+
+    /// Drops the field at a dotted path, and all below it.
+    pub(super) fn exclude(&mut self, path: &str) {
+        let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+        if let Some((id, mut child)) = self.children.remove_entry(&["f:", key].concat())
+            && !rest.is_empty()
+        {
+            child.exclude(rest);
+            self.insert(id, child);
         }
     }
 

@@ -35,14 +35,18 @@ fn find_problems(value: &Value, shape: Shape<'_>, path: FieldPath<'_>, problems:
             problems,
         );
     }
-    let Value::Array(items) = value else { return };
-    let list_type = shape.list_type();
     let mut seen = BTreeSet::new();
-    for (index, item) in items.iter().enumerate() {
-        let Some(id) = shape.item_id(&list_type, item) else {
-            // An atomic list is not merged, so nothing in it needs a key.
-            return;
-        };
+    for (index, item) in value.items().iter().enumerate() {
+        if !shape.is_granular(value) {
+            find_problems(
+                item,
+                shape.item(),
+                &|| format!("{}[{index}]", path()),
+                problems,
+            );
+            continue;
+        }
+        let id = shape.item_id(item);
         if id == "k:{}" {
             let why = "associative list with keys has an element that omits its key";
             problems.push(format!("{}: element {index}: {why}", path()));

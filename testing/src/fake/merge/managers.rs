@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Value, json};
 
-use super::{Shape, fields::Fields};
+use super::{Shape, diff::Diff, fields::Fields};
 use crate::fake::base::Json;
 
 /// How a manager wrote its fields. Applies are listed first.
@@ -15,13 +15,13 @@ pub(super) enum Operation {
     Update,
 }
 
-/// One entry of `managedFields`. Its name, operation and subresource identify it.
+/// One entry of `managedFields`. Its name, operation and subresource identify it, and for an
+/// update its API version too.
 #[derive(Clone)]
 pub(crate) struct Manager {
     pub(super) name: String,
     pub(super) operation: Operation,
-    /// Whether it wrote through the `status` subresource.
-    pub(super) status: bool,
+    pub(super) subresource: String,
     pub(super) api_version: String,
     pub(super) time: String,
     /// Shared with the object's earlier states until it changes.
@@ -29,11 +29,14 @@ pub(crate) struct Manager {
 }
 
 impl Manager {
-    fn owns_the_same(&self, other: &Self) -> bool {
+    fn is(&self, other: &Self) -> bool {
         self.name == other.name
             && self.operation == other.operation
-            && self.status == other.status
-            && self.fields == other.fields
+            && self.subresource == other.subresource
+    }
+
+    fn owns_the_same(&self, other: &Self) -> bool {
+        self.is(other) && self.api_version == other.api_version && self.fields == other.fields
     }
 
     /// Compares without the times, which a write that changes nothing else must not refresh.
@@ -47,7 +50,8 @@ impl Manager {
                 .cmp(&b.operation)
                 .then_with(|| a.time.cmp(&b.time))
                 .then_with(|| a.name.cmp(&b.name))
-                .then_with(|| a.status.cmp(&b.status))
+                .then_with(|| a.api_version.cmp(&b.api_version))
+                .then_with(|| a.subresource.cmp(&b.subresource))
         });
     }
 
@@ -58,15 +62,63 @@ impl Manager {
         new: &Value,
         shape: Shape<'_>,
     ) -> Vec<Self> {
-        disown(&mut managers, &Fields::diff(old, new, shape).removed);
+        disown(&mut managers, &Diff::between(old, new, shape).removed);
         managers
+    }
+
+    /// The managers of a Scale: those who own the replicas of its object, which are at `path`.
+    pub(crate) fn of_scale(managers: &[Self], path: &str) -> Vec<Self> {
+        let replicas = Fields::at(path);
+        let owners = managers
+            .iter()
+            .filter(|manager| manager.owns_any(&replicas));
+        let in_scale = |manager: &Self| Self {
+            api_version: "autoscaling/v1".into(),
+            fields: Arc::new(Fields::at("spec.replicas")),
+            ..manager.clone()
+        };
+        owners.map(in_scale).collect()
+    }
+
+    /// The managers of an object after a write to its Scale, whose managers are now `of_scale`.
+    pub(crate) fn after_scale(
+        managers: &[Self],
+        of_scale: Vec<Self>,
+        path: &str,
+        api_version: &str,
+    ) -> Vec<Self> {
+        let replicas = Fields::at(path);
+        let mut after = managers.to_vec();
+        for manager in &mut after {
+            Arc::make_mut(&mut manager.fields).subtract(&replicas);
+        }
+        let in_scale = Fields::at("spec.replicas");
+        for owner in of_scale
+            .into_iter()
+            .filter(|owner| owner.owns_any(&in_scale))
+        {
+            match after.iter_mut().find(|manager| manager.is(&owner)) {
+                Some(manager) => Arc::make_mut(&mut manager.fields).add(&replicas),
+                None => after.push(Self {
+                    api_version: api_version.into(),
+                    fields: Arc::new(replicas.clone()),
+                    ..owner
+                }),
+            }
+        }
+        after.retain(|manager| !manager.fields.is_empty());
+        after
+    }
+
+    fn owns_any(&self, fields: &Fields) -> bool {
+        !self.fields.intersection(fields).is_empty()
     }
 }
 
 /// Takes `fields` from every manager, and removes those that are left with none.
 pub(super) fn disown(managers: &mut Vec<Manager>, fields: &Fields) {
     managers.retain_mut(|manager| {
-        if !manager.fields.shared_paths(fields).is_empty() {
+        if manager.owns_any(fields) {
             Arc::make_mut(&mut manager.fields).subtract(fields);
         }
         !manager.fields.is_empty()
@@ -84,8 +136,8 @@ impl Serialize for Manager {
         }
         map.serialize_entry("fieldsType", "FieldsV1")?;
         map.serialize_entry("fieldsV1", &*self.fields)?;
-        if self.status {
-            map.serialize_entry("subresource", "status")?;
+        if !self.subresource.is_empty() {
+            map.serialize_entry("subresource", &self.subresource)?;
         }
         map.end()
     }
@@ -113,7 +165,7 @@ fn parse_entry(entry: &Value) -> Option<Manager> {
     Some(Manager {
         name: entry["manager"].text().into(),
         operation,
-        status: entry["subresource"] == "status",
+        subresource: entry["subresource"].text().into(),
         api_version: entry["apiVersion"].text().into(),
         time: time.map(|time| time.to_string()).unwrap_or_default(),
         fields: Arc::new(Fields::parse(&entry["fieldsV1"]).ownable()),

@@ -2,6 +2,7 @@
 //! patch.
 
 mod apply;
+mod diff;
 mod editor;
 mod fields;
 pub(crate) mod json_patch;

@@ -1,118 +1,113 @@
 //! How each part of an object merges: as a whole, member by member, or item by item under a key.
-//!
-//! A custom resource says so in its schema. For built-ins the names of a field and of its parent
-//! are enough.
-
-use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::fake::schema::{ListType, Schema};
+use crate::fake::{
+    base::item_id,
+    schema::{ListType, Schema},
+    types::{Field, OBJECT_META, Struct, Type},
+};
 
 /// A position in an object, which knows how the value there merges.
 #[derive(Clone, Copy)]
 pub(crate) enum Shape<'a> {
-    /// A field of a built-in, or an item of it. At the top, `name` is the Kind.
-    Named {
-        parent: &'a str,
-        name: &'a str,
-    },
+    Struct(&'static Struct),
+    /// A list or a map in a built-in kind.
+    Elements(&'static Field),
     /// The top of a custom resource, whose `metadata` is built in.
     Root(&'a Schema),
     Schema(&'a Schema),
     /// Content that no schema describes.
     Free,
+    Atomic,
 }
 
-macro_rules! keyed {
-    ($($key:literal),+) => {
-        ListType::Map(Cow::Borrowed(&[$(Cow::Borrowed($key)),+]))
-    };
-}
+impl Shape<'_> {
+    fn of(of: Type) -> Self {
+        match of {
+            Type::Struct(of) => Self::Struct(of),
+            _ => Self::Atomic,
+        }
+    }
 
-impl<'a> Shape<'a> {
-    pub(crate) fn member(self, key: &'a str) -> Self {
+    pub(super) fn member(self, key: &str) -> Self {
         match self {
-            Self::Named { name, .. } => Self::Named {
-                parent: name,
-                name: key,
+            Self::Struct(of) => match of.field(key) {
+                Some(field) if field.atomic => Self::Atomic,
+                Some(field) if field.presence.is_list() || field.presence.is_map() => {
+                    Self::Elements(field)
+                }
+                Some(field) => Self::of(field.of),
+                None => Self::Free,
             },
-            Self::Root(_) if key == "metadata" => Self::Named {
-                parent: "",
-                name: key,
-            },
+            Self::Elements(field) => Self::of(field.of),
+            _ if key == "metadata" && self.is_resource() => Self::Struct(&OBJECT_META),
             Self::Root(schema) | Self::Schema(schema) => {
                 schema.member(key).map_or(Self::Free, Self::Schema)
             }
-            Self::Free => Self::Free,
+            Self::Free | Self::Atomic => self,
         }
     }
 
-    pub(crate) fn item(self) -> Self {
+    fn is_resource(self) -> bool {
+        matches!(
+            self,
+            Self::Root(_) | Self::Schema(Schema { embedded: true, .. })
+        )
+    }
+
+    /// Whether `key` is a field of a struct, and not the key of a map.
+    pub(super) fn declares(self, key: &str) -> bool {
         match self {
+            Self::Struct(of) => of.field(key).is_some(),
+            Self::Root(schema) | Self::Schema(schema) => {
+                schema.declares(key) || (key == "metadata" && self.is_resource())
+            }
+            Self::Elements(_) | Self::Free | Self::Atomic => false,
+        }
+    }
+
+    pub(super) fn item(self) -> Self {
+        match self {
+            Self::Elements(field) => Self::of(field.of),
             Self::Schema(schema) => schema.items.as_deref().map_or(Self::Free, Self::Schema),
-            other => other,
+            _ => Self::Free,
         }
     }
 
-    pub(crate) fn list_type(self) -> ListType {
+    /// Whether the members or the items of `value` have owners of their own.
+    pub(super) fn is_granular(self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Struct(of), Value::Object(_)) => !of.atomic,
+            (Self::Schema(schema), Value::Object(_)) => !schema.atomic,
+            (Self::Elements(_) | Self::Root(_) | Self::Free, Value::Object(_)) => true,
+            (Self::Elements(field), Value::Array(_)) => field.keys.is_some(),
+            (Self::Schema(schema), Value::Array(_)) => schema.list_type != ListType::Atomic,
+            _ => false,
+        }
+    }
+
+    /// Names an item of this granular list as `managedFields` does.
+    pub(super) fn item_id(self, item: &Value) -> String {
         match self {
-            Self::Named { parent, name } => Self::builtin_list_type(parent, name),
-            Self::Schema(schema) => schema.list_type.clone(),
-            Self::Root(_) | Self::Free => ListType::Atomic,
+            Self::Elements(Field {
+                keys: Some(keys @ [_, ..]),
+                of: Type::Struct(of),
+                ..
+            }) => item_id(item, keys.iter().copied(), |key| {
+                of.field(key)?.default_value()
+            }),
+            Self::Schema(schema) => schema.item_id(item).unwrap_or_default(),
+            _ => format!("v:{item}"),
         }
     }
 
-    fn builtin_list_type(parent: &str, name: &str) -> ListType {
-        match (parent, name) {
-            ("metadata", "finalizers") | (_, "podCIDRs") => ListType::Set,
-            (_, "ownerReferences") => keyed!("uid"),
-            (_, "conditions") | ("status", "addresses") => keyed!("type"),
-            (_, "containers" | "initContainers" | "ephemeralContainers" | "env" | "volumes") => {
-                keyed!("name")
-            }
-            ("spec", "imagePullSecrets" | "schedulingGates" | "resourceClaims") => keyed!("name"),
-            ("resources", "claims") | ("ServiceAccount", "secrets") => keyed!("name"),
-            ("containers" | "initContainers" | "ephemeralContainers", "ports") => {
-                keyed!("containerPort", "protocol")
-            }
-            ("spec", "ports") => keyed!("port", "protocol"),
-            (_, "volumeMounts") => keyed!("mountPath"),
-            (_, "volumeDevices") => keyed!("devicePath"),
-            (_, "hostAliases" | "podIPs") => keyed!("ip"),
-            (_, "topologySpreadConstraints") => keyed!("topologyKey", "whenUnsatisfiable"),
-            _ => ListType::Atomic,
-        }
-    }
-
-    /// Whether a JSON object here is owned and replaced as a whole.
-    pub(crate) fn is_atomic(self) -> bool {
+    /// The member by which a strategic patch merges this list: `""` for a list of scalars, and
+    /// `None` if it replaces the list.
+    pub(super) fn patch_key(self) -> Option<&'static str> {
         match self {
-            Self::Named { name, .. } => matches!(
-                name,
-                "selector"
-                    | "nodeSelector"
-                    | "labelSelector"
-                    | "podSelector"
-                    | "ownerReferences"
-                    | "roleRef"
-                    | "involvedObject"
-                    | "fieldRef"
-                    | "secretKeyRef"
-                    | "configMapKeyRef"
-                    | "resourceFieldRef"
-            ),
-            Self::Schema(schema) => schema.atomic,
-            Self::Root(_) | Self::Free => false,
-        }
-    }
-
-    /// Names an item of this list as `managedFields` does. `None` in an atomic list.
-    pub(crate) fn item_id(self, list_type: &ListType, item: &Value) -> Option<String> {
-        let item_schema = match self.item() {
-            Self::Schema(schema) => Some(schema),
+            Self::Elements(field) => field.patch_key,
             _ => None,
-        };
-        list_type.item_id(item, item_schema)
+        }
     }
 }

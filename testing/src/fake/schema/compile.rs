@@ -1,10 +1,13 @@
 //! A schema, compiled once for each API version of a CRD.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use regex::Regex;
 use serde_json::Value;
 
+use super::{
+    Pattern,
+    rules::{self, Rules},
+};
 use crate::fake::base::Json;
 
 /// How the items of a list are told apart, as `x-kubernetes-list-type` says it.
@@ -14,7 +17,7 @@ pub(crate) enum ListType {
     Atomic,
     Set,
     /// Items are told apart by these members.
-    Map(Cow<'static, [Cow<'static, str>]>),
+    Map(Vec<String>),
 }
 
 /// One node of a schema, with the nodes below it. It never changes once compiled.
@@ -30,15 +33,16 @@ pub(crate) struct Schema {
     /// As messages spell it. Empty if the schema names none, and so admits any.
     pub(super) data_type: String,
     pub(super) nullable: bool,
-    pub(super) pattern: Option<Regex>,
+    pub(super) pattern: Option<Pattern>,
     /// The keywords that need no compiling, such as `minimum` and `enum`.
     pub(super) keywords: Value,
     pub(super) combinators: Vec<Combinator>,
     pub(super) properties: BTreeMap<String, Schema>,
-    additional: Option<Box<Schema>>,
+    pub(super) additional: Option<Box<Schema>>,
     pub(super) keeps_unknown: bool,
+    pub(super) rules: Rules,
     /// Whether an object here is a resource, with an `apiVersion`, a `kind` and `metadata`.
-    pub(super) embedded: bool,
+    pub(crate) embedded: bool,
 }
 
 pub(super) struct Combinator {
@@ -77,15 +81,21 @@ impl Schema {
             default: default.cloned(),
             data_type: data_type.into(),
             nullable: source["nullable"] == true,
-            pattern: pattern.and_then(|pattern| Regex::new(pattern).ok()),
+            pattern: pattern.map(Pattern::new),
             keywords: keywords.collect(),
             combinators: combinators.collect(),
             properties: properties.collect(),
             additional: child("additionalProperties"),
+            rules: Rules::of(source),
             keeps_unknown: source["x-kubernetes-preserve-unknown-fields"] == true
                 || source["additionalProperties"] == true,
             embedded: source["x-kubernetes-embedded-resource"] == true,
         }
+    }
+
+    /// Whether `key` is one of its `properties`, and not the key of a map.
+    pub(crate) fn declares(&self, key: &str) -> bool {
+        self.properties.contains_key(key)
     }
 
     pub(crate) fn member(&self, key: &str) -> Option<&Self> {
@@ -96,7 +106,7 @@ impl Schema {
 fn is_keyword(key: &str) -> bool {
     !matches!(
         key,
-        "properties" | "items" | "additionalProperties" | "description"
+        "properties" | "items" | "additionalProperties" | "description" | rules::KEY
     )
 }
 
@@ -105,7 +115,7 @@ fn list_type(source: &Value) -> ListType {
         "set" => ListType::Set,
         "map" => {
             let keys = source["x-kubernetes-list-map-keys"].items().iter();
-            ListType::Map(keys.map(|key| Cow::Owned(key.text().into())).collect())
+            ListType::Map(keys.map(|key| key.text().into()).collect())
         }
         _ => ListType::Atomic,
     }

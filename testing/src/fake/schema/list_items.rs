@@ -1,35 +1,43 @@
-//! The identity of an item in a list, on which merging and the check for duplicates agree.
+//! The identity of an item in a list, on which merging, ratcheting and the check for duplicates
+//! agree.
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::{ListType, Schema};
+use crate::fake::base::{Json, item_id};
 
-impl ListType {
-    /// Names an item as `managedFields` does. `None` in an atomic list.
-    pub(crate) fn item_id(&self, item: &Value, item_schema: Option<&Schema>) -> Option<String> {
-        let keys = match self {
-            Self::Atomic => return None,
-            Self::Set => return Some(format!("v:{item}")),
-            Self::Map(keys) => keys,
-        };
-        let mut members = Vec::new();
-        for key in keys.iter() {
-            let value = item.get(&**key).cloned();
-            if let Some(value) = value.or_else(|| default_key(key, item_schema)) {
-                members.push(format!("{}:{value}", Value::from(&**key)));
+impl Schema {
+    /// Names an item of this list as `managedFields` does. `None` in an atomic list.
+    pub(crate) fn item_id(&self, item: &Value) -> Option<String> {
+        match &self.list_type {
+            ListType::Atomic => None,
+            ListType::Set => Some(format!("v:{item}")),
+            ListType::Map(keys) => {
+                let default = |key: &str| self.items.as_ref()?.member(key)?.default.clone();
+                Some(item_id(item, keys.iter().map(String::as_str), default))
             }
         }
-        members.sort();
-        Some(format!("k:{{{}}}", members.join(",")))
     }
-}
 
-/// What a key that an item omits will be once the item has its defaults.
-fn default_key(key: &str, item_schema: Option<&Schema>) -> Option<Value> {
-    match item_schema {
-        Some(schema) => schema.member(key)?.default.clone(),
-        // Among the keys of built-in lists, only a port's protocol has a default.
-        None if key == "protocol" => Some("TCP".into()),
-        None => None,
+    /// Only the items of a `map` list have a past.
+    pub(super) fn pairs_items(&self) -> bool {
+        matches!(self.list_type, ListType::Map(_))
+    }
+
+    /// Each item of a list with what it was in `old`.
+    pub(super) fn paired<'a>(
+        &'a self,
+        items: &'a [Value],
+        old: Option<&'a Value>,
+    ) -> impl Iterator<Item = (&'a Value, Option<&'a Value>)> {
+        let old = old.filter(|_| self.pairs_items());
+        let old = old.into_iter().flat_map(Json::items);
+        let by_id: BTreeMap<_, _> = old.map(|item| (self.item_id(item), item)).collect();
+        items.iter().map(move |item| {
+            let before = (!by_id.is_empty()).then(|| by_id.get(&self.item_id(item)));
+            (item, before.flatten().copied())
+        })
     }
 }

@@ -2,12 +2,14 @@
 
 mod compile;
 mod list_items;
+mod pattern;
 mod prune;
+pub(crate) mod rules;
 mod types;
 mod validation;
 
 pub(crate) use self::{
     compile::{ListType, Schema},
+    pattern::Pattern,
     prune::Nulls,
-    types::make_whole,
 };

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Schema, make_whole};
-use crate::fake::base::{FieldPath, join};
+use super::Schema;
+use crate::fake::{
+    base::{FieldPath, Json, join, make_whole},
+    types::OBJECT_META,
+};
 
 /// What pruning does with a null in a field that is not nullable.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,6 +17,18 @@ pub(crate) enum Nulls {
 }
 
 impl Schema {
+    /// Prunes a whole object but for its metadata, which is built in whatever the schema says of it.
+    pub(crate) fn prune_resource(
+        &self,
+        value: &mut Value,
+        nulls: Nulls,
+        unknown: &mut Vec<String>,
+    ) {
+        let metadata = value.unset("metadata").unwrap_or_default();
+        self.prune(value, &String::new, nulls, unknown);
+        value.set("metadata", metadata);
+    }
+
     /// Removes the fields that the schema does not have, and adds their paths to `unknown`.
     pub(crate) fn prune(
         &self,
@@ -29,14 +44,27 @@ impl Schema {
         match (value, &self.items) {
             (Value::Object(members), _) => members.retain(|key, member| {
                 if self.embedded && matches!(key.as_str(), "apiVersion" | "kind" | "metadata") {
+                    if key == "metadata" {
+                        unknown.extend(
+                            OBJECT_META
+                                .decode(member, &|| join(&path(), key))
+                                .unwrap_or_default(),
+                        );
+                    }
                     return true;
                 }
                 match self.member(key) {
                     Some(schema) => {
                         schema.prune(member, &|| join(&path(), key), nulls, unknown);
-                        !member.is_null() || schema.nullable || nulls == Nulls::Keep
+                        // A default takes the place of a null.
+                        !member.is_null()
+                            || schema.nullable
+                            || schema.default.is_some()
+                            || nulls == Nulls::Keep
                     }
                     None if self.keeps_unknown => true,
+                    // An apply may put anything in an object without properties. It is still pruned.
+                    None if nulls == Nulls::Keep && self.properties.is_empty() => false,
                     None => {
                         unknown.push(join(&path(), key));
                         false

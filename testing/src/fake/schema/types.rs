@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Schema;
-use crate::fake::base::{FieldPath, Json, join};
+use crate::fake::base::{FieldPath, Json, as_whole, join};
 
 impl Schema {
     /// Whether the value has the schema's type.
@@ -55,18 +55,5 @@ pub(super) fn type_of(value: &Value) -> &'static str {
         Value::String(_) => "string",
         Value::Array(_) => "array",
         Value::Object(_) => "object",
-    }
-}
-
-fn as_whole(value: &Value) -> Option<i64> {
-    const EXACT_UP_TO: f64 = (1u64 << 53) as f64;
-    let number = value.as_f64().filter(|_| value.is_f64())?;
-    (number.fract() == 0.0 && number.abs() <= EXACT_UP_TO).then_some(number as i64)
-}
-
-/// Turns `1.0` into `1`.
-pub(crate) fn make_whole(value: &mut Value) {
-    if let Some(whole) = as_whole(value) {
-        *value = whole.into();
     }
 }

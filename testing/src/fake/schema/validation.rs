@@ -1,14 +1,29 @@
-//! Validation of a custom resource against its schema. CEL rules are not evaluated.
+//! Validation of a custom resource against the keywords of its schema.
 
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::{Schema, types::type_of};
-use crate::fake::base::{Causes, FieldPath, Json, Reason, join};
+use super::{Schema, rules, types::type_of};
+use crate::fake::base::{Causes, FieldPath, Json, Reason, join, names};
 
 impl Schema {
+    /// Validates a whole object: by the keywords, and then by the CEL rules unless it is too
+    /// malformed for them.
+    pub(crate) fn validate_resource(&self, value: &Value, old: Option<&Value>, causes: &Causes) {
+        self.validate(value, old, &String::new, causes);
+        if !causes.has_any(&[
+            Reason::WrongType,
+            Reason::NotSupported,
+            Reason::Required,
+            Reason::TooLong,
+            Reason::TooMany,
+        ]) {
+            rules::evaluate(self, value, old, causes);
+        }
+    }
+
     /// What an update leaves as it was is not checked, so an object that predates a rule can still
     /// be written.
     pub(crate) fn validate(
@@ -16,7 +31,7 @@ impl Schema {
         value: &Value,
         old: Option<&Value>,
         path: FieldPath<'_>,
-        causes: &mut Causes,
+        causes: &Causes,
     ) {
         if old == Some(value) {
             return;
@@ -36,7 +51,7 @@ impl Schema {
             Value::Bool(_) => {}
             Value::Number(_) => self.number(value, path, causes),
             Value::String(_) => self.string(value, path, causes),
-            Value::Array(items) => self.array(items, path, causes),
+            Value::Array(items) => self.array(items, old, path, causes),
             Value::Object(_) => self.object(value, old, path, causes),
         }
         let allowed = &self.keywords["enum"];
@@ -71,14 +86,14 @@ impl Schema {
     }
 
     fn accepts(&self, value: &Value) -> bool {
-        let mut causes = Causes::default();
-        self.validate(value, None, &String::new, &mut causes);
+        let causes = Causes::default();
+        self.validate(value, None, &String::new, &causes);
         causes.is_empty()
     }
 
-    fn number(&self, value: &Value, path: FieldPath<'_>, causes: &mut Causes) {
+    fn number(&self, value: &Value, path: FieldPath<'_>, causes: &Causes) {
         let number = value.as_f64().unwrap_or_default();
-        let mut fail = |rule: String| {
+        let fail = |rule: String| {
             let why = format!("{} in body should be {rule}", path());
             causes.invalid(&path(), value, why);
         };
@@ -112,7 +127,7 @@ impl Schema {
         }
     }
 
-    fn string(&self, value: &Value, path: FieldPath<'_>, causes: &mut Causes) {
+    fn string(&self, value: &Value, path: FieldPath<'_>, causes: &Causes) {
         let text = value.text();
         if let Some(least) = self.bound("minLength")
             && text.chars().count() < least
@@ -133,12 +148,12 @@ impl Schema {
             );
         }
         if let Some(pattern) = &self.pattern
-            && !pattern.is_match(text)
+            && !pattern.matches(text)
         {
             causes.invalid(
                 &path(),
                 value,
-                format!("{} in body should match '{pattern}'", path()),
+                format!("{} in body should match '{}'", path(), pattern.source),
             );
         }
         let format = self.keywords["format"].text();
@@ -146,6 +161,11 @@ impl Schema {
             "date-time" => text.parse::<jiff::Timestamp>().is_ok(),
             "date" => text.parse::<jiff::civil::Date>().is_ok(),
             "byte" => BASE64_STANDARD.decode(text).is_ok(),
+            "cidr" => (names::CIDR.accepts)(text),
+            "uuid" => {
+                let digits = text.replace('-', "");
+                digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+            }
             "ipv4" => text.parse::<std::net::Ipv4Addr>().is_ok(),
             "ipv6" => text.parse::<std::net::Ipv6Addr>().is_ok(),
             _ => true,
@@ -159,15 +179,15 @@ impl Schema {
         }
     }
 
-    fn array(&self, items: &[Value], path: FieldPath<'_>, causes: &mut Causes) {
+    fn array(&self, items: &[Value], old: Option<&Value>, path: FieldPath<'_>, causes: &Causes) {
         self.count(items.len(), "minItems", "maxItems", path, causes);
         let mut seen = BTreeSet::new();
-        for (index, item) in items.iter().enumerate() {
+        for (index, (item, old)) in self.paired(items, old).enumerate() {
             let path = || format!("{}[{index}]", path());
             if let Some(schema) = &self.items {
-                schema.validate(item, None, &path, causes);
+                schema.validate(item, old, &path, causes);
             }
-            if let Some(id) = self.list_type.item_id(item, self.items.as_deref())
+            if let Some(id) = self.item_id(item)
                 && let Some(id) = seen.replace(id)
             {
                 causes.add(Reason::Duplicate, &path(), &id["k:".len()..]);
@@ -175,7 +195,7 @@ impl Schema {
         }
     }
 
-    fn object(&self, value: &Value, old: Option<&Value>, path: FieldPath<'_>, causes: &mut Causes) {
+    fn object(&self, value: &Value, old: Option<&Value>, path: FieldPath<'_>, causes: &Causes) {
         self.count(
             value.members().count(),
             "minProperties",
@@ -183,7 +203,13 @@ impl Schema {
             path,
             causes,
         );
-        for key in self.keywords["required"].items().iter().map(Json::text) {
+        let of_resources = ["apiVersion", "kind"].into_iter().filter(|_| self.embedded);
+        for key in self.keywords["required"]
+            .items()
+            .iter()
+            .map(Json::text)
+            .chain(of_resources)
+        {
             if value.get(key).is_some() {
                 continue;
             }
@@ -206,7 +232,7 @@ impl Schema {
     }
 
     /// Checks a number of items or members against the keywords called `min` and `max`.
-    fn count(&self, count: usize, min: &str, max: &str, path: FieldPath<'_>, causes: &mut Causes) {
+    fn count(&self, count: usize, min: &str, max: &str, path: FieldPath<'_>, causes: &Causes) {
         if let Some(least) = self.bound(min)
             && count < least
         {

@@ -1,14 +1,15 @@
 //! The second step of a write: decides whether it is allowed, and fills in what the server owns.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Part, Server, Write, prepared::PreparedWrite};
+use super::{Part, Server, Write, addresses, admission, escalation, prepared::PreparedWrite};
 use crate::fake::{
     base::{Failure, Json},
-    kinds::{CRDS, NAMESPACES},
+    kinds::{CRDS, JOBS, Kind, NAMESPACES, SERVICES},
     merge::Manager,
+    schema::rules,
     storage::Object,
 };
 
@@ -37,7 +38,7 @@ impl Server {
     /// nothing.
     pub(crate) fn admit(&mut self, prepared: PreparedWrite) -> Result<AdmittedWrite, Failure> {
         let PreparedWrite {
-            write,
+            mut write,
             old,
             mut value,
             mut managers,
@@ -46,6 +47,9 @@ impl Server {
             None => self.admit_create(&write, &mut value)?,
             Some(old) => self.admit_update(&write, old, &mut value, &mut managers)?,
         };
+        if write.kind.is(&CRDS) && write.part != Part::Status {
+            write.warnings.extend(rules::warning(&value));
+        }
         Ok(AdmittedWrite {
             write,
             effect,
@@ -55,13 +59,40 @@ impl Server {
     }
 
     fn admit_create(&mut self, write: &Write, value: &mut Value) -> Result<Effect, Failure> {
-        let name = value["metadata"]["name"].text().to_owned();
-        self.check_lifecycle(write, &name)?;
-        self.fill_new_metadata(write, value.at("metadata"));
         let kind = &*write.kind;
-        kind.prepare_for_storage(None, value, self.storage.next_revision());
-        kind.validate(&name, None, value)?;
+        self.check_lifecycle(write, value["metadata"]["name"].text())?;
+        self.fill_new_metadata(write, value.at("metadata"));
+        self.admit_content(write, None, value)?;
+        if write.unlabelled && kind.is(&JOBS) {
+            // The labels that it took from its template follow the template.
+            value.at("metadata").unset("labels");
+            kind.set_defaults(value);
+        }
+        kind.validate(None, value)?;
+        store_custom(kind, value);
         Ok(Effect::Create)
+    }
+
+    /// Admission, allocation and the kind's strategy.
+    fn admit_content(
+        &mut self,
+        write: &Write,
+        old: Option<&Value>,
+        value: &mut Value,
+    ) -> Result<(), Failure> {
+        let kind = &*write.kind;
+        if !kind.is_custom() {
+            kind.to_storage(value);
+        }
+        if write.part != Part::Status {
+            admission::run(self, write, old, value)?;
+            escalation::check(&self.storage, write, old, value)?;
+            if kind.is(&SERVICES) {
+                addresses::allocate(&self.storage, write, old, value)?;
+            }
+        }
+        kind.prepare_for_storage(old, value);
+        Ok(())
     }
 
     /// Refuses to create in a namespace, or of a kind, that is gone or going.
@@ -94,7 +125,11 @@ impl Server {
         // cluster still hold.
         let seeded = write.part == Part::Whole;
         let uid = metadata["uid"].text();
-        if !seeded || uid.is_empty() || self.storage.place_of(uid).is_some() {
+        if !seeded
+            || uid.is_empty()
+            || uid.starts_with(Object::BOOTSTRAP_UID)
+            || self.storage.place_of(uid).is_some()
+        {
             metadata.set("uid", self.new_uid());
         }
         if !seeded || metadata["creationTimestamp"].is_null() {
@@ -114,30 +149,54 @@ impl Server {
     }
 
     fn admit_update(
-        &self,
+        &mut self,
         write: &Write,
         old: Arc<Object>,
         value: &mut Value,
         managers: &mut [Manager],
     ) -> Result<Effect, Failure> {
         let kind = &*write.kind;
+        let before = if kind.is_custom() {
+            kind.to_served(&old.value)
+        } else {
+            Cow::Borrowed(&old.value)
+        };
         carry_over_metadata(&old, value.at("metadata"));
-        kind.prepare_for_storage(Some(&old.value), value, self.storage.next_revision());
-        if *value == old.value {
+        self.admit_content(write, Some(&before), value)?;
+        if *value == *before {
             // A write that changes nothing is not even validated.
             if Manager::same_ownership(managers, &old.managers) {
                 return Ok(Effect::Keep(old));
             }
-        } else if kind.raises_generation(&old.value, value) {
+        } else if write.part != Part::Status && kind.raises_generation(&before, value) {
             let generation = old.generation().saturating_add(1);
             value.at("metadata").set("generation", generation);
         }
-        kind.validate(&write.name, Some(&old.value), value)?;
+        kind.validate(Some(&before), value)?;
+        if write.part == Part::Status {
+            kind.validate_status(&before, value)?;
+        }
+        store_custom(kind, value);
+        if *value == old.value && Manager::same_ownership(managers, &old.managers) {
+            return Ok(Effect::Keep(old));
+        }
+
         if old.is_terminating() && !kind.is_held(value) {
             return Ok(Effect::Remove(old));
         }
         Manager::sort(managers);
         Ok(Effect::Replace(old))
+    }
+}
+
+/// A custom resource is validated in the version in which it was sent, and converted afterwards.
+/// The defaults that it gets when it is read, such as that of an emptied status, are stored with it.
+fn store_custom(kind: &Kind, value: &mut Value) {
+    if kind.is_custom() {
+        if kind.has_status && value["status"].is_null() {
+            kind.set_defaults(value);
+        }
+        kind.to_storage(value);
     }
 }
 

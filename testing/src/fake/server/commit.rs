@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    Server, Write,
+    Part, Server, Write,
     admit::{AdmittedWrite, Effect},
 };
 use crate::fake::{
@@ -68,6 +68,10 @@ impl Server {
         let Some(other) = self.storage.get(&kind.collection, &write.namespace, name) else {
             return Ok(());
         };
+        // A test may seed its own, or load a dump of a cluster that has them.
+        if write.part == Part::Whole && other.is_bootstrap() {
+            return Ok(());
+        }
         let mut failure = Failure::already_exists(kind.resource(), name);
         if other.is_terminating() {
             failure.message.insert_str(0, "object is being deleted: ");

@@ -1,5 +1,4 @@
-//! Turns a submitted object into the stored form: checks its type and identity, prunes it, and
-//! fills in defaults.
+//! Reads a submitted object: checks its type and identity, prunes it, and fills in defaults.
 
 use serde_json::Value;
 
@@ -20,7 +19,7 @@ pub(super) enum TypeMeta {
 }
 
 impl Write {
-    pub(super) fn decode(&mut self, value: Value) -> Result<Value, Failure> {
+    pub(super) fn decode(&mut self, mut value: Value) -> Result<Value, Failure> {
         let kind = &*self.kind;
         let malformed = |why: String| {
             let message = format!(
@@ -36,25 +35,26 @@ impl Write {
             TypeMeta::Optional
         };
         check_type(kind, &value, type_meta)?;
-        kind.check_time_formats(&value).map_err(malformed)?;
-        let pruned = kind.prune(value, Nulls::Drop).map_err(malformed)?;
-        let complaints = pruned
-            .unknown
-            .iter()
-            .map(|path| format!("unknown field {path:?}"));
+        let unknown = kind.prune(&mut value, Nulls::Drop).map_err(malformed)?;
+
+        let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
         match self.validation {
-            Validation::Strict if !pruned.unknown.is_empty() => {
+            Validation::Strict if !unknown.is_empty() => {
                 let all = complaints.collect::<Vec<_>>().join(", ");
                 return Err(malformed(format!("strict decoding error: {all}")));
             }
             Validation::Warn => self.warnings.extend(complaints.take(MAX_WARNINGS)),
             Validation::Strict | Validation::Ignore => {}
         }
-        let mut value = pruned.value;
-        kind.strategy.set_defaults(&mut value).map_err(malformed)?;
-        kind.normalize_zero_values(&mut value);
-        self.check_identity(value.at("metadata"))?;
+        self.complete(&mut value)?;
         Ok(value)
+    }
+
+    /// Gives a pruned object its defaults and its namespace.
+    pub(super) fn complete(&mut self, value: &mut Value) -> Result<(), Failure> {
+        self.unlabelled = value["metadata"]["labels"].is_null();
+        self.kind.set_defaults(value);
+        self.check_identity(value.at("metadata"))
     }
 
     /// Checks the name and the namespace against the URL, from which a missing namespace is taken.

@@ -46,7 +46,8 @@ impl Server {
             metadata.set("generation", before.saturating_add(1));
         }
         let revision = self.storage.next_revision();
-        let object = Object::new(kind.to_storage(value), Vec::new(), revision);
+        kind.to_storage(&mut value);
+        let object = Object::new(value, Vec::new(), revision);
         self.store(kind, object);
         Ok(())
     }
@@ -70,6 +71,7 @@ impl Server {
             "lastTransitionTime": self.clock.stamp(),
         });
         set_condition(value.at("status"), scheduled);
+        PODS.normalize(&mut value);
         self.amend(&PODS, pod, value);
         Ok(())
     }

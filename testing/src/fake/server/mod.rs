@@ -4,19 +4,28 @@
 //! A create, an update or a patch takes three steps, `prepare`, `admit` and `commit`, which
 //! `pipeline` runs in a row.
 
+mod addresses;
+mod admission;
 mod admit;
+mod authorization;
+mod bootstrap;
 mod commit;
 mod decode;
 mod delete;
 mod direct;
+mod escalation;
 mod patch;
 mod pipeline;
 mod prepare;
 mod prepared;
 mod registry;
+mod scale;
 mod submission;
 
 pub(crate) use self::{
+    admission::NOT_READY,
+    authorization::{Access, User},
+    commit::Written,
     delete::DeleteOptions,
     registry::Server,
     submission::{Part, Patch, Submission, Validation, Write},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Part, Server, Submission, Write, commit::Written, prepared::PreparedWrite};
+use super::{Part, Server, Submission, Write, bootstrap, commit::Written, prepared::PreparedWrite};
 use crate::fake::{
     base::{Clock, Failure, Json},
     kinds::{Kind, NAMESPACES},
@@ -12,9 +12,10 @@ use crate::fake::{
 };
 
 impl Server {
-    /// A server that has created the namespaces of a new cluster.
+    /// A server that has the namespaces, roles and classes of a new cluster.
     pub(crate) fn new(clock: Clock, seed: u64) -> Self {
         let mut server = Self::empty(clock, seed);
+        bootstrap::load(&mut server.storage);
         for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
             let write = Write::internal(&NAMESPACES, "", "", "kube-apiserver");
             let namespace = json!({"metadata": {"name": name}});
@@ -33,7 +34,12 @@ impl Server {
         write: Write,
         submission: Submission,
     ) -> Result<Written, Failure> {
-        let prepared = self.prepare(write, submission)?;
+        let old = self.get(&write.kind, &write.namespace, &write.name);
+        let prepared = self.prepare(write, submission, old)?;
+        self.finish(prepared)
+    }
+
+    pub(super) fn finish(&mut self, prepared: PreparedWrite) -> Result<Written, Failure> {
         let admitted = self.admit(prepared)?;
         self.commit(admitted)
     }
@@ -46,15 +52,29 @@ impl Server {
         manager: &str,
         status: Value,
     ) -> Result<(), Failure> {
+        let mut value = old.value.clone();
+        value.set("status", status);
+        self.report(kind, old, manager, value)?;
+        Ok(())
+    }
+
+    /// The same for a whole object, whose annotations a write of the status can change too.
+    pub(crate) fn report(
+        &mut self,
+        kind: &Arc<Kind>,
+        old: &Arc<Object>,
+        manager: &str,
+        mut value: Value,
+    ) -> Result<Arc<Object>, Failure> {
         let write = Write {
             part: Part::Status,
             ..Write::internal(kind, old.namespace(), old.name(), manager)
         };
-        let mut value = old.value.clone();
-        value.set("status", status);
+        kind.normalize(&mut value);
+        if value == old.value {
+            return Ok(old.clone());
+        }
         let prepared = PreparedWrite::replacing(write, old.clone(), value, None, &self.clock)?;
-        let admitted = self.admit(prepared)?;
-        self.commit(admitted)?;
-        Ok(())
+        Ok(self.finish(prepared)?.object)
     }
 }

@@ -1,25 +1,29 @@
 //! The first step of a write: works out which object the request asks for, and who owns its fields.
 
-use serde_json::{Value, json};
+use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::{Part, Server, Submission, Write, patch, prepared::PreparedWrite};
 use crate::fake::{
     base::{Failure, Json},
     merge::{Manager, take_managers},
+    storage::Object,
 };
 
 impl Server {
     /// Decodes or patches, checks the client's preconditions, and generates a name if need be. It
-    /// stores nothing.
-    pub(crate) fn prepare(
+    /// stores nothing. `old` is what the name in the URL leads to.
+    pub(super) fn prepare(
         &mut self,
         write: Write,
         submission: Submission,
+        old: Result<Arc<Object>, Failure>,
     ) -> Result<PreparedWrite, Failure> {
         let mut prepared = match submission {
             Submission::Create(value) => self.prepare_create(write, value)?,
-            Submission::Update(value) => self.prepare_update(write, value)?,
-            Submission::Patch(patch) => patch::prepare(self, write, patch)?,
+            Submission::Update(value) => self.prepare_update(write, value, old)?,
+            Submission::Patch(patch) => patch::prepare(&self.clock, write, patch, old)?,
         };
         if prepared.old.is_none() {
             self.ensure_name(&prepared.write, prepared.value.at("metadata"));
@@ -37,16 +41,20 @@ impl Server {
         Ok(self.prepare_new(write, value, given.unwrap_or_default()))
     }
 
-    fn prepare_update(&self, mut write: Write, mut value: Value) -> Result<PreparedWrite, Failure> {
+    fn prepare_update(
+        &self,
+        mut write: Write,
+        mut value: Value,
+        old: Result<Arc<Object>, Failure>,
+    ) -> Result<PreparedWrite, Failure> {
         let given = take_managers(&mut value);
         let value = write.decode(value)?;
-        let may_create = write.part == Part::Main && write.kind.strategy.update_creates();
-        match self.get(&write.kind, &write.namespace, &write.name) {
+        match old {
             Ok(old) => {
                 check_uid(&write, &value, Some(old.uid()))?;
                 PreparedWrite::replacing(write, old, value, given, &self.clock)
             }
-            Err(_) if may_create => {
+            Err(_) if write.part == Part::Main && write.kind.update_creates => {
                 check_uid(&write, &value, None)?;
                 Ok(self.prepare_new(write, value, Vec::new()))
             }
@@ -56,9 +64,10 @@ impl Server {
 
     /// Credits every field of a new object to the write's manager.
     fn prepare_new(&self, write: Write, mut value: Value, managers: Vec<Manager>) -> PreparedWrite {
-        let nothing = json!({"metadata": {}});
-        write.confine(&nothing, &mut value);
-        let managers = write.editor(&self.clock).update(managers, &nothing, &value);
+        let managers = write
+            .editor(&self.clock)
+            .update(managers, &write.kind.zero_value(), &value);
+        write.confine_new(&mut value);
         PreparedWrite {
             write,
             old: None,

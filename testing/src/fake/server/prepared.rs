@@ -14,7 +14,7 @@ use crate::fake::{
 /// The object that a write asks for, before the server has agreed to it.
 ///
 /// It borrows nothing from the server and has changed nothing in storage, so it can be kept while
-/// the cluster's lock is released, or dropped. `value` is in the stored form, has its defaults, and
+/// the cluster's lock is released, or dropped. `value` is in the served form, has its defaults, and
 /// differs from `old` only in the part that the write may change.
 pub(crate) struct PreparedWrite {
     pub(super) write: Write,
@@ -36,18 +36,19 @@ impl PreparedWrite {
         clock: &Clock,
     ) -> Result<Self, Failure> {
         check_resource_version(&write, &old, &value)?;
-        write.confine(&old.value, &mut value);
+        let served = write.kind.to_served(&old.value);
         let before = match given {
-            // A write of the status cannot set `managedFields`.
-            Some(given) if write.part != Part::Status => given,
+            // A write of a subresource cannot set `managedFields`.
+            Some(given) if matches!(write.part, Part::Main | Part::Whole) => given,
             _ => old.managers.clone(),
         };
         // An object without `managedFields` is not tracked again until its first apply.
-        let managers = if before.is_empty() {
+        let managers = if before.is_empty() && write.part != Part::Scale {
             before
         } else {
-            write.editor(clock).update(before, &old.value, &value)
+            write.editor(clock).update(before, &served, &value)
         };
+        write.confine(&served, &mut value);
         Ok(Self {
             write,
             old: Some(old),
@@ -65,8 +66,8 @@ pub(super) fn check_resource_version(
 ) -> Result<(), Failure> {
     let kind = &*write.kind;
     match value["metadata"]["resourceVersion"].text() {
-        "" | "0" if kind.strategy.update_needs_resource_version() => {
-            let mut causes = Causes::default();
+        "" | "0" if kind.update_needs_resource_version => {
+            let causes = Causes::default();
             let why = "must be specified for an update";
             causes.invalid("metadata.resourceVersion", &json!(0), why);
             Err(causes.into_failure(&kind.group, &kind.plural, &write.name))

@@ -25,6 +25,8 @@ pub(crate) struct Server {
     pub(crate) kinds: Vec<Arc<Kind>>,
     /// Collections whose definition has changed or gone, so that their watches must end.
     pub(crate) redefined: Vec<Arc<str>>,
+    /// The Nodes that admission has tainted, and that no kubelet has reported on yet.
+    pub(crate) joining: Vec<String>,
     random: fastrand::Rng,
 }
 
@@ -36,6 +38,7 @@ impl Server {
             storage: Storage::new(),
             kinds: kinds::builtin_kinds(),
             redefined: Vec::new(),
+            joining: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
         }
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::User;
 use crate::fake::{
-    base::{Clock, Json},
+    base::{Clock, Json, copy_path},
     kinds::Kind,
     merge::{Conflicts, Editor},
 };
@@ -29,6 +30,8 @@ pub(crate) enum Patch {
 pub(crate) enum Part {
     Main,
     Status,
+    /// The write is that of a Scale, which stands for the replicas of its object.
+    Scale,
     /// Both at once, which only the test helpers and the server itself can do.
     Whole,
 }
@@ -50,10 +53,14 @@ pub(crate) struct Write {
     pub(crate) part: Part,
     /// The field manager.
     pub(crate) manager: String,
+    /// `None` for the administrator.
+    pub(crate) user: Option<User>,
     pub(crate) dry_run: bool,
     pub(crate) validation: Validation,
     /// What the steps so far have to tell the client.
     pub(crate) warnings: Vec<String>,
+    /// Whether the object had no labels before its defaults.
+    pub(crate) unlabelled: bool,
 }
 
 impl Write {
@@ -69,24 +76,38 @@ impl Write {
             name: name.into(),
             part: Part::Whole,
             manager: manager.into(),
+            user: None,
             dry_run: false,
+            unlabelled: false,
             validation: Validation::Strict,
             warnings: Vec::new(),
         }
     }
 
+    /// The dotted paths that it cannot change.
+    fn ignored(&self) -> &'static [&'static str] {
+        match self.part {
+            Part::Main if self.kind.has_status => &["status"],
+            Part::Status => self.kind.status_ignores,
+            Part::Main | Part::Scale | Part::Whole => &[],
+        }
+    }
+
     /// Undoes what this write may not change.
     pub(super) fn confine(&self, old: &Value, new: &mut Value) {
-        match self.part {
-            Part::Main if self.kind.has_status => new.copy_from(old, "status"),
-            // On a built-in kind, a write of the status may change the metadata too. Here it may
-            // not.
-            Part::Status if self.kind.is_custom() => {
-                let submitted = std::mem::replace(new, old.clone());
-                new.copy_from(&submitted, "status");
-            }
-            Part::Status => new.copy_from(old, "spec"),
-            Part::Main | Part::Whole => {}
+        if self.part == Part::Status && self.kind.is_custom() {
+            let submitted = std::mem::replace(new, old.clone());
+            return new.copy_from(&submitted, "status");
+        }
+        for path in self.ignored() {
+            copy_path(new, old, path);
+        }
+    }
+
+    /// The same for a new object, whose status starts empty.
+    pub(super) fn confine_new(&self, new: &mut Value) {
+        if self.ignored().contains(&"status") && !self.kind.strategy.creates_with_status() {
+            new.unset("status");
         }
     }
 
@@ -95,7 +116,12 @@ impl Write {
         Editor {
             name: &self.manager,
             api_version: &self.kind.api_version,
-            status: self.part == Part::Status,
+            subresource: match self.part {
+                Part::Status => "status",
+                Part::Scale => "scale",
+                Part::Main | Part::Whole => "",
+            },
+            ignored: self.ignored(),
             time: clock.stamp(),
             shape: self.kind.shape(),
         }

@@ -27,6 +27,9 @@ pub(crate) struct Object {
 }
 
 impl Object {
+    /// How the uids of the bootstrap objects begin. A random one has a 4 in the third group.
+    pub(crate) const BOOTSTRAP_UID: &str = "00000000-0000-0000-0000-";
+
     pub(crate) fn new(mut value: Value, managers: Vec<Manager>, revision: u64) -> Self {
         value
             .at("metadata")
@@ -79,11 +82,23 @@ impl Object {
     }
 
     pub(crate) fn generation(&self) -> i64 {
-        self.metadata()["generation"].as_i64().unwrap_or(0)
+        self.metadata()["generation"].int()
     }
 
     pub(crate) fn owners(&self) -> &[Value] {
         self.metadata()["ownerReferences"].items()
+    }
+
+    /// The reference to the owner that controls it.
+    pub(crate) fn controller(&self) -> Option<&Value> {
+        self.owners()
+            .iter()
+            .find(|owner| owner["controller"] == true)
+    }
+
+    /// Whether it is one of the roles and classes that every cluster starts with.
+    pub(crate) fn is_bootstrap(&self) -> bool {
+        self.uid().starts_with(Self::BOOTSTRAP_UID)
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
@@ -99,11 +114,11 @@ impl Object {
 
     /// Appends the JSON without `apiVersion` and `kind`, as a list of built-ins holds it.
     pub(crate) fn write_untyped(&self, kind: &Kind, out: &mut Vec<u8>) {
-        if kind.renames.is_empty() {
+        if kind.conversion.is_none() {
             out.extend_from_slice(&self.json);
         } else {
             let content = Content {
-                value: &kind.to_served(self.value.clone()),
+                value: &kind.to_served(&self.value),
                 managers: &self.managers,
             };
             out.extend(escape_html(to_json(&content)));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Object, Scope};
+use super::{Object, Scope, store::Span};
 use crate::fake::{
     base::{Failure, Operator, lookup, names},
     kinds::Kind,
@@ -48,7 +48,7 @@ impl Selector {
             .filter(|term| !term.is_empty())
             .map(|term| field(kind, term));
         let namespace = match scope {
-            Scope::All => None,
+            Scope::All => (!kind.namespaced).then(String::new),
             Scope::Namespace(namespace) => Some(namespace.into()),
         };
         Ok(Self {
@@ -56,6 +56,21 @@ impl Selector {
             labels: labels.collect::<Result<_, _>>()?,
             fields: fields.collect::<Result<_, _>>()?,
         })
+    }
+
+    /// Nothing outside it matches.
+    pub(crate) fn span(&self) -> Span {
+        let fixed = |path: &str| {
+            let mut equalities = self
+                .fields
+                .iter()
+                .filter(|field| matches!(field.operator, Operator::In));
+            Some(equalities.find(|field| field.key == path)?.values[0].as_str())
+        };
+        Span::new(
+            self.namespace.as_deref().or(fixed("metadata.namespace")),
+            fixed("metadata.name"),
+        )
     }
 
     /// Whether it selects by anything but the namespace.

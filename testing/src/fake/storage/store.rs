@@ -2,13 +2,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    iter,
     sync::Arc,
 };
 
 use tokio::time::Instant;
 
 use super::{Change, Object, history::History};
-use crate::fake::base::{Failure, Json};
+use crate::fake::{
+    base::{Failure, Json},
+    kinds::{SERVICES, service},
+};
 
 /// The part of a collection that is meant.
 #[derive(Clone, Copy)]
@@ -25,10 +29,42 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    pub(crate) fn of(collection: &Arc<str>, object: &Object) -> Self {
+        Self::new(collection, object.namespace(), object.name())
+    }
+
     pub(crate) fn new(collection: &Arc<str>, namespace: &str, name: &str) -> Self {
         Self {
             collection: collection.clone(),
             key: key(namespace, name),
+        }
+    }
+}
+
+/// The keys that a list has to look at.
+pub(crate) struct Span {
+    from: String,
+    /// The first that is left out.
+    to: String,
+}
+
+impl Span {
+    /// `name` narrows it if a selector asks for one object of a namespace, or of the cluster.
+    pub(super) fn new(namespace: Option<&str>, name: Option<&str>) -> Self {
+        let (from, to) = match (namespace, name) {
+            (None, _) => (String::new(), char::MAX.into()),
+            // The digit follows the slash.
+            (Some(namespace), None) => (key(namespace, ""), format!("{namespace}0")),
+            (Some(namespace), Some(name)) => (key(namespace, name), key(namespace, name) + "\0"),
+        };
+        Self { from, to }
+    }
+
+    pub(crate) fn after(self, namespace: &str, name: &str) -> Self {
+        // This is the least key that is greater than the named one.
+        Self {
+            from: self.from.max(key(namespace, name) + "\0"),
+            ..self
         }
     }
 }
@@ -42,7 +78,7 @@ struct Collection {
 /// All stored objects. It checks nothing, and takes no lock: the cluster's covers it.
 ///
 /// - Each change raises `revision` by one, and goes into its collection's history and into `fresh`.
-/// - `by_uid` and `by_owner` index the objects that are stored now.
+/// - `by_uid`, `by_owner` and `allocated` index the objects that are stored now.
 /// - Every map is ordered, so that iteration is the same in each run.
 /// - A clone shares the objects themselves, which makes a snapshot cheap.
 #[derive(Clone)]
@@ -57,6 +93,8 @@ pub(crate) struct Storage {
     by_uid: BTreeMap<String, Place>,
     /// The dependents, under their owner's uid.
     by_owner: BTreeMap<String, BTreeSet<Place>>,
+    /// The cluster IPs and node ports that Services have.
+    allocated: BTreeSet<String>,
     /// Changes that the watches have not been told of.
     fresh: Vec<Arc<Change>>,
 }
@@ -75,6 +113,7 @@ impl Storage {
             collections: BTreeMap::new(),
             by_uid: BTreeMap::new(),
             by_owner: BTreeMap::new(),
+            allocated: BTreeSet::new(),
             fresh: Vec::new(),
         }
     }
@@ -121,6 +160,10 @@ impl Storage {
         self.by_uid.get(uid)
     }
 
+    pub(crate) fn is_allocated(&self, address_or_port: &str) -> bool {
+        self.allocated.contains(address_or_port)
+    }
+
     pub(crate) fn dependents(&self, owner_uid: &str) -> impl Iterator<Item = &Place> {
         self.by_owner.get(owner_uid).into_iter().flatten()
     }
@@ -144,36 +187,41 @@ impl Storage {
             .map(|(_, object)| object)
     }
 
-    /// The objects as they were at `revision`, in order, from after the one that is named.
-    pub(crate) fn list_at(
-        &self,
+    /// The objects as they were at `revision`, in order. Each
+    /// costs nothing until it is read, so a page does not cost more in a longer list.
+    pub(crate) fn list_at<'a>(
+        &'a self,
         collection: &str,
         revision: u64,
-        after_namespace: &str,
-        after_name: &str,
-    ) -> Result<Vec<&Arc<Object>>, Failure> {
+        span: &Span,
+    ) -> Result<impl Iterator<Item = &'a Arc<Object>> + use<'a>, Failure> {
         // Going backwards leaves, for each object, what it was before its first later change.
         let mut undone = BTreeMap::new();
         for change in self.changes_since(collection, revision)?.rev() {
             let key = key(change.after.namespace(), change.after.name());
-            undone.insert(key, change.before.as_ref());
-        }
-        let Some(found) = self.collections.get(collection) else {
-            return Ok(Vec::new());
-        };
-        // This is the least key that is greater than the named one.
-        let start = key(after_namespace, after_name) + "\0";
-        let current = found.objects.range(start.clone()..);
-        let mut all: Vec<_> = current
-            .filter(|(key, _)| !undone.contains_key(*key))
-            .collect();
-        for (key, before) in undone.range(start..) {
-            if let Some(object) = before {
-                all.push((key, object));
+            if span.from <= key && key < span.to {
+                undone.insert(key, change.before.as_ref());
             }
         }
-        all.sort_by_key(|(key, _)| *key);
-        Ok(all.into_iter().map(|(_, object)| object).collect())
+        let found = self
+            .collections
+            .get(collection)
+            .filter(|_| span.from < span.to);
+        let current = found.map(|found| found.objects.range(span.from.clone()..span.to.clone()));
+        let mut current = current.into_iter().flatten().peekable();
+        let mut undone = undone.into_iter().peekable();
+        let merged = iter::from_fn(move || {
+            let next_changed = undone.peek().map(|(key, _)| key);
+            if let Some((_, unchanged)) =
+                current.next_if(|(key, _)| next_changed.is_none_or(|changed| *key < changed))
+            {
+                return Some(Some(unchanged));
+            }
+            let (changed, before) = undone.next()?;
+            current.next_if(|(key, _)| **key == changed);
+            Some(before)
+        });
+        Ok(merged.flatten())
     }
 
     /// The changes for a watch that starts after `revision`.
@@ -208,7 +256,7 @@ impl Storage {
         &self,
         collection: &str,
         revision: u64,
-    ) -> Result<impl DoubleEndedIterator<Item = &Arc<Change>>, Failure> {
+    ) -> Result<impl DoubleEndedIterator<Item = &Arc<Change>> + use<'_>, Failure> {
         let history = self.history(collection);
         let oldest = history
             .map_or(0, |history| history.oldest)
@@ -219,6 +267,14 @@ impl Storage {
         Ok(history
             .into_iter()
             .flat_map(move |history| history.since(revision)))
+    }
+
+    /// Adds an object that has always been there, and so is no change.
+    pub(crate) fn preload(&mut self, collection: &Arc<str>, object: Arc<Object>) {
+        let found = self.collections.entry(collection.clone()).or_default();
+        found
+            .objects
+            .insert(key(object.namespace(), object.name()), object);
     }
 
     /// Stores an object made with [`Self::next_revision`], and returns the one that it replaces.
@@ -232,7 +288,7 @@ impl Storage {
         let before = found.objects.insert(place.key.clone(), object.clone());
         match &before {
             None => self.index(place, &object),
-            Some(before) if before.owners() != object.owners() => {
+            Some(before) if before.owners() != object.owners() || before.is_bootstrap() => {
                 self.unindex(&place, before);
                 self.index(place, &object);
             }
@@ -292,6 +348,19 @@ impl Storage {
     fn record(&mut self, change: Change) {
         let change = Arc::new(change);
         self.revision = change.after.revision;
+        if change.collection == SERVICES.collection {
+            for freed in change
+                .before
+                .iter()
+                .flat_map(|before| service::allocations(&before.value["spec"]))
+            {
+                self.allocated.remove(&freed);
+            }
+            if !change.deleted {
+                self.allocated
+                    .extend(service::allocations(&change.after.value["spec"]));
+            }
+        }
         let found = self
             .collections
             .entry(change.collection.clone())

@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::{json_as_yaml, protobuf};
 use crate::fake::{
     base::{Failure, yaml},
-    kinds::Kind,
+    kinds::{Kind, Verbs},
+    server::User,
     storage::{Scope, Selector},
 };
 
@@ -32,6 +33,16 @@ pub(crate) enum Verb {
 }
 
 impl Verb {
+    pub(super) fn is_served_for(self, kind: &Kind) -> bool {
+        match kind.verbs {
+            Verbs::All => {
+                self != Self::DeleteCollection || kind.strategy.allows_delete_collection()
+            }
+            Verbs::CreateOnly => self == Self::Create,
+            Verbs::ReadOnly => matches!(self, Self::Get | Self::List),
+        }
+    }
+
     /// As RBAC rules and the request log spell it.
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -65,7 +76,7 @@ pub(crate) struct Call {
     pub(crate) name: String,
     pub(crate) subresource: String,
     /// Whom it impersonates, if anyone.
-    pub(super) user: Option<String>,
+    pub(super) user: Option<User>,
     pub(super) accept: String,
     pub(super) content_type: String,
     pub(super) user_agent: String,
@@ -129,7 +140,15 @@ impl Call {
             ..Self::default()
         };
         if let Some(user) = head.headers.get("impersonate-user") {
-            call.impersonate(&String::from_utf8_lossy(user.as_bytes()));
+            let text =
+                |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+            let groups = head
+                .headers
+                .get_all("impersonate-group")
+                .iter()
+                .map(text)
+                .collect();
+            call.impersonate(&text(user), groups);
         }
         call.find_resource();
         let collection = call.name.is_empty() && !call.plural.is_empty();
@@ -176,8 +195,8 @@ impl Call {
     }
 
     /// Makes it a request of `user`. As in the header, an empty name impersonates nobody.
-    pub(crate) fn impersonate(&mut self, user: &str) {
-        self.user = (!user.is_empty()).then(|| user.into());
+    pub(crate) fn impersonate(&mut self, user: &str, groups: Vec<String>) {
+        self.user = (!user.is_empty()).then(|| User::impersonated(user, groups));
     }
 
     pub(super) fn scope(&self) -> Scope<'_> {

@@ -20,7 +20,7 @@ pub(super) fn one(server: &mut Server, kind: &Arc<Kind>, call: &Call) -> Result<
     let options = delete_options(call)?;
     let old = server.get(kind, &call.namespace, &call.name)?;
     let deletion = server.delete(kind, &old, &options)?;
-    if !deletion.gone || kind.strategy.delete_returns_object() {
+    if !deletion.gone || kind.delete_returns_object {
         return Ok(Reply::bytes(200, view.object(&deletion.object)));
     }
     let mut status = success();

@@ -1,12 +1,11 @@
-//! The paths that describe the server: discovery, `/version`, health, and as much OpenAPI as
-//! `kubectl apply` needs.
+//! The paths that describe the server: discovery, `/version` and health.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use kube::core::Version;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Call, Reply, Verb};
+use super::{Call, Reply, Verb, openapi};
 use crate::fake::{
     kinds::{Kind, Subresource},
     server::Server,
@@ -25,9 +24,13 @@ pub(super) fn answer(server: &Server, call: &Call) -> Reply {
         // kubectl asks for this before it applies a `List`. No bytes are a protobuf document
         // without schemas.
         ["openapi", "v2"] => return Reply::text(200, ""),
-        ["openapi", "v3"] => Some(openapi_index(server)),
-        ["openapi", "v3", "api", version] => openapi(&served(server, "", version)),
-        ["openapi", "v3", "apis", group, version] => openapi(&served(server, group, version)),
+        ["openapi", "v3"] => Some(openapi::index(server)),
+        ["openapi", "v3", "api", version] => {
+            openapi::document(server, &served(server, "", version))
+        }
+        ["openapi", "v3", "apis", group, version] => {
+            openapi::document(server, &served(server, group, version))
+        }
         _ => None,
     };
     match document {
@@ -69,12 +72,6 @@ fn served<'a>(server: &'a Server, group: &str, version: &str) -> Vec<&'a Kind> {
         .collect()
 }
 
-/// The path under which a kind's API version is served, such as `apis/apps/v1`.
-fn root(kind: &Kind) -> String {
-    let prefix = if kind.group.is_empty() { "api" } else { "apis" };
-    format!("{prefix}/{}", kind.api_version)
-}
-
 fn group(server: &Server, name: &str) -> Option<Value> {
     let mut versions: Vec<_> = server
         .kinds
@@ -100,8 +97,14 @@ fn resources(kinds: &[&Kind]) -> Option<Value> {
     let mut resources = Vec::new();
     for kind in kinds {
         resources.push(resource(kind));
+        let verbs = [Verb::Get, Verb::Patch, Verb::Update];
+        if kind.scale.is_some() {
+            let mut scale = subresource(kind, "scale", "Scale", &verbs);
+            scale["group"] = "autoscaling".into();
+            scale["version"] = "v1".into();
+            resources.push(scale);
+        }
         if kind.has_status {
-            let verbs = [Verb::Get, Verb::Patch, Verb::Update];
             resources.push(subresource(kind, "status", &kind.kind, &verbs));
         }
         for &other in kind.strategy.subresources() {
@@ -115,22 +118,30 @@ fn resources(kinds: &[&Kind]) -> Option<Value> {
 }
 
 fn resource(kind: &Kind) -> Value {
-    let mut verbs = vec![Verb::Create, Verb::Delete];
-    if kind.strategy.allows_delete_collection() {
-        verbs.push(Verb::DeleteCollection);
-    }
-    verbs.extend([
+    let mut verbs = vec![
+        Verb::Create,
+        Verb::Delete,
+        Verb::DeleteCollection,
         Verb::Get,
         Verb::List,
         Verb::Patch,
         Verb::Update,
         Verb::Watch,
-    ]);
-    json!({
-        "name": kind.plural, "singularName": kind.singular, "kind": kind.kind,
-        "namespaced": kind.namespaced, "verbs": names(&verbs),
-        "shortNames": kind.short_names, "categories": kind.categories,
-    })
+    ];
+    verbs.retain(|verb| verb.is_served_for(kind));
+    let mut resource = json!({
+    "name": kind.plural, "singularName": kind.singular, "kind": kind.kind,
+    "namespaced": kind.namespaced, "verbs": names(&verbs),
+    });
+    for (key, names) in [
+        ("shortNames", &kind.short_names),
+        ("categories", &kind.categories),
+    ] {
+        if !names.is_empty() {
+            resource[key] = json!(names);
+        }
+    }
+    resource
 }
 
 fn other_subresource(kind: &Kind, which: Subresource) -> Value {
@@ -154,37 +165,4 @@ fn subresource(parent: &Kind, name: &str, body_kind: &str, verbs: &[Verb]) -> Va
 
 fn names(verbs: &[Verb]) -> Vec<&'static str> {
     verbs.iter().map(|verb| verb.name()).collect()
-}
-
-fn openapi_index(server: &Server) -> Value {
-    let mut paths = Map::new();
-    for kind in &server.kinds {
-        let root = root(kind);
-        let entry = json!({"serverRelativeURL": format!("/openapi/v3/{root}")});
-        paths.insert(root, entry);
-    }
-    json!({"paths": paths})
-}
-
-/// Says only that the server validates fields itself, which stops kubectl from asking for schemas.
-fn openapi(kinds: &[&Kind]) -> Option<Value> {
-    if kinds.is_empty() {
-        return None;
-    }
-    let mut paths = Map::new();
-    for kind in kinds {
-        let scope = if kind.namespaced {
-            "/namespaces/{namespace}"
-        } else {
-            ""
-        };
-        let path = format!("/{}{scope}/{}/{{name}}", root(kind), kind.plural);
-        let gvk = json!({"group": kind.group, "version": kind.version, "kind": kind.kind});
-        let parameter =
-            json!({"name": "fieldValidation", "in": "query", "schema": {"type": "string"}});
-        let patch = json!({"x-kubernetes-group-version-kind": gvk, "parameters": [parameter]});
-        paths.insert(path, json!({"patch": patch}));
-    }
-    let info = json!({"title": "Kubernetes", "version": "unversioned"});
-    Some(json!({"openapi": "3.0.0", "info": info, "paths": paths, "components": {"schemas": {}}}))
 }

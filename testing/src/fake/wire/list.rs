@@ -15,7 +15,7 @@ use crate::fake::{
     base::{Failure, Json, Reason, bad_option},
     kinds::Kind,
     server::Server,
-    storage::{Object, Storage},
+    storage::Storage,
 };
 
 /// Where a paged list goes on: at which revision, and after which object.
@@ -27,6 +27,8 @@ struct Token {
     epoch: u64,
     namespace: String,
     name: String,
+    /// How many objects follow, so that only the first page counts them.
+    remaining: Option<usize>,
 }
 
 impl Token {
@@ -91,30 +93,33 @@ pub(super) fn answer(
     let listed = storage.list_at(
         &kind.collection,
         start.revision,
-        &start.namespace,
-        &start.name,
+        &selector.span().after(&start.namespace, &start.name),
     );
-    let mut objects: Vec<&Arc<Object>> = match listed {
+    let listed = match listed {
         Ok(objects) if start.epoch == storage.epoch => objects,
         Err(expired) if !resumed => return Err(expired),
         _ => return Err(expired_token(storage, start)),
     };
-    objects.retain(|object| selector.matches(object));
+    let mut listed = listed.filter(|object| selector.matches(object)).peekable();
+    let objects: Vec<_> = listed.by_ref().take(limit.unwrap_or(usize::MAX)).collect();
 
     let revision = if from_cache { reached } else { start.revision };
     let mut metadata = json!({"resourceVersion": revision.to_string()});
-    if let Some(limit) = limit
-        && objects.len() > limit
+    if let Some(last) = objects.last()
+        && listed.peek().is_some()
     {
         // A real server does not read the rest, and so cannot count what a selector would match.
-        if !selector.filters() {
-            metadata.set("remainingItemCount", objects.len() - limit);
+        let remaining = (!selector.filters()).then(|| match start.remaining {
+            Some(before) => before.saturating_sub(objects.len()),
+            None => listed.count(),
+        });
+        if let Some(remaining) = remaining {
+            metadata.set("remainingItemCount", remaining);
         }
-        objects.truncate(limit);
-        let last = objects[limit - 1];
         let next = Token {
             namespace: last.namespace().into(),
             name: last.name().into(),
+            remaining,
             ..start
         };
         metadata.set("continue", next.encode());
@@ -140,6 +145,7 @@ fn expired_token(storage: &Storage, token: Token) -> Failure {
     let renewed = Token {
         revision: storage.revision,
         epoch: storage.epoch,
+        remaining: None,
         ..token
     };
     let why = "The provided continue parameter is too old to display a consistent list";

@@ -12,7 +12,9 @@ mod delete;
 mod discovery;
 mod get;
 mod list;
+mod openapi;
 mod pod_subresources;
+mod reviews;
 mod watch;
 mod write;
 

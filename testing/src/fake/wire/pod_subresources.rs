@@ -15,7 +15,8 @@ use crate::fake::{
 
 pub(super) fn bind(server: &mut Server, call: &Call) -> Result<Reply, Failure> {
     let binding = about_pod(call)?;
-    let pod = server.get(&PODS, &call.namespace, &call.name)?;
+    let name = binding["metadata"]["name"].text();
+    let pod = server.get(&PODS, &call.namespace, name)?;
     let node = binding["target"]["name"].text();
     let uid = binding["metadata"]["uid"].text();
     if node.is_empty() {
@@ -24,7 +25,7 @@ pub(super) fn bind(server: &mut Server, call: &Call) -> Result<Reply, Failure> {
     if !uid.is_empty() && uid != pod.uid() {
         return Err(Failure::conflict(
             PODS.resource(),
-            &call.name,
+            name,
             format!("Precondition failed: UID in precondition: {uid}"),
         ));
     }
@@ -48,7 +49,8 @@ pub(super) fn evict(server: &mut Server, call: &Call) -> Result<Reply, Failure> 
 /// The body of a request to a subresource of a pod.
 fn about_pod(call: &Call) -> Result<Value, Failure> {
     let body = call.object()?;
-    if body["metadata"]["name"] != call.name.as_str() {
+    // The collection `bindings` has no name in its URL.
+    if !call.name.is_empty() && body["metadata"]["name"] != call.name.as_str() {
         return Err(Failure::new(
             400,
             "name in URL does not match name in the body",

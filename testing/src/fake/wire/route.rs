@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::{
     Caches, Call, OpenWatches, Reply, Verb, delete, discovery, get, list, pod_subresources, rbac,
-    watch, write,
+    reviews, watch, write,
 };
 use crate::fake::{
     base::Failure,
-    kinds::{Kind, Subresource},
+    kinds::{Conversion, Kind, Subresource, Verbs},
     server::Server,
 };
 
@@ -17,6 +17,7 @@ pub(crate) struct Backend<'a> {
     pub(crate) server: &'a mut Server,
     pub(crate) caches: &'a Caches,
     pub(crate) watches: &'a mut OpenWatches,
+    pub(crate) first_denial: &'a mut Option<String>,
 }
 
 impl Backend<'_> {
@@ -30,7 +31,11 @@ impl Backend<'_> {
     }
 
     fn route(&mut self, link: usize, call: &Call) -> Result<Reply, Failure> {
-        rbac::authorize(self.server, call)?;
+        if let Err(denial) = rbac::authorize(self.server, call) {
+            self.first_denial
+                .get_or_insert_with(|| denial.message.clone());
+            return Err(denial);
+        }
         if call.plural.is_empty() {
             return match call.verb {
                 Verb::Get => Ok(discovery::answer(self.server, call)),
@@ -47,6 +52,13 @@ impl Backend<'_> {
             return Err(Failure::no_such_path());
         }
         self.caches.check_ready(&kind, call)?;
+        if let Some(Conversion::Webhook) = kind.conversion {
+            let why = format!(
+                "conversion webhook for {} failed: the fake API server calls no webhooks",
+                kind.resource()
+            );
+            return Err(Failure::unclassified(why));
+        }
         match call.subresource.as_str() {
             "" => self.route_object(link, &kind, call),
             "status" if kind.has_status => self.route_object(link, &kind, call),
@@ -63,6 +75,11 @@ impl Backend<'_> {
     ) -> Result<Reply, Failure> {
         let server = &mut *self.server;
         match call.verb {
+            Verb::Create if kind.verbs == Verbs::CreateOnly && kind.kind == "Binding" => {
+                pod_subresources::bind(server, call)
+            }
+            Verb::Create if kind.verbs == Verbs::CreateOnly => reviews::answer(server, kind, call),
+            verb if !verb.is_served_for(kind) => Err(not_allowed()),
             Verb::Get => get::answer(server, self.caches, kind, call),
             Verb::List => list::answer(server, self.caches, kind, call),
             Verb::Watch => watch::answer(server, self.caches, self.watches, link, kind, call),
@@ -73,14 +90,20 @@ impl Backend<'_> {
             // Across namespaces, a collection can only be read.
             _ if kind.namespaced && call.namespace.is_empty() => Err(not_allowed()),
             Verb::Create if call.name.is_empty() => write::answer(server, kind, call),
-            Verb::DeleteCollection if kind.strategy.allows_delete_collection() => {
-                delete::collection(server, kind, call)
-            }
+            Verb::DeleteCollection => delete::collection(server, kind, call),
             _ => Err(not_allowed()),
         }
     }
 
-    fn route_subresource(&mut self, kind: &Kind, call: &Call) -> Result<Reply, Failure> {
+    fn route_subresource(&mut self, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
+        if let Some(paths) = kind.scale.as_ref().filter(|_| call.subresource == "scale") {
+            return match call.verb {
+                Verb::Get | Verb::Update | Verb::Patch => {
+                    write::scale(self.server, kind, paths, call)
+                }
+                _ => Err(not_allowed()),
+            };
+        }
         let mut served = kind.strategy.subresources().iter();
         let subresource = served.find(|subresource| subresource.name() == call.subresource);
         match (call.verb, subresource) {

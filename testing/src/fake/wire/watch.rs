@@ -54,12 +54,13 @@ pub(super) fn answer(
         Some(revision) if !streaming => revision,
         _ => storage.revision,
     };
+    let span = selector.span();
     let mut queue = EventQueue::new(link, view, selector, after, timeout);
     if bookmarks {
         queue.send_bookmarks();
     }
     if send_initial.unwrap_or(resume_from.is_none()) {
-        queue.start_with(storage.list(&kind.collection, call.scope()));
+        queue.start_with(storage.list_at(&kind.collection, storage.revision, &span)?);
         if streaming && bookmarks {
             queue.mark_initial_end();
         }

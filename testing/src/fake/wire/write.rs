@@ -8,24 +8,47 @@ use super::{
 };
 use crate::fake::{
     base::{Failure, Reason, bad_option},
-    kinds::Kind,
+    kinds::{Kind, SCALE, ScalePaths},
     merge::Conflicts,
-    server::{Part, Patch, Server, Submission, Validation, Write},
+    server::{Part, Patch, Server, Submission, Validation, Write, Written},
 };
 
 pub(super) fn answer(server: &mut Server, kind: &Arc<Kind>, call: &Call) -> Result<Reply, Failure> {
     let view = View::negotiate(call, kind, server.clock, Cardinality::One)?;
     let write = write_options(kind, call)?;
-    let submission = match call.verb {
+    let written = server.write(write, submission(kind, call)?)?;
+    Ok(reply(&view, written))
+}
+
+/// Any request for the `scale` subresource.
+pub(super) fn scale(
+    server: &mut Server,
+    kind: &Arc<Kind>,
+    paths: &ScalePaths,
+    call: &Call,
+) -> Result<Reply, Failure> {
+    let view = View::negotiate(call, &SCALE, server.clock, Cardinality::One)?;
+    if call.verb == Verb::Get {
+        let scale = server.get_scale(kind, paths, &call.namespace, &call.name)?;
+        return Ok(Reply::bytes(200, view.object(&scale)));
+    }
+    let written = server.write_scale(write_options(kind, call)?, paths, submission(kind, call)?)?;
+    Ok(reply(&view, written))
+}
+
+fn submission(kind: &Kind, call: &Call) -> Result<Submission, Failure> {
+    Ok(match call.verb {
         Verb::Create => Submission::Create(call.object()?),
         Verb::Update => Submission::Update(call.object()?),
         _ => Submission::Patch(patch(kind, call)?),
-    };
-    let written = server.write(write, submission)?;
+    })
+}
+
+fn reply(view: &View, written: Written) -> Reply {
     let code = if written.created { 201 } else { 200 };
     let mut reply = Reply::bytes(code, view.object(&written.object));
     reply.warnings = written.warnings;
-    Ok(reply)
+    reply
 }
 
 fn write_options(kind: &Arc<Kind>, call: &Call) -> Result<Write, Failure> {
@@ -74,11 +97,12 @@ fn write_options(kind: &Arc<Kind>, call: &Call) -> Result<Write, Failure> {
         other => return bad(Reason::NotSupported, "fieldValidation", other),
     };
     Ok(Write {
-        part: if call.subresource.is_empty() {
-            Part::Main
-        } else {
+        part: if call.subresource == "status" {
             Part::Status
+        } else {
+            Part::Main
         },
+        user: call.user.clone(),
         dry_run: dry_run(options, call.param("dryRun"))?,
         validation,
         ..Write::internal(kind, &call.namespace, &call.name, manager)

@@ -21,6 +21,7 @@ macro_rules! cases {
 
 mod apply;
 mod builtins;
+mod catalog;
 mod custom;
 mod deletion;
 mod protobuf;

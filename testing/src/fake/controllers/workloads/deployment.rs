@@ -1,0 +1,273 @@
+//! Moves a Deployment's replicas from the ReplicaSets of earlier templates to that of the present.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{
+    deployment_status,
+    revisions::template_hash,
+    sync::{Objects, Sync, hundredths, rounded_up},
+};
+use crate::fake::{
+    base::{Failure, Json},
+    kinds::{PODS, REPLICA_SETS, pod::is_finished},
+    storage::Object,
+};
+
+const HASH_LABEL: &str = "pod-template-hash";
+const REVISION: &str = "deployment.kubernetes.io/revision";
+const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
+const MOST: &str = "deployment.kubernetes.io/max-replicas";
+
+/// A Deployment's ReplicaSets, as they are stored, and the bounds of its rollout.
+pub(super) struct Rollout {
+    pub(super) new: Option<Arc<Object>>,
+    /// Oldest first.
+    old: Objects,
+    pub(super) replicas: i64,
+    /// The most replicas that all sets may want together.
+    most: i64,
+    pub(super) least_available: i64,
+}
+
+pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
+    let deployment = sync.owner.clone();
+    let spec = &deployment.value["spec"];
+    let mut rollout = Rollout::load(sync);
+    if deployment.is_terminating() {
+        return deployment_status::report(sync, &rollout);
+    }
+    if spec["paused"] == true {
+        rollout.scale_paused(sync)?;
+    } else if spec["strategy"]["type"] == "Recreate" {
+        rollout.recreate(sync)?;
+    } else {
+        rollout.roll(sync)?;
+    }
+    deployment_status::report(sync, &rollout)?;
+    if deployment_status::is_complete(&sync.owner.value["status"], rollout.replicas) {
+        rollout.truncate_history(sync)?;
+    }
+    Ok(())
+}
+
+pub(super) fn wanted(set: &Object) -> i64 {
+    set.value["spec"]["replicas"].int()
+}
+
+fn available(set: &Object) -> i64 {
+    set.value["status"]["availableReplicas"].int()
+}
+
+fn revision(set: &Object) -> i64 {
+    set.metadata()["annotations"][REVISION]
+        .text()
+        .parse()
+        .unwrap_or(0)
+}
+
+fn without_hash(template: &Value) -> Value {
+    let mut template = template.clone();
+    template.at("metadata").at("labels").unset(HASH_LABEL);
+    template
+}
+
+impl Rollout {
+    fn load(sync: &mut Sync<'_>) -> Self {
+        let mut old = sync.claim(&REPLICA_SETS);
+        old.sort_by_key(|set| revision(set));
+        let spec = &sync.owner.value["spec"];
+        let template = without_hash(&spec["template"]);
+        let index = old
+            .iter()
+            .position(|set| without_hash(&set.value["spec"]["template"]) == template);
+
+        let replicas = spec["replicas"].int();
+        let rolling = &spec["strategy"]["rollingUpdate"];
+        let surge = rounded_up(&rolling["maxSurge"], replicas);
+        let mut unavailable = hundredths(&rolling["maxUnavailable"], replicas) / 100;
+        if surge == 0 && unavailable == 0 && !rolling.is_null() {
+            // Rounding must not stop the rollout.
+            unavailable = 1;
+        }
+        Self {
+            new: index.map(|index| old.remove(index)),
+            old,
+            replicas,
+            most: replicas + surge,
+            least_available: (replicas - unavailable).max(0),
+        }
+    }
+
+    pub(super) fn sets(&self) -> impl Iterator<Item = &Object> {
+        self.old.iter().chain(&self.new).map(|set| &**set)
+    }
+
+    pub(super) fn sum(&self, of: impl Fn(&Object) -> i64) -> i64 {
+        self.sets().map(of).sum()
+    }
+
+    fn roll(&mut self, sync: &mut Sync<'_>) -> Result<(), Failure> {
+        let before = self.new.as_deref().map_or(0, wanted);
+        let room = (self.most - self.sum(wanted)).max(0);
+        self.write_new(sync, self.replicas.min(before + room))?;
+        let Some(new) = self.new.clone() else {
+            return Ok(());
+        };
+
+        // Old replicas that are not available go first, since that costs no availability.
+        let mut spare =
+            self.sum(wanted) - self.least_available - (wanted(&new) - available(&new)).max(0);
+        let mut surplus = self.sum(|set| available(set).min(wanted(set))) - self.least_available;
+        let mut targets: Vec<_> = self.old.iter().map(|set| wanted(set)).collect();
+        for (set, target) in self.old.iter().zip(&mut targets) {
+            let fewer = spare.min(*target - available(set)).max(0);
+            spare -= fewer;
+            *target -= fewer;
+        }
+        for (index, target) in targets.into_iter().enumerate() {
+            let fewer = surplus.min(spare).min(target).max(0);
+            surplus -= fewer;
+            spare -= fewer;
+            self.scale_old(sync, index, target - fewer)?;
+        }
+        Ok(())
+    }
+
+    fn recreate(&mut self, sync: &mut Sync<'_>) -> Result<(), Failure> {
+        let is_scaled_down = self.old.iter().all(|set| wanted(set) == 0);
+        for index in 0..self.old.len() {
+            self.scale_old(sync, index, 0)?;
+        }
+        let storage = &sync.server.storage;
+        let old_pods_run = self
+            .old
+            .iter()
+            .flat_map(|set| storage.dependents(set.uid()))
+            .filter(|place| place.collection == PODS.collection)
+            .any(|place| {
+                storage
+                    .at(place)
+                    .is_some_and(|pod| !is_finished(&pod.value))
+            });
+        if is_scaled_down && !old_pods_run {
+            self.write_new(sync, self.replicas)?;
+        }
+        Ok(())
+    }
+
+    /// A paused Deployment still follows its `replicas`, unless it was paused in mid-rollout.
+    fn scale_paused(&mut self, sync: &mut Sync<'_>) -> Result<(), Failure> {
+        if self.sets().filter(|set| wanted(set) > 0).count() > 1 {
+            return Ok(());
+        }
+        match self.old.iter().position(|set| wanted(set) > 0) {
+            Some(index) => self.scale_old(sync, index, self.replicas),
+            None if self.new.is_some() => self.write_new(sync, self.replicas),
+            None if self.old.is_empty() => Ok(()),
+            None => self.scale_old(sync, self.old.len() - 1, self.replicas),
+        }
+    }
+
+    fn scale_old(
+        &mut self,
+        sync: &mut Sync<'_>,
+        index: usize,
+        replicas: i64,
+    ) -> Result<(), Failure> {
+        if wanted(&self.old[index]) != replicas {
+            self.old[index] = sync.update(&REPLICA_SETS, &self.old[index], |set| {
+                self.scale(set, replicas)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn scale(&self, set: &mut Value, replicas: i64) {
+        set.at("spec").set("replicas", replicas);
+        let annotations = set.at("metadata").at("annotations");
+        annotations.set(DESIRED, self.replicas.to_string());
+        annotations.set(MOST, self.most.to_string());
+    }
+
+    /// Creates or updates the set of the present template, as the latest revision.
+    fn write_new(&mut self, sync: &mut Sync<'_>, replicas: i64) -> Result<(), Failure> {
+        let deployment = sync.owner.clone();
+        let next = self
+            .old
+            .last()
+            .map_or(0, |set| revision(set))
+            .saturating_add(1);
+        let number = next
+            .max(self.new.as_deref().map_or(0, revision))
+            .to_string();
+        let fill = |set: &mut Value| {
+            let annotations = set.at("metadata").at("annotations");
+            for (key, value) in deployment.metadata()["annotations"].members() {
+                if key != "kubectl.kubernetes.io/last-applied-configuration" {
+                    annotations.set(key, value.clone());
+                }
+            }
+            annotations.set(REVISION, number.as_str());
+            set.at("spec")
+                .copy_from(&deployment.value["spec"], "minReadySeconds");
+            self.scale(set, replicas);
+        };
+        let written = match &self.new {
+            Some(set) => sync.update(&REPLICA_SETS, set, fill)?,
+            None => {
+                let mut set = new_set(sync);
+                fill(&mut set);
+                match sync.create(&REPLICA_SETS, set) {
+                    Err(failure) if failure.code == 409 => return sync.note_collision(),
+                    created => created?,
+                }
+            }
+        };
+        let stamp = sync.server.clock.stamp();
+        sync.report_with(|deployment| {
+            deployment
+                .at("metadata")
+                .at("annotations")
+                .set(REVISION, number);
+            if self.new.is_none() {
+                deployment_status::note_creation(deployment.at("status"), written.name(), &stamp);
+            }
+        })?;
+        self.new = Some(written);
+        Ok(())
+    }
+
+    fn truncate_history(&self, sync: &mut Sync<'_>) -> Result<(), Failure> {
+        let limit = usize::try_from(sync.owner.value["spec"]["revisionHistoryLimit"].int())
+            .unwrap_or(usize::MAX);
+        for set in self.old.iter().rev().skip(limit) {
+            if wanted(set) == 0 {
+                sync.delete(&REPLICA_SETS, set)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn new_set(sync: &Sync<'_>) -> Value {
+    let hash = template_hash(&sync.owner);
+    let spec = &sync.owner.value["spec"];
+    let mut template = spec["template"].clone();
+    template
+        .at("metadata")
+        .at("labels")
+        .set(HASH_LABEL, hash.as_str());
+    let mut selector = spec["selector"].clone();
+    selector.at("matchLabels").set(HASH_LABEL, hash.as_str());
+    let prefix: String = sync.owner.name().chars().take(252 - hash.len()).collect();
+    json!({
+        "metadata": {
+            "name": format!("{prefix}-{hash}"),
+            "labels": template["metadata"]["labels"],
+            "ownerReferences": [sync.reference()],
+        },
+        "spec": {"selector": selector, "template": template},
+    })
+}

@@ -1,0 +1,44 @@
+//! The CEL rules of a schema. Only the feature `cel` checks them.
+
+#[cfg(feature = "cel")]
+mod definitions;
+#[cfg(feature = "cel")]
+mod evaluate;
+#[cfg(not(feature = "cel"))]
+mod unchecked;
+#[cfg(feature = "cel")]
+mod values;
+
+use serde_json::Value;
+
+#[cfg(not(feature = "cel"))]
+pub(crate) use self::unchecked::{Rules, evaluate, validate_definitions};
+#[cfg(feature = "cel")]
+pub(crate) use self::{
+    definitions::validate_definitions,
+    evaluate::{Rules, evaluate},
+};
+use crate::fake::base::Json;
+
+pub(super) const KEY: &str = "x-kubernetes-validations";
+
+/// What to tell whoever installs this CRD, if it has rules that nothing checks.
+pub(crate) fn warning(crd: &Value) -> Option<String> {
+    let mut versions = crd["spec"]["versions"].items().iter();
+    let is_unchecked = !cfg!(feature = "cel")
+        && versions.any(|version| has_rules(&version["schema"]["openAPIV3Schema"]));
+    is_unchecked.then(|| {
+        let name = crd["metadata"]["name"].text();
+        format!(
+            "the CEL rules of {name} are not checked; turn on the feature `cel` of trimtab-testing"
+        )
+    })
+}
+
+fn has_rules(schema: &Value) -> bool {
+    let properties = schema["properties"].members().map(|(_, property)| property);
+    let elements = ["items", "additionalProperties"]
+        .into_iter()
+        .filter_map(|key| schema.get(key));
+    !schema[KEY].is_null() || properties.chain(elements).any(has_rules)
+}

@@ -1,0 +1,100 @@
+//! The `scale` subresource: the replicas of an object, shown and written as a Scale.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Part, Patch, Server, Submission, Write, commit::Written, prepared::PreparedWrite};
+use crate::fake::{
+    base::{Failure, Json, lookup, lookup_mut, selector_text},
+    kinds::{Kind, SCALE, ScalePaths},
+    merge::Manager,
+    storage::Object,
+};
+
+impl Server {
+    pub(crate) fn get_scale(
+        &self,
+        kind: &Kind,
+        paths: &ScalePaths,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Arc<Object>, Failure> {
+        let object = self.get(kind, namespace, name)?;
+        if lookup(&object.value, &paths.wanted).is_null() {
+            let why = format!(
+                "Internal error occurred: the spec replicas field \".{}\" does not exist",
+                paths.wanted
+            );
+            return Err(Failure::new(500, why));
+        }
+        Ok(scale_of(&object, paths, Vec::new()))
+    }
+
+    /// `write` is about the object, and `submission` about its Scale.
+    pub(crate) fn write_scale(
+        &mut self,
+        mut write: Write,
+        paths: &ScalePaths,
+        submission: Submission,
+    ) -> Result<Written, Failure> {
+        let kind = write.kind.clone();
+        let old = self.get(&kind, &write.namespace, &write.name)?;
+        let scale = scale_of(&old, paths, Manager::of_scale(&old.managers, &paths.wanted));
+        let of_scale = Write {
+            part: Part::Scale,
+            validation: write.validation,
+            ..Write::internal(&SCALE, &write.namespace, &write.name, &write.manager)
+        };
+        let is_apply = matches!(submission, Submission::Patch(Patch::Apply { .. }));
+        let scaled = self.prepare(of_scale, submission, Ok(scale))?;
+        SCALE.check(&scaled.value, |scale, _| {
+            scale.get("spec.replicas").at_least(0)
+        })?;
+
+        let mut value = kind.to_served(&old.value).into_owned();
+        *lookup_mut(&mut value, &paths.wanted) = scaled.value["spec"]["replicas"].int().into();
+        let is_tracked = !old.managers.is_empty() || is_apply;
+        let owners = if is_tracked {
+            scaled.managers
+        } else {
+            Vec::new()
+        };
+        let managers =
+            Manager::after_scale(&old.managers, owners, &paths.wanted, &kind.api_version);
+        write.warnings = scaled.write.warnings;
+        let written = self.finish(PreparedWrite {
+            write,
+            old: Some(old),
+            value,
+            managers,
+        })?;
+        Ok(Written {
+            object: scale_of(&written.object, paths, Vec::new()),
+            ..written
+        })
+    }
+}
+
+fn scale_of(object: &Object, paths: &ScalePaths, managers: Vec<Manager>) -> Arc<Object> {
+    let selector = match lookup(&object.value, &paths.selector) {
+        selector @ Value::Object(members)
+            if members
+                .keys()
+                .any(|key| key == "matchLabels" || key == "matchExpressions") =>
+        {
+            selector_text(selector)
+        }
+        labels @ Value::Object(_) => selector_text(&json!({"matchLabels": labels})),
+        text => text.text().into(),
+    };
+    let mut scale = json!({
+        "spec": {"replicas": lookup(&object.value, &paths.wanted).int()},
+        "status": {"replicas": lookup(&object.value, &paths.actual).int(), "selector": selector},
+    });
+    for key in ["name", "namespace", "uid", "creationTimestamp"] {
+        scale.at("metadata").copy_from(object.metadata(), key);
+    }
+    SCALE.normalize(&mut scale);
+    Arc::new(Object::new(scale, managers, object.revision))
+}
