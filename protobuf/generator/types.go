@@ -163,6 +163,9 @@ func merging(property Property, field reflect.StructField) string {
 	if strings.Contains(field.Tag.Get("patchStrategy"), "merge") {
 		text += fmt.Sprintf(".patch_key(%q)", field.Tag.Get("patchMergeKey"))
 	}
+	if field.Tag.Get("patchStrategy") == "replace" {
+		text += ".patch_replaces()"
+	}
 	if value := string(property.Default); value != "" && value != "{}" {
 		text += fmt.Sprintf(".default(%q)", value)
 	}

@@ -1,4 +1,4 @@
-//! The real kubectl against the program, with no flags to help it.
+//! The real kubectl and helm against the program, with no flags to help it.
 
 use std::{
     io::{BufRead, BufReader},
@@ -22,18 +22,23 @@ struct Kubectl {
 
 impl Kubectl {
     fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    fn start_with(flags: &[&str]) -> Self {
         let home = tempfile::tempdir().unwrap();
         Self {
-            _server: start_program(&home.path().join("config")),
+            _server: start_program(&home.path().join("config"), flags),
             home,
         }
     }
 
     fn command(&self, line: &str) -> Command {
-        let (mut command, home) = (
-            Command::new(ControlPlane::program("kubectl").unwrap()),
-            self.home.path(),
-        );
+        let (name, line) = line
+            .strip_prefix("helm ")
+            .map_or(("kubectl", line), |rest| ("helm", rest));
+        let home = self.home.path();
+        let mut command = Command::new(ControlPlane::program(name).unwrap());
         command
             .args(line.split(' '))
             .current_dir(home)
@@ -164,4 +169,78 @@ fn kubectl_creates_built_ins_in_protobuf() {
         let get = format!("-n shop get {object} -o jsonpath={{{field}}}");
         assert_eq!(kubectl.run(&get), value);
     }
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_scales_rolls_out_and_undoes() {
+    let kubectl = Kubectl::start_with(&["--workloads"]);
+    kubectl.run("create deployment web --image=app:1");
+    for line in [
+        "scale deploy/web --replicas=2",
+        "set image deploy/web app=app:2",
+        "rollout undo deploy/web",
+    ] {
+        kubectl.run(line);
+        assert!(
+            kubectl
+                .run("rollout status deploy/web --timeout=60s")
+                .ends_with("successfully rolled out")
+        );
+    }
+    let get = "get deploy web -o jsonpath={.status.readyReplicas},{..containers[0].image}";
+    assert_eq!(kubectl.run(get), "2,app:1");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_asks_for_permissions_and_explains_a_custom_kind() {
+    let kubectl = Kubectl::start();
+    kubectl.run("create rolebinding ann --clusterrole=view --user=ann");
+    assert_eq!(kubectl.run("auth can-i list pods --as=ann"), "yes");
+    let refused = kubectl
+        .command("auth can-i list secrets --as=ann")
+        .output()
+        .unwrap();
+    assert_eq!(refused.stdout, b"no\n");
+
+    kubectl
+        .save(json!(Widget::crd()))
+        .run("apply -f object.json");
+    assert!(
+        kubectl
+            .run("explain widget.spec")
+            .contains("size <integer> -required-")
+    );
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_prunes_what_is_no_longer_applied() {
+    let kubectl = Kubectl::start();
+    for name in ["a", "b"] {
+        kubectl.save(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {"set": "x"}}}));
+        // It warns that its default list of kinds will change.
+        let applied = kubectl
+            .command("apply --prune -l set=x -f object.json")
+            .output()
+            .unwrap();
+        assert!(applied.status.success(), "{applied:?}");
+    }
+    assert_eq!(kubectl.run("get cm -o name"), "configmap/b");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn helm_installs_upgrades_and_uninstalls() {
+    let tools = Kubectl::start_with(&["--workloads"]);
+    tools.run("helm create web");
+    tools.run("helm install web ./web --wait --timeout=60s");
+    tools.run("helm upgrade web ./web --set=replicaCount=2 --wait --timeout=60s");
+    assert_eq!(
+        tools.run("get deploy web -o jsonpath={.status.readyReplicas}"),
+        "2"
+    );
+    tools.run("helm uninstall web --wait --timeout=60s");
+    assert_eq!(tools.run("get deploy,svc,sa,secret -o name"), "");
 }

@@ -128,7 +128,7 @@ async fn what_is_not_supported_fails_loudly() {
         json!({"clientConfig": {"url": "https://127.0.0.1:1"}, "conversionReviewVersions": ["v1"]});
     crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
     let crds = scope.of("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    crds.merge("/widgets.kit.example.com", crd).await.is(200);
+    crds.post("", &crd).await.is(201);
     tokio::time::sleep(std::time::Duration::from_secs(5)).await;
     let refused = scope
         .of("kit.example.com/v2", "Widget")

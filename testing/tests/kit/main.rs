@@ -12,5 +12,8 @@ mod restarts;
 mod served;
 #[cfg(feature = "trimtab")]
 mod simulation;
+#[cfg(feature = "trimtab")]
+mod simulation_options;
 mod widget;
+mod workloads;
 mod yaml;

@@ -34,8 +34,14 @@ impl Scope {
         } else {
             "api"
         };
-        let cluster_wide = matches!(kind, "Namespace" | "Node" | "CustomResourceDefinition")
-            || kind.starts_with("Cluster");
+        let cluster_wide = matches!(
+            kind,
+            "Namespace"
+                | "Node"
+                | "CustomResourceDefinition"
+                | "PriorityClass"
+                | "SelfSubjectAccessReview"
+        ) || kind.starts_with("Cluster");
         let scope = if cluster_wide {
             String::new()
         } else {
@@ -51,7 +57,11 @@ impl Scope {
             _ => json!({}),
         };
         (base["apiVersion"], base["kind"]) = (api_version.into(), kind.into());
-        let path = format!("/{root}/{api_version}{scope}/{}s", kind.to_lowercase());
+        let ending = if kind.ends_with('s') { "es" } else { "s" };
+        let path = format!(
+            "/{root}/{api_version}{scope}/{}{ending}",
+            kind.to_lowercase()
+        );
         Rest {
             client: self.client.clone(),
             path,

@@ -28,8 +28,14 @@ fn program(kubeconfig: &Path) -> Command {
     command
 }
 
-pub(crate) fn start_program(kubeconfig: &Path) -> Running {
-    let mut running = Running(program(kubeconfig).stderr(Stdio::piped()).spawn().unwrap());
+pub(crate) fn start_program(kubeconfig: &Path, flags: &[&str]) -> Running {
+    let mut running = Running(
+        program(kubeconfig)
+            .args(flags)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
     let mut line = String::new();
     BufReader::new(running.0.stderr.as_mut().unwrap())
         .read_line(&mut line)
@@ -77,7 +83,7 @@ async fn socket_carries_watches_and_faults_until_dropped() {
 async fn program_is_ready_when_it_has_written_its_kubeconfig() {
     let folder = tempfile::tempdir().unwrap();
     let kubeconfig = folder.path().join("config");
-    let _running = start_program(&kubeconfig);
+    let _running = start_program(&kubeconfig, &[]);
     let made = connect(&kubeconfig).await.add("a", json!({})).await;
     assert!(
         !made["metadata"]["creationTimestamp"]
@@ -108,4 +114,31 @@ fn program_says_why_it_cannot_start() {
         );
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn kubeconfig_is_written_through_a_link_and_a_pipe() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, link, pipe] = ["file", "link", "pipe"].map(|name| folder.path().join(name));
+    let served = FakeCluster::new().serve(0).await.unwrap();
+
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    served.write_kubeconfig(&link).unwrap();
+    assert!(link.is_symlink());
+    let config = std::fs::read_to_string(file).unwrap();
+    assert!(config.contains(served.url()));
+
+    assert!(
+        Command::new("mkfifo")
+            .arg(&pipe)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let path = pipe.clone();
+    let reader = std::thread::spawn(|| std::fs::read_to_string(path).unwrap());
+    served.write_kubeconfig(&pipe).unwrap();
+    assert_eq!(reader.join().unwrap(), config);
+    assert!(!pipe.is_file());
 }

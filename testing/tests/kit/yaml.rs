@@ -127,3 +127,26 @@ items:
     cluster.delete::<ConfigMap>("default", "owner").unwrap();
     assert!(cluster.list::<Pod>().is_empty());
 }
+
+#[test]
+fn typed_list_loads_and_a_misspelt_items_is_named() {
+    let cluster = FakeCluster::new();
+    cluster
+        .load_yaml("{apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a}}]}")
+        .unwrap();
+    assert_eq!(cluster.list::<ConfigMap>().len(), 1);
+    let (_, _, message) = mistake("{apiVersion: v1, kind: List, Items: [{}]}");
+    assert!(message.contains("unknown field \"Items\""), "{message}");
+}
+
+#[test]
+fn list_with_many_aliases_and_nodes_loads() {
+    let mut text = "apiVersion: v1\nkind: ConfigMapList\nitems:\n- metadata: {name: first, labels: &labels {a: b}}\n".to_owned();
+    let data: String = (0..1000).map(|key| format!("k{key}: v, ")).collect();
+    for index in 0..130 {
+        text += &format!("- {{metadata: {{name: m{index}, labels: *labels}}, data: {{{data}}}}}\n");
+    }
+    let cluster = FakeCluster::new();
+    cluster.load_yaml(&text).unwrap();
+    assert_eq!(cluster.list::<ConfigMap>().len(), 131);
+}

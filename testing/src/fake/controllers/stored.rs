@@ -41,14 +41,15 @@ pub(super) fn discard(server: &mut Server, kind: &Kind, object: &Arc<Object>, po
     }
 }
 
-/// Removes a finalizer from `metadata` or `spec`, and the object too if nothing else holds it.
+/// Removes a finalizer from `metadata` or `spec`, and a terminating object too if nothing else
+/// holds it.
 pub(super) fn release(server: &mut Server, place: &Place, section: &str, finalizer: &str) {
     let Some(Stored { kind, object }) = Stored::load(server, place) else {
         return;
     };
     let mut value = object.value.clone();
     finalizers::remove(value.at(section), finalizer);
-    if kind.is_held(&value) {
+    if !object.is_terminating() || kind.is_held(&value) {
         server.amend(&kind, &object, value);
     } else {
         server.remove(&kind, &object);

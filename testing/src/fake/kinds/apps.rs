@@ -129,6 +129,16 @@ impl Strategy for DaemonSet {
             }
         }
     }
+
+    fn validate_status(&self, new: &Check<'_>, _old: &Value) {
+        let status = new.get("status");
+        for (_, count) in status
+            .entries()
+            .filter(|(_, count)| count.value.is_number())
+        {
+            count.at_least(0);
+        }
+    }
 }
 
 pub(super) fn replica_set(new: &Check<'_>) {

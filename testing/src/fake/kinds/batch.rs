@@ -125,6 +125,9 @@ fn job_spec(spec: &Check<'_>) {
 /// The order in which a Job must come to its end.
 fn job_status(status: &Check<'_>, old: &Value, is_suspended: bool) {
     let has = |name| is_true(status.value, name);
+    for key in ["active", "ready", "terminating"] {
+        status.get(key).at_least(0);
+    }
     let conditions = status.get("conditions");
     let refuse = |why: &str| conditions.refuse(Reason::Invalid, why);
     for (last, earlier) in [

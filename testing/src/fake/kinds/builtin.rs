@@ -299,7 +299,7 @@ fn scheduling() -> Vec<Kind> {
             .workload()
             .column("Schedule", ".spec.schedule"),
         of("policy/v1", "PodDisruptionBudget")
-            .validated(policy::disruption_budget)
+            .strategy(policy::DisruptionBudget)
             .short("pdb")
             .names(names::PATH_SEGMENT)
             .status()

@@ -46,6 +46,20 @@ pub(super) fn annotations(annotations: &Check<'_>) {
     }
 }
 
+/// A list of the usual `Condition`.
+pub(super) fn conditions(conditions: &Check<'_>) {
+    conditions.unique("type");
+    for condition in conditions.items() {
+        for key in ["type", "status", "reason", "lastTransitionTime"] {
+            condition.get(key).required();
+        }
+        condition
+            .get("status")
+            .one_of(&["True", "False", "Unknown"]);
+        condition.get("observedGeneration").at_least(0);
+    }
+}
+
 pub(super) fn label_selector(selector: &Check<'_>) {
     labels(&selector.get("matchLabels"));
     for expression in selector.get("matchExpressions").items() {

@@ -1,26 +1,45 @@
 //! The kinds that say how pods are disrupted, ranked and run.
 
-use super::metadata;
+use serde_json::Value;
+
+use super::{metadata, strategy::Strategy};
 use crate::fake::base::{Check, Json, names};
 
 const HIGHEST_USER_PRIORITY: i64 = 1_000_000_000;
 
-pub(super) fn disruption_budget(budget: &Check<'_>) {
-    let (least, most) = (
-        budget.get("spec.minAvailable"),
-        budget.get("spec.maxUnavailable"),
-    );
-    if least.is_set() && most.is_set() {
+pub(super) struct DisruptionBudget;
+
+impl Strategy for DisruptionBudget {
+    fn validate(&self, budget: &Check<'_>, _old: Option<&Value>) {
+        let (least, most) = (
+            budget.get("spec.minAvailable"),
+            budget.get("spec.maxUnavailable"),
+        );
+        if least.is_set() && most.is_set() {
+            budget
+                .get("spec")
+                .invalid("minAvailable and maxUnavailable cannot be both set");
+        }
+        least.count_or_share();
+        most.count_or_share();
+        metadata::label_selector(&budget.get("spec.selector"));
         budget
-            .get("spec")
-            .invalid("minAvailable and maxUnavailable cannot be both set");
+            .get("spec.unhealthyPodEvictionPolicy")
+            .one_of(&["AlwaysAllow", "IfHealthyBudget"]);
     }
-    least.count_or_share();
-    most.count_or_share();
-    metadata::label_selector(&budget.get("spec.selector"));
-    budget
-        .get("spec.unhealthyPodEvictionPolicy")
-        .one_of(&["AlwaysAllow", "IfHealthyBudget"]);
+
+    fn validate_status(&self, budget: &Check<'_>, _old: &Value) {
+        let status = budget.get("status");
+        metadata::conditions(&status.get("conditions"));
+        for key in [
+            "disruptionsAllowed",
+            "currentHealthy",
+            "desiredHealthy",
+            "expectedPods",
+        ] {
+            status.get(key).at_least(0);
+        }
+    }
 }
 
 pub(super) fn priority_class(class: &Check<'_>) {

@@ -43,6 +43,15 @@ impl Kind {
             );
             if let Form::Custom(schema) = &self.form {
                 schema.validate_resource(new, old, causes);
+                for path in self
+                    .scale
+                    .iter()
+                    .flat_map(|paths| [&paths.wanted, &paths.actual])
+                {
+                    object
+                        .renamed(&format!(".{path}"), lookup(new, path))
+                        .within(0..=i32::MAX.into());
+                }
             }
             if old.is_none_or(|old| self.changes_spec(old, new)) {
                 if let Some(old) = old {

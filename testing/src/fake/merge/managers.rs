@@ -98,6 +98,9 @@ impl Manager {
             .filter(|owner| owner.owns_any(&in_scale))
         {
             match after.iter_mut().find(|manager| manager.is(&owner)) {
+                // A real server lists such a manager twice, and forgets the second entry at the next write.
+                Some(manager)
+                    if manager.operation == Operation::Update && !manager.fields.is_empty() => {}
                 Some(manager) => Arc::make_mut(&mut manager.fields).add(&replicas),
                 None => after.push(Self {
                     api_version: api_version.into(),

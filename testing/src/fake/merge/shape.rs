@@ -102,6 +102,11 @@ impl Shape<'_> {
         }
     }
 
+    /// Whether a strategic patch replaces this member as a whole, although it is an object.
+    pub(super) fn patch_replaces(self, key: &str) -> bool {
+        matches!(self, Self::Struct(of) if of.field(key).is_some_and(|field| field.patch_replaces))
+    }
+
     /// The member by which a strategic patch merges this list: `""` for a list of scalars, and
     /// `None` if it replaces the list.
     pub(super) fn patch_key(self) -> Option<&'static str> {

@@ -37,6 +37,9 @@ pub(crate) fn merge(target: &mut Value, patch: &Value, shape: Shape<'_>) -> Resu
         }
     }
     for (key, value) in patch.members().filter(|(key, _)| !is_directive(key)) {
+        if shape.patch_replaces(key) {
+            target.unset(key);
+        }
         let shape = shape.member(key);
         match (target.get_mut(key), value, shape.patch_key()) {
             (Some(inner @ Value::Object(_)), Value::Object(_), _) => merge(inner, value, shape)?,

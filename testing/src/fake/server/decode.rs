@@ -1,5 +1,7 @@
 //! Reads a submitted object: checks its type and identity, prunes it, and fills in defaults.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Validation, Write};
@@ -55,6 +57,20 @@ impl Write {
         self.unlabelled = value["metadata"]["labels"].is_null();
         self.kind.set_defaults(value);
         self.check_identity(value.at("metadata"))
+    }
+
+    /// Drops the owner references that repeat an earlier one exactly.
+    pub(super) fn drop_repeated_owners(&mut self, value: &mut Value) {
+        let Some(Value::Array(owners)) = value.at("metadata").get_mut("ownerReferences") else {
+            return;
+        };
+        let count = owners.len();
+        let mut seen = BTreeSet::new();
+        owners.retain(|owner| count == 1 || seen.insert(owner.to_string()));
+        if owners.len() < count {
+            self.warnings
+                .push(".metadata.ownerReferences contains duplicate entries".into());
+        }
     }
 
     /// Checks the name and the namespace against the URL, from which a missing namespace is taken.

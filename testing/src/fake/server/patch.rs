@@ -125,7 +125,7 @@ fn apply(
     let editor = write.editor(clock);
     let managers = match &old {
         // What an untracked object holds gets an owner when it is first applied.
-        Some(old) if old.managers.is_empty() && write.part != Part::Scale => {
+        Some(old) if old.managers.is_empty() => {
             let earlier = Editor {
                 name: "before-first-apply",
                 ..write.editor(clock)
@@ -167,7 +167,13 @@ fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
     }
     make_whole(&mut config);
 
-    let mut problems = match kind.prune(&mut config.clone(), Nulls::Keep) {
+    config.unset("apiVersion");
+    config.unset("kind");
+    let unknown = match kind.form {
+        Form::Builtin(of) => of.check_types(&config),
+        Form::Custom(_) => kind.prune(&mut config.clone(), Nulls::Keep),
+    };
+    let mut problems = match unknown {
         Err(problem) => vec![problem],
         Ok(unknown) => unknown
             .iter()
@@ -179,8 +185,5 @@ fn checked_config(write: &Write, mut config: Value) -> Result<Value, Failure> {
         schema.check_types(&config, &String::new, &mut problems);
     }
     refuse_untyped(&problems)?;
-
-    config.unset("apiVersion");
-    config.unset("kind");
     Ok(config)
 }

@@ -23,7 +23,11 @@ impl Server {
         let mut prepared = match submission {
             Submission::Create(value) => self.prepare_create(write, value)?,
             Submission::Update(value) => self.prepare_update(write, value, old)?,
-            Submission::Patch(patch) => patch::prepare(&self.clock, write, patch, old)?,
+            Submission::Patch(patch) => {
+                let mut patched = patch::prepare(&self.clock, write, patch, old)?;
+                patched.write.drop_repeated_owners(&mut patched.value);
+                patched
+            }
         };
         if prepared.old.is_none() {
             self.ensure_name(&prepared.write, prepared.value.at("metadata"));
@@ -33,7 +37,8 @@ impl Server {
 
     fn prepare_create(&self, mut write: Write, mut value: Value) -> Result<PreparedWrite, Failure> {
         let given = take_managers(&mut value);
-        let value = write.decode(value)?;
+        let mut value = write.decode(value)?;
+        write.drop_repeated_owners(&mut value);
         if !value["metadata"]["resourceVersion"].text().is_empty() {
             let why = "resourceVersion should not be set on objects to be created";
             return Err(Failure::unclassified(why));
@@ -48,7 +53,8 @@ impl Server {
         old: Result<Arc<Object>, Failure>,
     ) -> Result<PreparedWrite, Failure> {
         let given = take_managers(&mut value);
-        let value = write.decode(value)?;
+        let mut value = write.decode(value)?;
+        write.drop_repeated_owners(&mut value);
         match old {
             Ok(old) => {
                 check_uid(&write, &value, Some(old.uid()))?;

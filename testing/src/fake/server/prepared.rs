@@ -43,7 +43,7 @@ impl PreparedWrite {
             _ => old.managers.clone(),
         };
         // An object without `managedFields` is not tracked again until its first apply.
-        let managers = if before.is_empty() && write.part != Part::Scale {
+        let managers = if before.is_empty() {
             before
         } else {
             write.editor(clock).update(before, &served, &value)

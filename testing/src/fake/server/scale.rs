@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Part, Patch, Server, Submission, Write, commit::Written, prepared::PreparedWrite};
+use super::{Part, Server, Submission, Write, commit::Written, prepared::PreparedWrite};
 use crate::fake::{
     base::{Failure, Json, lookup, lookup_mut, selector_text},
     kinds::{Kind, SCALE, ScalePaths},
     merge::Manager,
     storage::Object,
 };
+
+/// The replicas that a write starts from if a custom resource has none.
+const UNSET: i32 = i32::MIN;
 
 impl Server {
     pub(crate) fn get_scale(
@@ -40,28 +43,38 @@ impl Server {
     ) -> Result<Written, Failure> {
         let kind = write.kind.clone();
         let old = self.get(&kind, &write.namespace, &write.name)?;
-        let scale = scale_of(&old, paths, Manager::of_scale(&old.managers, &paths.wanted));
+        let mut scale = scale_of(&old, paths, Manager::of_scale(&old.managers, &paths.wanted));
+        if lookup(&old.value, &paths.wanted).is_null() {
+            let mut value = scale.value.clone();
+            value.at("spec").set("replicas", UNSET);
+            scale = Arc::new(Object::new(value, scale.managers.clone(), scale.revision));
+        }
         let of_scale = Write {
             part: Part::Scale,
             validation: write.validation,
             ..Write::internal(&SCALE, &write.namespace, &write.name, &write.manager)
         };
-        let is_apply = matches!(submission, Submission::Patch(Patch::Apply { .. }));
+
         let scaled = self.prepare(of_scale, submission, Ok(scale))?;
+        if scaled.value["spec"]["replicas"] == UNSET {
+            let why = format!(
+                "the spec replicas field \".{}\" cannot be empty",
+                paths.wanted
+            );
+            return Err(Failure::new(400, why));
+        }
         SCALE.check(&scaled.value, |scale, _| {
             scale.get("spec.replicas").at_least(0)
         })?;
 
         let mut value = kind.to_served(&old.value).into_owned();
         *lookup_mut(&mut value, &paths.wanted) = scaled.value["spec"]["replicas"].int().into();
-        let is_tracked = !old.managers.is_empty() || is_apply;
-        let owners = if is_tracked {
-            scaled.managers
-        } else {
-            Vec::new()
-        };
-        let managers =
-            Manager::after_scale(&old.managers, owners, &paths.wanted, &kind.api_version);
+        let managers = Manager::after_scale(
+            &old.managers,
+            scaled.managers,
+            &paths.wanted,
+            &kind.api_version,
+        );
         write.warnings = scaled.write.warnings;
         let written = self.finish(PreparedWrite {
             write,

@@ -18,6 +18,14 @@ impl Struct {
         pass.problem.map_or(Ok(pass.unknown), Err)
     }
 
+    /// Like [`Self::decode`], but any string will do for bytes or a quantity. An apply is checked
+    /// for conflicts before those are read.
+    pub(crate) fn check_types(&'static self, value: &Value) -> Result<Vec<String>, String> {
+        let mut pass = Pass::new(Purpose::CheckTypes);
+        pass.value(Type::Struct(self), &mut value.clone(), &String::new);
+        pass.problem.map_or(Ok(pass.unknown), Err)
+    }
+
     /// Gives a value the zero values that it has when it comes back from storage. It refuses and
     /// drops nothing, because a raw object may hold anything.
     pub(crate) fn normalize(&'static self, value: &mut Value) {
@@ -27,6 +35,7 @@ impl Struct {
 
 #[derive(PartialEq)]
 enum Purpose {
+    CheckTypes,
     Decode,
     Normalize,
 }
@@ -60,7 +69,9 @@ impl Pass {
                 self.members(of, members, path)
             }
             (_, Value::Null) => {}
-            (_, value) if self.purpose == Purpose::Decode => {
+            (Type::Bytes | Type::Quantity, Value::String(_))
+                if self.purpose == Purpose::CheckTypes => {}
+            (_, value) if self.purpose != Purpose::Normalize => {
                 if let Err(what) = of.respell(value) {
                     self.expected(what, path);
                 }

@@ -2851,7 +2851,7 @@ pub(crate) static POLICY_V1_PODDISRUPTIONBUDGET: S = S::new("policy", "PodDisrup
 pub(crate) static POLICY_V1_PODDISRUPTIONBUDGETSPEC: S = S::new("policy", "PodDisruptionBudgetSpec", &[
     field("maxUnavailable", Pointer, IntOrString),
     field("minAvailable", Pointer, IntOrString),
-    field("selector", Pointer, Struct(&META_V1_LABELSELECTOR)),
+    field("selector", Pointer, Struct(&META_V1_LABELSELECTOR)).patch_replaces(),
     field("unhealthyPodEvictionPolicy", Pointer, Text),
 ]);
 pub(crate) static POLICY_V1_PODDISRUPTIONBUDGETSTATUS: S = S::new("policy", "PodDisruptionBudgetStatus", &[

@@ -25,6 +25,7 @@ pub(crate) struct Field {
     pub(crate) atomic: bool,
     /// The same for a strategic patch, where `""` makes a set.
     pub(crate) patch_key: Option<&'static str>,
+    pub(crate) patch_replaces: bool,
     /// As JSON.
     default: Option<&'static str>,
 }
@@ -85,6 +86,7 @@ pub(super) const fn field(name: &'static str, presence: Presence, of: Type) -> F
         keys: None,
         atomic: false,
         patch_key: None,
+        patch_replaces: false,
         default: None,
     }
 }
@@ -104,6 +106,13 @@ impl Field {
     pub(super) const fn atomic(self) -> Self {
         Self {
             atomic: true,
+            ..self
+        }
+    }
+
+    pub(super) const fn patch_replaces(self) -> Self {
+        Self {
+            patch_replaces: true,
             ..self
         }
     }

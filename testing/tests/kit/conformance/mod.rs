@@ -19,6 +19,7 @@ macro_rules! cases {
     )+};
 }
 
+mod admission;
 mod apply;
 mod builtins;
 mod catalog;
@@ -27,6 +28,9 @@ mod deletion;
 mod protobuf;
 mod rbac;
 mod reads;
+mod rules;
+mod scale;
+mod validation;
 mod watches;
 mod writes;
 

@@ -11,6 +11,8 @@ cases! {
     write_that_creates_needs_that_verb_too,
     open_watch_outlives_its_permission,
     group_is_bound_in_one_namespace_or_in_all,
+    nobody_grants_more_than_they_hold,
+    review_answers_as_the_authorizer_would,
 }
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -168,4 +170,50 @@ async fn group_is_bound_in_one_namespace_or_in_all(c: &Scope) {
         away.pods().get("").await.code == 200
     })
     .await;
+}
+
+async fn nobody_grants_more_than_they_hold(c: &Scope) {
+    let rule = |group: &str, resources: Value, verb: &str| json!({"apiGroups": [group], "resources": resources, "verbs": [verb]});
+    let robot = grant(
+        c,
+        vec![rule(GROUP, json!(["roles", "rolebindings"]), "create")],
+    )
+    .await;
+
+    let roles = robot.of(RBAC, "Role");
+    roles
+        .add(
+            "held",
+            json!({"rules": [rule("", json!(["secrets"]), "list")]}),
+        )
+        .await;
+    let more = json!({"rules": [rule("", json!(["secrets"]), "delete")]});
+    roles.try_add("more", more).await.fails(403, "Forbidden");
+
+    let bindings = robot.of(RBAC, "RoleBinding");
+    let to = |kind: &str, name: &str| json!({"roleRef": {"apiGroup": GROUP, "kind": kind, "name": name}});
+    bindings.add("held", to("Role", "robot")).await;
+    let refusal = bindings
+        .try_add("more", to("ClusterRole", "cluster-admin"))
+        .await
+        .fails(403, "Forbidden");
+    assert!(
+        refusal["message"]
+            .as_str()
+            .unwrap()
+            .contains("not currently held"),
+        "{refusal}"
+    );
+}
+
+async fn review_answers_as_the_authorizer_would(c: &Scope) {
+    let robot = grant(c, Vec::new()).await;
+    let reviews = robot.of("authorization.k8s.io/v1", "SelfSubjectAccessReview");
+    for (verb, allowed) in [("list", true), ("delete", false)] {
+        let access = json!({"namespace": c.namespace, "resource": "secrets", "verb": verb});
+        let review = reviews
+            .add("", json!({"spec": {"resourceAttributes": access}}))
+            .await;
+        assert_eq!(review["status"]["allowed"], allowed);
+    }
 }

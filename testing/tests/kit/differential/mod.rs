@@ -18,8 +18,6 @@ use crate::rest::{APPLY, JSON_PATCH, Reply, Rest, STRATEGIC, Scope, causes, even
 
 const SEQUENCES: u64 = 400;
 const FAILURES_SHOWN: usize = 10;
-/// A real server fails with 500 to apply the scale of a custom resource that has no field managers.
-const REAL_FAULT: &str = "request to convert CR to an invalid group/version: autoscaling/v1";
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a real control plane"]
@@ -100,7 +98,7 @@ impl Servers {
         for (index, step) in sequence.steps.iter().enumerate() {
             let (real_reply, on_real) = real.take(step).await;
             let (fake_reply, mut on_fake) = fake.take(step).await;
-            if real_reply.text.contains(REAL_FAULT) {
+            if is_quirk(sequence, step, &real_reply, &fake_reply) {
                 break;
             }
             // etcd can hold an object in another form than is read, so that a write of the same content is stored.
@@ -147,6 +145,20 @@ impl Servers {
         }
         format!("{sequence}{difference}")
     }
+}
+
+/// The two mistakes of a real server that the fake does not copy. Either ends a sequence.
+fn is_quirk(sequence: &Sequence, step: &Step, real: &Reply, fake: &Reply) -> bool {
+    // It fails with 500 to apply the scale of a custom resource whose replicas nobody owns.
+    let cannot_scale = real
+        .text
+        .contains("convert CR to an invalid group/version: autoscaling/v1");
+    // It creates a missing Service through the status subresource.
+    let creates_by_status = sequence.kind == "Service"
+        && step.part == "/status"
+        && fake.code == 404
+        && real.code != 404;
+    cannot_scale || creates_by_status
 }
 
 fn describe(path: &str, real: &Value, fake: &Value, text: &mut String) {
