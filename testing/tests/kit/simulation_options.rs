@@ -94,6 +94,7 @@ fn simulation(style: Style, extend: impl Fn(&mut Scenario) + Sync + 'static) -> 
 #[track_caller]
 fn report(simulation: Simulation, words: &[&str]) -> String {
     let report = simulation.check().unwrap_err().to_string();
+    println!("{report}");
     assert!(words.iter().all(|word| report.contains(word)), "{report}");
     report
 }
