@@ -29,7 +29,7 @@ use crate::Result;
 /// | unbound | 10 ms | bound to the first Node that it fits, or `Unschedulable` until one does |
 /// | bound | 100 ms | `Running`, until [`finish`](Self::finish) is called |
 /// | deleted | 100 ms | `Failed` if it had not finished, and 100 ms later removed |
-/// | bound to a Node that does not exist | 100 ms | removed |
+/// | bound to a Node that does not exist | 100 ms | removed, or `Failed` if a finalizer keeps it. A workload's pod that never ran has 40 s |
 ///
 /// A pod fits by its node selector, required node affinity, tolerations and resource requests, and
 /// never on a cordoned Node. A Node is unlimited in `cpu`, `memory` or `pods` unless it lists them
@@ -212,6 +212,8 @@ impl Driver {
             self.catch_up(&mut cluster.lock().server);
             if let Some(task) = self.agenda.pop_due() {
                 self.take(&cluster, task);
+                // Requests must get through while a large workload keeps this task busy.
+                tokio::task::consume_budget().await;
                 continue;
             }
             let arrived = self.feed.arrived.notified();

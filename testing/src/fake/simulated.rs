@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{FakeCluster, Fault, Request, base::Json, helpers::not_served, storage::Scope};
+use super::{FakeCluster, Fault, Link, Request, base::Json, helpers::not_served, storage::Scope};
 use crate::Result;
 
 impl FakeCluster {
@@ -27,9 +27,9 @@ impl FakeCluster {
         self.lock().guard = Some(Arc::new(Mutex::new(choose)));
     }
 
-    /// Why RBAC first refused a request.
-    pub(crate) fn first_denial(&self) -> Option<String> {
-        self.lock().first_denial.clone()
+    /// Why RBAC first refused a request of this link.
+    pub(crate) fn first_denial(&self, link: &Link) -> Option<String> {
+        self.lock().denials.get(&link.index).cloned()
     }
 
     /// While it lags, the garbage collector acts only in [`Self::collect_once`].
@@ -54,6 +54,14 @@ impl FakeCluster {
             let kind = kind.ok_or_else(|| not_served(api_version, name))?;
             Ok(state.server.insert_raw(&kind, object)?)
         })
+    }
+
+    pub(crate) fn serves(&self, plural: &str) -> bool {
+        self.lock()
+            .server
+            .kinds
+            .iter()
+            .any(|kind| kind.plural == plural)
     }
 
     /// Every object that the cluster did not start with, after the plural of its kind.

@@ -83,8 +83,8 @@ pub(crate) struct State {
     pub(crate) logged: usize,
     /// Asked before the interceptors of any link, and during a partition too.
     pub(crate) guard: Option<Interceptor>,
-    /// Why an impersonated user was first refused by RBAC.
-    pub(crate) first_denial: Option<String>,
+    /// Why RBAC first refused a request of the link with this index.
+    pub(crate) denials: BTreeMap<usize, String>,
     pub(crate) collector: Collector,
     /// One for each `Nodes`.
     pub(crate) feeds: Vec<Weak<Feed>>,
@@ -113,7 +113,7 @@ impl State {
 
             logged: 0,
             guard: None,
-            first_denial: None,
+            denials: BTreeMap::new(),
             collector: Collector::default(),
             feeds: Vec::new(),
             activity: 0,
@@ -140,7 +140,7 @@ impl State {
             server: &mut self.server,
             caches: &self.caches,
             watches: &mut self.watches,
-            first_denial: &mut self.first_denial,
+            denials: &mut self.denials,
         };
         backend.answer(link, call)
     }

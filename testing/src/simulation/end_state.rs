@@ -7,18 +7,23 @@ use serde_json::Value;
 
 use crate::FakeCluster;
 
-/// Fields that the server counts or hands out, wherever they are.
+/// The fields that the control plane counts or hands out, in the form of `ignored`.
 const COUNTED: &[&str] = &[
-    "uid",
-    "resourceVersion",
-    "generation",
-    "observedGeneration",
-    "clusterIP",
-    "clusterIPs",
-    "nodePort",
-    "healthCheckNodePort",
-    "podIP",
-    "podIPs",
+    "*.metadata.resourceVersion",
+    "*.metadata.generation",
+    "*.metadata.ownerReferences.uid",
+    "*.status.observedGeneration",
+    "*.status.conditions.observedGeneration",
+    "services.spec.clusterIP",
+    "services.spec.clusterIPs",
+    "services.spec.ports.nodePort",
+    "services.spec.healthCheckNodePort",
+    "pods.status.podIP",
+    "pods.status.podIPs",
+    "*.status.collisionCount",
+    "deployments.status.conditions.message",
+    "deployments.metadata.annotations.deployment.kubernetes.io/revision",
+    "daemonsets.metadata.annotations.deprecated.daemonset.template.generation",
 ];
 
 /// The objects under their plural and name. Those whose names are generated share one.
@@ -89,26 +94,43 @@ fn objects(cluster: &FakeCluster, ignored: &[String]) -> Objects {
 
     let mut objects = Objects::new();
     for (plural, mut object) in all {
-        if matches!(&*plural, "events" | "leases") || ignored.contains(&plural) {
+        if matches!(&*plural, "events" | "leases")
+            || ignored.contains(&plural)
+            || is_of_workload(&plural, &object)
+        {
             continue;
+        }
+        for entry in COUNTED
+            .iter()
+            .copied()
+            .chain(ignored.iter().map(String::as_str))
+        {
+            if let Some((of, path)) = entry.split_once('.')
+                && (of == plural || of == "*")
+            {
+                remove(&mut object, path);
+            }
         }
         blur(&mut object, &aliases);
         let path =
             ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
         let name = format!("{plural} {}", path.join("/").trim_start_matches('/'));
-        for entry in ignored {
-            if let Some((of, path)) = entry.split_once('.')
-                && of == plural
-            {
-                remove(&mut object, path);
-            }
-        }
         objects.entry(name).or_default().push(object);
     }
     for alike in objects.values_mut() {
         alike.sort_by_cached_key(Value::to_string);
     }
     objects
+}
+
+/// What the workload controllers leave depends on which versions of a template they have seen.
+fn is_of_workload(plural: &str, object: &Value) -> bool {
+    let mut owners = object["metadata"]["ownerReferences"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    matches!(plural, "pods" | "replicasets" | "controllerrevisions")
+        && owners.any(|owner| owner["apiVersion"] == "apps/v1" || owner["apiVersion"] == "batch/v1")
 }
 
 fn blur(value: &mut Value, aliases: &BTreeMap<String, String>) {
@@ -125,7 +147,6 @@ fn blur(value: &mut Value, aliases: &BTreeMap<String, String>) {
             }
         }
         Value::Object(members) => {
-            members.retain(|key, _| !COUNTED.contains(&key.as_str()));
             for (key, member) in members {
                 blur(member, aliases);
                 // Their order only tells who wrote first.

@@ -47,6 +47,10 @@ pub(super) enum Detail {
 /// How many lines a summary has at most.
 const SUMMARY_LINES: usize = 40;
 
+/// How the note of a change that no request made begins.
+pub(super) const DIRECT_CHANGE: &str = "script or node:";
+
+#[derive(Clone)]
 struct Line {
     requests_before: usize,
     text: String,
@@ -96,7 +100,10 @@ impl Journal {
     }
 
     pub(super) fn timeline(&self, detail: Detail) -> String {
-        let lines = self.lines(detail);
+        let mut lines = self.lines(detail);
+        if detail == Detail::Summary {
+            lines = shorten_direct_changes(lines);
+        }
         let skipped = match detail {
             Detail::Everything => 0,
             Detail::Summary => lines.len().saturating_sub(SUMMARY_LINES),
@@ -139,6 +146,26 @@ impl Journal {
     }
 }
 
+/// Of a long run of changes that no request made, such as a rollout, the first and the last will do.
+fn shorten_direct_changes(lines: Vec<Line>) -> Vec<Line> {
+    let is_direct = |line: &Line| line.text.contains(DIRECT_CHANGE);
+    let mut shown = Vec::new();
+    for run in lines.chunk_by(|a, b| is_direct(a) && is_direct(b)) {
+        match run {
+            [first, between @ .., last] if between.len() > 2 => {
+                let gap = Line {
+                    text: format!("({} more)", between.len()),
+                    ..*first
+                };
+                shown.extend([first.clone(), gap, last.clone()]);
+            }
+            _ => shown.extend_from_slice(run),
+        }
+    }
+    shown
+}
+
 fn is_notable(request: &Request) -> bool {
-    request.resource != "leases" && (request.is_write() || request.fault.is_some())
+    request.resource != "leases"
+        && (request.is_write() || request.fault.is_some() || request.code == Some(403))
 }

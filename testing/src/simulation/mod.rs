@@ -135,8 +135,9 @@ impl Simulation {
 
     /// Makes every seed end with the same objects as seed 1 does without faults.
     ///
-    /// Events, Leases, times, uids, generated names, addresses and generations are not compared.
-    /// `ignored` adds resources such as `"pods"`, and fields such as `"widgets.status.attempts"`.
+    /// Events, Leases, times, uids, generated names, addresses, generations, and the pods and
+    /// revisions of workloads are not compared. Neither is what `ignored` names: resources such as
+    /// `"secrets"`, and fields such as `"widgets.status.attempts"`.
     pub fn same_end_state(self, ignored: &[&str]) -> Self {
         let ignored = ignored.iter().map(|&entry| entry.to_owned()).collect();
         Self {
@@ -200,10 +201,21 @@ impl Simulation {
         let mut needed = String::new();
         if self.shrinks {
             let drawn = outcome.faults.steps.len();
-            outcome = shrink(outcome, |plan| {
+            let original = outcome.journal.problem().unwrap_or_default();
+            let shrunk = shrink(outcome, |plan| {
                 self.run_one(seed, Source::Planned(plan), expected)
             })?;
-            needed = list_faults(&outcome.faults, drawn);
+            outcome = shrunk.outcome;
+            if outcome.journal.problem().as_ref() != Some(&original) {
+                needed += &format!(
+                    "With all its faults: {}\n",
+                    original.lines().next().unwrap_or_default()
+                );
+            }
+            if !shrunk.is_least {
+                needed += "Shrinking gave up, so fewer faults may do.\n";
+            }
+            needed += &list_faults(&outcome.faults, drawn);
         }
         print_replay(replay, &outcome);
         Err(report(seed, &outcome, &needed))
@@ -216,6 +228,14 @@ impl Simulation {
         let outcome = self.run_one(1, Source::Planned(Plan::default()), None)?;
         if outcome.journal.problem().is_some() {
             return Err(report(1, &outcome, WITHOUT_FAULTS));
+        }
+        for entry in ignored {
+            let plural = entry.split('.').next().unwrap_or_default();
+            if !outcome.cluster.serves(plural) {
+                return Err(unusable(format!(
+                    "same_end_state cannot ignore {entry:?}: the cluster has no resource {plural:?}; name a plural such as \"pods\""
+                )));
+            }
         }
         Ok(Some(EndState::of(&outcome.cluster, ignored)))
     }

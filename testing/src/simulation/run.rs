@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     chaos::{Chaos, Source},
     end_state::EndState,
-    journal::Journal,
+    journal::{DIRECT_CHANGE, Journal},
     options::Options,
     plan::{Plan, link_name},
     replicas::{Replicas, no_panics},
@@ -70,9 +70,15 @@ pub(super) async fn one(
     };
     // A refusal explains why an end condition did not come true.
     if options.rbac
-        && let Some(denial) = cluster.first_denial()
+        && let Some(denial) = links.iter().find_map(|link| cluster.first_denial(link))
     {
-        result = Err(format!("the generated RBAC is not enough: {denial}"));
+        let effect = result
+            .err()
+            .map(|problem| format!("\nand so {problem}"))
+            .unwrap_or_default();
+        result = Err(format!(
+            "the generated RBAC is not enough: {denial}{effect}"
+        ));
     }
     if let Err(problem) = result {
         journal.fail(problem);
@@ -202,7 +208,7 @@ fn enforce(cluster: &FakeCluster, invariants: Vec<Invariant>, journal: Journal) 
             return;
         }
         if let Some(change) = cluster.latest_direct_change() {
-            journal.note(format!("script or node: {change}"));
+            journal.note(format!("{DIRECT_CHANGE} {change}"));
         }
         // The lock is held only further up this call stack, by a check that has written.
         let Some(mut invariants) = invariants.try_lock() else {

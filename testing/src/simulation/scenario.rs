@@ -1,6 +1,6 @@
 //! What a user says about one run.
 
-use std::fmt;
+use std::{any::Any, fmt};
 
 use futures::{FutureExt, future::LocalBoxFuture};
 use trimtab::{Failure, Manager};
@@ -36,6 +36,7 @@ pub struct Scenario {
     pub(super) scripts: Vec<LocalBoxFuture<'static, Result<(), Failure>>>,
     pub(super) invariants: Vec<Invariant>,
     pub(super) goals: Vec<Goal>,
+    kept: Vec<Box<dyn Any>>,
 }
 
 impl Scenario {
@@ -47,6 +48,7 @@ impl Scenario {
             scripts: Vec::new(),
             invariants: Vec::new(),
             goals: Vec::new(),
+            kept: Vec::new(),
         }
     }
 
@@ -58,6 +60,12 @@ impl Scenario {
     /// The cluster, to install CRDs and seed objects before the manager starts.
     pub fn cluster(&self) -> &FakeCluster {
         &self.cluster
+    }
+
+    /// Keeps a value until the run ends, such as the [`Nodes`](crate::Nodes) of the cluster, which
+    /// stop when they are dropped.
+    pub fn keep(&mut self, value: impl Any) {
+        self.kept.push(Box::new(value));
     }
 
     /// Adds the controllers to a manager that is connected already. It is called again after each

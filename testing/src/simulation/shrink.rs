@@ -11,9 +11,14 @@ fn sort_of(outcome: &Outcome) -> Option<String> {
     Some(problem.lines().next()?.split(": ").next()?.to_owned())
 }
 
-/// Leaves out ever smaller runs of faults for as long as the problem stays the same. In the run
-/// that it returns, no single fault can be left out, unless it has given up after `MOST_RUNS`.
-pub(super) fn shrink(mut best: Outcome, run: impl Fn(Plan) -> Result<Outcome>) -> Result<Outcome> {
+pub(super) struct Shrunk {
+    pub(super) outcome: Outcome,
+    /// Whether no single fault can be left out. False if the runs were used up first.
+    pub(super) is_least: bool,
+}
+
+/// Leaves out ever smaller runs of faults for as long as the problem stays the same.
+pub(super) fn shrink(mut best: Outcome, run: impl Fn(Plan) -> Result<Outcome>) -> Result<Shrunk> {
     let sort = sort_of(&best);
     let mut size = best.faults.steps.len();
     let mut start = 0;
@@ -22,7 +27,10 @@ pub(super) fn shrink(mut best: Outcome, run: impl Fn(Plan) -> Result<Outcome>) -
         let count = best.faults.steps.len();
         if start >= count {
             if count == 0 || (size == 1 && !has_shrunk) {
-                break;
+                return Ok(Shrunk {
+                    outcome: best,
+                    is_least: true,
+                });
             }
             size = size.min(count).div_ceil(2);
             start = 0;
@@ -38,5 +46,8 @@ pub(super) fn shrink(mut best: Outcome, run: impl Fn(Plan) -> Result<Outcome>) -
             start += size;
         }
     }
-    Ok(best)
+    Ok(Shrunk {
+        outcome: best,
+        is_least: false,
+    })
 }

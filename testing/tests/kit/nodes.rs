@@ -161,7 +161,7 @@ async fn pods_of_a_deleted_node_go_unless_a_finalizer_holds_them() {
         .unwrap();
     assert_eq!(settled(&cluster).await.len(), 2);
     cluster.delete::<Node>("", "n1").unwrap();
-    assert_eq!(settled(&cluster).await, ["b n1 Running"]);
+    assert_eq!(settled(&cluster).await, ["b n1 Failed"]);
     cluster
         .patch::<Pod>("default", "b", json!({"metadata": {"finalizers": null}}))
         .unwrap();

@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, Secret},
+};
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::{from_value, json};
 use tokio::time::sleep;
@@ -55,7 +58,8 @@ impl Reconcile<ConfigMap> for Subject {
                     .await?;
             }
             Style::RemembersTrouble if secrets.get_opt("child").await?.is_none() => {
-                if cx.apply_owned(named("fine")?).await.is_err() {
+                let first = cx.apply_owned(named("fine")?).await;
+                if first.is_err() {
                     cx.apply_owned(named("troubled")?).await?;
                 }
             }
@@ -220,8 +224,38 @@ fn end_states_must_agree_in_all_that_is_not_ignored() {
         .same_end_state(&["secrets.metadata.labels.state"])
         .run();
     troubled().same_end_state(&["secrets"]).run();
+    report(
+        troubled().same_end_state(&["Secret"]),
+        &["no resource \"Secret\""],
+    );
     simulation(Style::LooksFirst, |_| {})
         .same_end_state(&[])
+        .run();
+}
+
+#[test]
+fn rollouts_end_in_the_same_state_whatever_their_timing() {
+    let roll = |scenario: &mut Scenario| {
+        scenario.keep(scenario.cluster().run_workloads());
+        let pause = Duration::from_millis(scenario.seed() * 37 % 400);
+        scenario.script(async move |cluster| {
+            let deployments = Scope::new(cluster.client(), "default").deployments();
+            deployments.add("web", json!({})).await;
+            for (image, replicas) in [("app:2", 3), ("app:3", 2)] {
+                sleep(pause).await;
+                let template = json!({"spec": {"containers": [{"name": "main", "image": image}]}});
+                cluster.patch::<Deployment>(
+                    "default",
+                    "web",
+                    json!({"spec": {"replicas": replicas, "template": template}}),
+                )?;
+            }
+            Ok(())
+        });
+    };
+    simulation(Style::Correct, roll)
+        .same_end_state(&[])
+        .seeds(12)
         .run();
 }
 

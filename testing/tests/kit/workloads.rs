@@ -184,6 +184,10 @@ async fn held_rollout_times_out_and_can_be_rolled_back() {
         "3"
     );
     assert_eq!(deployment.metadata.generation, Some(3));
+    assert_eq!(
+        conditions(&status::<Deployment>(&cluster)),
+        json!(["Available", "Progressing"])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -430,4 +434,95 @@ async fn controllers_go_on_after_a_restore() {
     cluster.restore(&snapshot);
     cluster.settle().await.unwrap();
     assert_eq!(status::<Deployment>(&cluster)["readyReplicas"], 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn claims_follow_a_change_of_the_retention_policy() {
+    let policy =
+        |when: &str| json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": when}});
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claims = json!({"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]});
+    for (first, then, left) in [("Delete", "Retain", 1), ("Retain", "Delete", 0)] {
+        let (cluster, _nodes) = start::<StatefulSet>(with(&claims, policy(first)));
+        cluster.settle().await.unwrap();
+        change::<StatefulSet>(&cluster, policy(then)).await;
+        cluster.delete::<StatefulSet>("default", "web").unwrap();
+        cluster.settle().await.unwrap();
+        assert_eq!(cluster.list::<PersistentVolumeClaim>().len(), left);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn paused_deployment_scales_but_does_not_roll() {
+    let (cluster, _nodes) = start::<Deployment>(json!({}));
+    cluster.settle().await.unwrap();
+    change::<Deployment>(
+        &cluster,
+        with(&image("app:2"), json!({"paused": true, "replicas": 2})),
+    )
+    .await;
+    assert_eq!(images(&cluster), ["app:1"; 2]);
+    change::<Deployment>(&cluster, json!({"paused": false})).await;
+    assert_eq!(images(&cluster), ["app:2"; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn odd_deployments_come_to_rest() {
+    let all = json!({"matchLabels": null, "matchExpressions": [{"key": "x", "operator": "DoesNotExist"}]});
+    let unlabelled = json!({"selector": all, "template": {"metadata": null}});
+    let lost = json!({"template": {"spec": {"nodeName": "nowhere"}}});
+    for spec in [unlabelled, lost] {
+        let (cluster, _nodes) = start::<Deployment>(spec);
+        cluster.settle().await.unwrap();
+        assert_eq!(cluster.list::<ReplicaSet>().len(), 1);
+    }
+
+    let (cluster, _nodes) = start::<Deployment>(json!({}));
+    cluster.settle().await.unwrap();
+    let mut twin = json!(*cluster.list::<ReplicaSet>()[0]);
+    twin["metadata"]["name"] = "twin".into();
+    cluster.insert_raw::<ReplicaSet>(twin).unwrap();
+    for (name, replicas) in [("bare", 1), ("huge", i64::MAX)] {
+        let labels = json!({"app": name});
+        let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        cluster
+            .insert_raw::<Deployment>(
+                json!({"metadata": {"name": name}, "spec": with(&spec, image("raw"))}),
+            )
+            .unwrap();
+    }
+    cluster.settle().await.unwrap();
+    assert_eq!(images(&cluster), ["raw", "app:1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn job_that_waits_for_its_pods_to_end_gets_on() {
+    let (cluster, _nodes) =
+        start::<Job>(json!({"podReplacementPolicy": "Failed", "activeDeadlineSeconds": 60}));
+    cluster.settle().await.unwrap();
+    // The first pod loses its node, and the second never gets one.
+    cluster.delete::<Node>("", "node").unwrap();
+    sleep(Duration::from_secs(62)).await;
+    assert_eq!(
+        conditions(&status::<Job>(&cluster)),
+        json!(["FailureTarget", "Failed"])
+    );
+    assert_eq!(status::<Job>(&cluster)["failed"], 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn indexed_job_is_scaled_down_by_its_highest_indexes() {
+    let (cluster, nodes) =
+        start::<Job>(json!({"completions": 4, "parallelism": 4, "completionMode": "Indexed"}));
+    cluster.settle().await.unwrap();
+    nodes
+        .finish("default", &names_of::<Pod>(&cluster)[3], true)
+        .unwrap();
+    cluster.settle().await.unwrap();
+    change::<Job>(&cluster, json!({"completions": 2, "parallelism": 2})).await;
+    finish_one(&cluster, &nodes, true).await;
+    assert_eq!(conditions(&status::<Job>(&cluster)), json!([]));
+    finish_one(&cluster, &nodes, true).await;
+    assert_eq!(status::<Job>(&cluster)["completedIndexes"], "0,1");
 }

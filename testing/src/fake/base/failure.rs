@@ -76,7 +76,11 @@ impl Failure {
     }
 
     pub(crate) fn no_such_path() -> Self {
-        Self::new(404, "the server could not find the requested resource")
+        // kubectl reads the details without looking whether there are any.
+        Self {
+            details: Box::new(json!({})),
+            ..Self::new(404, "the server could not find the requested resource")
+        }
     }
 
     pub(crate) fn not_found(resource: GroupResource<'_>, name: &str) -> Self {

@@ -165,7 +165,10 @@ fn job_status(status: &Check<'_>, old: &Value, is_suspended: bool) {
         completion.invalid("cannot set completionTime when there is no Complete=True condition");
     }
     for key in ["succeeded", "failed"] {
-        if status.value[key].int() < old[key].int() {
+        // An Indexed Job loses the successes of the indexes that it is scaled down by.
+        if status.value[key].int() < old[key].int()
+            && (key == "failed" || old["completedIndexes"].is_null())
+        {
             status.get(key).invalid("cannot decrease the counter");
         }
     }

@@ -42,7 +42,7 @@ impl Kind {
                 old.map(|old| &old["metadata"]),
             );
             if let Form::Custom(schema) = &self.form {
-                schema.validate_resource(new, old, causes);
+                schema.validate_resource(&self.api_version, &self.kind, new, old, causes);
                 for path in self
                     .scale
                     .iter()

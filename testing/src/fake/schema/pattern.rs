@@ -11,7 +11,7 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    pub(super) fn new(source: &str) -> Self {
+    pub(crate) fn new(source: &str) -> Self {
         Self {
             source: source.into(),
             compiled: OnceLock::new(),
@@ -23,7 +23,7 @@ impl Pattern {
     }
 
     /// A pattern that is too large to compile matches everything.
-    pub(super) fn matches(&self, text: &str) -> bool {
+    pub(crate) fn matches(&self, text: &str) -> bool {
         let compiled = self
             .compiled
             .get_or_init(|| Regex::new(&translate(&self.source)).ok());

@@ -11,7 +11,14 @@ use crate::fake::base::{Causes, FieldPath, Json, Reason, join, names};
 impl Schema {
     /// Validates a whole object: by the keywords, and then by the CEL rules unless it is too
     /// malformed for them.
-    pub(crate) fn validate_resource(&self, value: &Value, old: Option<&Value>, causes: &Causes) {
+    pub(crate) fn validate_resource(
+        &self,
+        api_version: &str,
+        kind: &str,
+        value: &Value,
+        old: Option<&Value>,
+        causes: &Causes,
+    ) {
         self.validate(value, old, &String::new, causes);
         if !causes.has_any(&[
             Reason::WrongType,
@@ -20,7 +27,7 @@ impl Schema {
             Reason::TooLong,
             Reason::TooMany,
         ]) {
-            rules::evaluate(self, value, old, causes);
+            rules::evaluate(self, api_version, kind, value, old, causes);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Finds the handler of a request.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Caches, Call, OpenWatches, Reply, Verb, delete, discovery, get, list, pod_subresources, rbac,
@@ -17,7 +17,7 @@ pub(crate) struct Backend<'a> {
     pub(crate) server: &'a mut Server,
     pub(crate) caches: &'a Caches,
     pub(crate) watches: &'a mut OpenWatches,
-    pub(crate) first_denial: &'a mut Option<String>,
+    pub(crate) denials: &'a mut BTreeMap<usize, String>,
 }
 
 impl Backend<'_> {
@@ -32,8 +32,9 @@ impl Backend<'_> {
 
     fn route(&mut self, link: usize, call: &Call) -> Result<Reply, Failure> {
         if let Err(denial) = rbac::authorize(self.server, call) {
-            self.first_denial
-                .get_or_insert_with(|| denial.message.clone());
+            self.denials
+                .entry(link)
+                .or_insert_with(|| denial.message.clone());
             return Err(denial);
         }
         if call.plural.is_empty() {

@@ -12,6 +12,7 @@ cases! {
     old_items_of_a_map_list_pair_by_key,
     unchanged_value_passes_a_tightened_rule,
     rule_that_cannot_work_is_refused_with_its_crd,
+    deep_rules_and_text_beyond_ascii_work,
 }
 
 fn crds(c: &Scope) -> Rest {
@@ -31,7 +32,11 @@ fn definition(c: &Scope, properties: Value) -> Value {
 }
 
 async fn define(c: &Scope, properties: Value) -> Rest {
-    crds(c).post("", &definition(c, properties)).await.is(201);
+    install(c, &definition(c, properties)).await
+}
+
+async fn install(c: &Scope, crd: &Value) -> Rest {
+    crds(c).post("", crd).await.is(201);
     let things = c.of(&format!("{}.example.com/v1", c.namespace), "Thing");
     eventually("it is served", async || things.get("").await.code == 200).await;
     things
@@ -160,4 +165,29 @@ async fn rule_that_cannot_work_is_refused_with_its_crd(c: &Scope) {
             "{causes:?}"
         );
     }
+}
+
+#[cfg(feature = "cel")]
+async fn deep_rules_and_text_beyond_ascii_work(c: &Scope) {
+    let deep = format!(
+        "{}{} > 0{}",
+        "(".repeat(25),
+        ["self"; 200].join("+"),
+        ")".repeat(25)
+    );
+    let number = ruled(json!({"type": "integer"}), json!({"rule": deep}));
+    let rule = json!({"rule": r"size(self) == 3 && self.size() == 3 && !self.matches('^\\w+$')"});
+    let word = ruled(json!({"type": "string", "maxLength": 9}), rule);
+    let mut crd = definition(c, json!({"number": number, "word": word}));
+    let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    *root = ruled(root.clone(), json!({"rule": "self.kind == 'Thing'"}));
+    let things = install(c, &crd).await;
+
+    things.add("a", json!({"number": 1, "word": "héé"})).await;
+    let mut causes = things
+        .try_add("b", json!({"number": 0, "word": "hee"}))
+        .await
+        .invalid();
+    causes.sort();
+    assert_eq!(causes, ["number Invalid", "word Invalid"]);
 }

@@ -10,13 +10,15 @@ use super::{
     sync::{Objects, Sync, hundredths, rounded_up},
 };
 use crate::fake::{
-    base::{Failure, Json},
+    base::{Failure, Json, condition},
     kinds::{PODS, REPLICA_SETS, pod::is_finished},
+    schema::Nulls,
     storage::Object,
 };
 
 const HASH_LABEL: &str = "pod-template-hash";
 const REVISION: &str = "deployment.kubernetes.io/revision";
+const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
 const MOST: &str = "deployment.kubernetes.io/max-replicas";
 
@@ -40,6 +42,9 @@ pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
     }
     if spec["paused"] == true {
         rollout.scale_paused(sync)?;
+    } else if condition(&deployment.value["status"], "Progressing")["reason"] == "DeploymentPaused"
+    {
+        return deployment_status::note_resumption(sync);
     } else if spec["strategy"]["type"] == "Recreate" {
         rollout.recreate(sync)?;
     } else {
@@ -69,7 +74,9 @@ fn revision(set: &Object) -> i64 {
 
 fn without_hash(template: &Value) -> Value {
     let mut template = template.clone();
-    template.at("metadata").at("labels").unset(HASH_LABEL);
+    let metadata = template.at("metadata");
+    metadata.set_default("labels", json!({}));
+    metadata.at("labels").unset(HASH_LABEL);
     template
 }
 
@@ -78,10 +85,16 @@ impl Rollout {
         let mut old = sync.claim(&REPLICA_SETS);
         old.sort_by_key(|set| revision(set));
         let spec = &sync.owner.value["spec"];
-        let template = without_hash(&spec["template"]);
+        // A raw Deployment lacks the defaults that its sets get.
+        let mut probe = json!({"spec": {"template": spec["template"]}});
+        if REPLICA_SETS.prune(&mut probe, Nulls::Drop).is_ok() {
+            REPLICA_SETS.set_defaults(&mut probe);
+            REPLICA_SETS.normalize(&mut probe);
+        }
+        let template = without_hash(&probe["spec"]["template"]);
         let index = old
             .iter()
-            .position(|set| without_hash(&set.value["spec"]["template"]) == template);
+            .rposition(|set| without_hash(&set.value["spec"]["template"]) == template);
 
         let replicas = spec["replicas"].int();
         let rolling = &spec["strategy"]["rollingUpdate"];
@@ -205,9 +218,22 @@ impl Rollout {
         let fill = |set: &mut Value| {
             let annotations = set.at("metadata").at("annotations");
             for (key, value) in deployment.metadata()["annotations"].members() {
-                if key != "kubectl.kubernetes.io/last-applied-configuration" {
+                if ![
+                    REVISION,
+                    HISTORY,
+                    "kubectl.kubernetes.io/last-applied-configuration",
+                ]
+                .contains(&key.as_str())
+                {
                     annotations.set(key, value.clone());
                 }
+            }
+            if let Some(earlier) = annotations[REVISION]
+                .as_str()
+                .filter(|earlier| *earlier != number)
+            {
+                let history = [annotations[HISTORY].text(), earlier].join(",");
+                annotations.set(HISTORY, history.trim_start_matches(','));
             }
             annotations.set(REVISION, number.as_str());
             set.at("spec")

@@ -6,7 +6,7 @@ use super::{
     deployment::{Rollout, wanted},
     sync::Sync,
 };
-use crate::fake::base::{Failure, Json, condition, set_condition};
+use crate::fake::base::{Failure, Json, condition};
 
 const ROLLED_OUT: &str = "NewReplicaSetAvailable";
 
@@ -22,6 +22,13 @@ pub(super) fn note_creation(status: &mut Value, set: &str, now: &str) {
         progressing("True", "NewReplicaSetCreated", &message),
         now,
     );
+}
+
+pub(super) fn note_resumption(sync: &mut Sync<'_>) -> Result<(), Failure> {
+    let mut status = sync.owner.value["status"].clone();
+    let resumed = progressing("Unknown", "DeploymentResumed", "Deployment is resumed");
+    change(&mut status, resumed, &sync.server.clock.stamp());
+    sync.report(status)
 }
 
 pub(super) fn report(sync: &mut Sync<'_>, rollout: &Rollout) -> Result<(), Failure> {
@@ -55,11 +62,7 @@ pub(super) fn report(sync: &mut Sync<'_>, rollout: &Rollout) -> Result<(), Failu
         .map(|set| condition(&set.value["status"], "ReplicaFailure"));
     match failures.find(|failure| !failure.is_null()) {
         Some(failure) => change(&mut status, failure.clone(), &now),
-        None => {
-            let mut conditions = status["conditions"].items().to_vec();
-            conditions.retain(|condition| condition["type"] != "ReplicaFailure");
-            status.set("conditions", conditions);
-        }
+        None => remove(&mut status, "ReplicaFailure"),
     }
     sync.report(status)
 }
@@ -76,13 +79,6 @@ fn note_progress(sync: &mut Sync<'_>, rollout: &Rollout, status: &mut Value, now
         return change(
             status,
             progressing("Unknown", "DeploymentPaused", "Deployment is paused"),
-            now,
-        );
-    }
-    if reason == "DeploymentPaused" {
-        return change(
-            status,
-            progressing("Unknown", "DeploymentResumed", "Deployment is resumed"),
             now,
         );
     }
@@ -127,6 +123,12 @@ fn progressing(holds: &str, reason: &str, message: &str) -> Value {
     json!({"type": "Progressing", "status": holds, "reason": reason, "message": message})
 }
 
+fn remove(status: &mut Value, name: &str) {
+    let mut conditions = status["conditions"].items().to_vec();
+    conditions.retain(|condition| condition["type"] != name);
+    status.set("conditions", conditions);
+}
+
 /// Sets a condition, unless it has that status and reason already.
 fn change(status: &mut Value, new: Value, now: &str) {
     let old = condition(status, new["type"].text());
@@ -142,5 +144,7 @@ fn renew(status: &mut Value, mut new: Value, now: &str) {
     }
     new.set_default("lastTransitionTime", now);
     new.set("lastUpdateTime", now);
-    set_condition(status, new);
+    // As on a real server, the condition that has changed last comes last.
+    remove(status, new["type"].text());
+    status.push("conditions", new);
 }

@@ -67,7 +67,18 @@ pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
         return Ok(());
     }
 
-    let pods = sync.claim(&PODS);
+    let mut pods = sync.claim(&PODS);
+    // An Indexed Job that has been scaled down has no use for its highest indexes.
+    let is_beyond = |pod: &Object| {
+        spec["completionMode"] == "Indexed"
+            && index_of(pod).is_some_and(|index| i64::from(index) >= spec["completions"].int())
+    };
+    for pod in pods
+        .extract_if(.., |pod| is_beyond(pod))
+        .filter(|pod| pod.has_finalizer(JOB_TRACKING))
+    {
+        stop_uncounted(sync, &pod)?;
+    }
     let counted = count_finished(spec, &mut status, &pods);
     let mut active: Objects = pods.iter().filter(|pod| is_active(pod)).cloned().collect();
     let mut terminating = count(&pods, |pod| {
@@ -90,11 +101,11 @@ pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
         .collect();
     for pod in &surplus {
         // A pod that is stopped because the Job has failed counts as failed.
-        if !is_decided {
-            untrack(sync.server, pod);
+        if is_decided {
+            sync.delete(&PODS, pod)?;
+        } else {
+            stop_uncounted(sync, pod)?;
         }
-        let pod = sync.server.get(&PODS, pod.namespace(), pod.name())?;
-        sync.delete(&PODS, &pod)?;
         terminating += 1;
     }
     let awaited = if spec["podReplacementPolicy"] == "Failed" {
@@ -116,6 +127,14 @@ pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
         untrack(sync.server, pod);
     }
     created
+}
+
+fn stop_uncounted(sync: &mut Sync<'_>, pod: &Object) -> Result<(), Failure> {
+    untrack(sync.server, pod);
+    match sync.server.get(&PODS, pod.namespace(), pod.name()) {
+        Ok(pod) if is_active(&pod) => sync.delete(&PODS, &pod),
+        _ => Ok(()),
+    }
 }
 
 /// Adds the pods that have ended since the last sync to the counts, and returns them.
@@ -142,6 +161,7 @@ fn count_finished<'a>(
         counted.push(&**pod);
     }
     if spec["completionMode"] == "Indexed" {
+        completed.truncate(spec["completions"].int());
         status.set("succeeded", completed.count());
         status.set("completedIndexes", completed.to_string());
     }

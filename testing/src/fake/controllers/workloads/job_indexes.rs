@@ -87,6 +87,15 @@ impl Indexes {
         self.0.insert(first, last.unwrap_or(index));
     }
 
+    /// Keeps the indexes below `count`.
+    pub(super) fn truncate(&mut self, count: i64) {
+        let highest = i32::try_from(count - 1).unwrap_or(i32::MAX);
+        self.0.retain(|first, last| {
+            *last = highest.min(*last);
+            *first <= highest
+        });
+    }
+
     /// Adds the least index that it lacks, and returns it.
     pub(super) fn take_next(&mut self) -> i32 {
         let index = self.0.get(&0).map_or(0, |last| last.saturating_add(1));

@@ -115,6 +115,9 @@ impl Workloads {
         let (kind, controller) = controllers()
             .into_iter()
             .find(|(kind, _)| kind.collection == place.collection)?;
+        if !sync::is_well_formed(kind, &owner) {
+            return None;
+        }
         let orphans = self.orphans.get(owner.namespace());
         let mut sync = Sync::new(server, kind, owner, orphans);
         if let Err(failure) = controller(&mut sync) {

@@ -60,6 +60,9 @@ pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
     if set.is_terminating() {
         return Ok(());
     }
+    for pod in replicas.pods.values() {
+        follow_retention_policy(sync, pod.name());
+    }
     replicas.step(sync)?;
     let mut in_use: BTreeSet<_> = replicas
         .pods
@@ -183,6 +186,28 @@ impl Replicas {
         pod_spec.set("subdomain", spec["serviceName"].text());
         sync.create(&PODS, pod)?;
         Ok(())
+    }
+}
+
+/// A claim that is to go with the set has the set as its owner.
+fn follow_retention_policy(sync: &mut Sync<'_>, pod: &str) {
+    let set = sync.owner.clone();
+    let spec = &set.value["spec"];
+    let should_own = spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    for template in spec["volumeClaimTemplates"].items() {
+        let name = format!("{}-{pod}", template["metadata"]["name"].text());
+        let Ok(claim) = sync.server.get(&CLAIMS, set.namespace(), &name) else {
+            continue;
+        };
+        match claim.controller() {
+            None if should_own => {
+                sync.set_reference(&CLAIMS, &claim, Some(sync.reference()));
+            }
+            Some(owner) if !should_own && owner["uid"] == set.uid() => {
+                sync.set_reference(&CLAIMS, &claim, None);
+            }
+            _ => {}
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::fake::{
     base::{Failure, Json, selects},
-    kinds::Kind,
+    kinds::{Form, Kind, PODS},
     server::{DeleteOptions, Part, Server, Submission, Validation, Write},
     storage::{Object, Place},
 };
@@ -15,6 +15,7 @@ use crate::fake::{
 const MANAGER: &str = "kube-controller-manager";
 /// The most pods that one sync creates or deletes.
 pub(super) const BURST: usize = 500;
+const MOST_PODS: usize = 10_000;
 /// A later time is approached in steps of this many seconds.
 const LONGEST_WAIT: i64 = 86_400;
 
@@ -30,6 +31,13 @@ pub(super) struct Sync<'a> {
     orphans: Option<&'a BTreeSet<Place>>,
     /// When something is due that no change will announce.
     alarm: Option<i64>,
+    /// How many pods the workload has, finished ones included.
+    pods: usize,
+}
+
+/// A raw object can hold what its type cannot, such as a count beyond 32 bits.
+pub(super) fn is_well_formed(kind: &Kind, object: &Object) -> bool {
+    matches!(kind.form, Form::Builtin(of) if of.check_types(&object.value).is_ok())
 }
 
 impl<'a> Sync<'a> {
@@ -46,6 +54,7 @@ impl<'a> Sync<'a> {
             kind,
             orphans,
             alarm: None,
+            pods: 0,
         }
     }
 
@@ -90,7 +99,10 @@ impl<'a> Sync<'a> {
             .filter_map(|place| storage.at(place))
             .cloned()
             .collect();
-        candidates.retain(|object| object.namespace() == owner.namespace());
+        candidates.retain(|object| {
+            object.namespace() == owner.namespace()
+                && (kind.is(&PODS) || is_well_formed(kind, object))
+        });
 
         let mut claimed = Vec::new();
         for object in candidates {
@@ -111,10 +123,13 @@ impl<'a> Sync<'a> {
                 None => {}
             }
         }
+        if kind.is(&PODS) {
+            self.pods = claimed.len();
+        }
         claimed
     }
 
-    fn set_reference(
+    pub(super) fn set_reference(
         &mut self,
         kind: &Kind,
         object: &Arc<Object>,
@@ -138,6 +153,15 @@ impl<'a> Sync<'a> {
         kind: &Arc<Kind>,
         value: Value,
     ) -> Result<Arc<Object>, Failure> {
+        if kind.is(&PODS) {
+            self.pods += 1;
+            if self.pods > MOST_PODS {
+                return Err(Failure::new(
+                    403,
+                    format!("the fake cluster makes at most {MOST_PODS} pods for one workload"),
+                ));
+            }
+        }
         self.write(kind, "", Submission::Create(value))
     }
 

@@ -3,7 +3,11 @@
 use kube_cel::cel::{IdedExpr, common::ast::Expr};
 use serde_json::Value;
 
-use super::{KEY, evaluate::parse, values::escape};
+use super::{
+    KEY,
+    language::{parse, with_stack_for},
+    values::escape,
+};
 use crate::fake::base::{Check, Json};
 
 pub(crate) fn validate_definitions(root: &Check<'_>) {
@@ -14,7 +18,8 @@ pub(crate) fn validate_definitions(root: &Check<'_>) {
 fn visit(schema: &Check<'_>, has_past: bool) {
     for definition in schema.get(KEY).items() {
         let rule = definition.get("rule");
-        let problem = match parse(rule.required().text()) {
+        let text = rule.required().text();
+        let problem = with_stack_for(text, || match parse(text)? {
             Err(error) => Some(format!("compilation failed: {error}")),
             Ok(expression) if !has_past && expression.references().has_variable("oldSelf") => {
                 Some("oldSelf cannot be used on the uncorrelatable portion of the schema".into())
@@ -22,7 +27,7 @@ fn visit(schema: &Check<'_>, has_past: bool) {
             Ok(expression) => selected(&expression, schema.value)
                 .err()
                 .map(|field| format!("compilation failed: undefined field '{field}'")),
-        };
+        });
         if let Some(problem) = problem {
             rule.invalid(problem);
         }

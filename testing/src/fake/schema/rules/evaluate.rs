@@ -1,26 +1,19 @@
 //! Runs the rules of a schema on an object.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{LazyLock, Once, OnceLock},
-};
+use std::sync::{Once, OnceLock};
 
-use kube_cel::{
-    KubeCelExt,
-    cel::{self, Context, ExecutionError, IdedExpr, parser::Parser},
-};
+use kube_cel::cel::{self, Context, ExecutionError, IdedExpr};
 use serde_json::Value;
 
 use super::{
     KEY, has_rules,
+    language::{FUNCTIONS, parse, run, with_stack_for},
     values::{self, Order},
 };
 use crate::fake::{
     base::{Causes, FieldPath, Json, Reason, join},
     schema::Schema,
 };
-
-static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| Context::default().with_all());
 
 /// The rules of one node of a schema.
 pub(crate) struct Rules {
@@ -50,24 +43,31 @@ impl Rules {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<IdedExpr, String> {
-    // The parser panics on some malformed expressions.
-    let parsed = catch_unwind(|| {
-        Parser::new()
-            .enable_optional_syntax(true)
-            .parse(text)
-            .map_err(|error| error.to_string())
-    });
-    parsed.unwrap_or_else(|_| Err("syntax error".into()))
-}
-
-fn run(expression: &IdedExpr, context: &Context<'_>) -> Result<cel::Value, ExecutionError> {
-    let outcome = catch_unwind(AssertUnwindSafe(|| context.resolve(expression)));
-    outcome.unwrap_or_else(|_| Err(ExecutionError::undeclared_reference("an operation")))
-}
-
-pub(crate) fn evaluate(schema: &Schema, value: &Value, old: Option<&Value>, causes: &Causes) {
-    visit(schema, value, old, &String::new, causes);
+/// The rules at the top can read the `apiVersion` and the `kind`, which `value` lacks.
+pub(crate) fn evaluate(
+    schema: &Schema,
+    api_version: &str,
+    kind: &str,
+    value: &Value,
+    old: Option<&Value>,
+    causes: &Causes,
+) {
+    if schema.rules.own.is_empty() {
+        return visit(schema, value, old, &String::new, causes);
+    }
+    let typed = |value: &Value| {
+        let mut value = value.clone();
+        value.set("apiVersion", api_version);
+        value.set("kind", kind);
+        value
+    };
+    visit(
+        schema,
+        &typed(value),
+        old.map(typed).as_ref(),
+        &String::new,
+        causes,
+    );
 }
 
 fn visit(
@@ -82,7 +82,7 @@ fn visit(
         return;
     }
     for rule in &schema.rules.own {
-        if let Some(failure) = rule.check(schema, value, old) {
+        if let Some(failure) = with_stack_for(rule.text(), || rule.check(schema, value, old)) {
             rule.report(schema, &failure, &path(), causes);
         }
     }
@@ -123,10 +123,10 @@ impl Rule {
 
     /// The message, if the rule is broken.
     fn check(&self, schema: &Schema, value: &Value, old: Option<&Value>) -> Option<String> {
-        let expression = self
-            .parsed
-            .get_or_init(|| parse(self.text()).ok())
-            .as_ref()?;
+        let Some(expression) = self.parsed.get_or_init(|| parse(self.text())?.ok()) else {
+            self.skip("so long a rule");
+            return None;
+        };
         let is_transition = expression.references().has_variable("oldSelf");
         let old_is_optional = self.source["optionalOldSelf"] == true;
         // A transition needs a past, and other rules let off what has not changed.
@@ -162,11 +162,20 @@ impl Rule {
                 self.label()
             )),
             Err(ExecutionError::UndeclaredReference(name)) => {
-                self.skipped.call_once(|| eprintln!("trimtab-testing: cannot evaluate {name}, so this CEL rule is not checked: {}", self.text()));
+                self.skip(&name);
                 None
             }
             Err(error) => Some(format!("{error} evaluating rule: {}", self.label())),
         }
+    }
+
+    fn skip(&self, what: &str) {
+        self.skipped.call_once(|| {
+            let rule = self.text();
+            eprintln!(
+                "trimtab-testing: cannot evaluate {what}, so this CEL rule is not checked: {rule}"
+            );
+        });
     }
 
     fn label(&self) -> &str {
@@ -176,10 +185,10 @@ impl Rule {
     }
 
     fn message(&self, context: &Context<'_>) -> String {
-        let expression = self.source["messageExpression"]
-            .as_str()
-            .and_then(|text| parse(text).ok());
-        match expression.map(|expression| run(&expression, context)) {
+        let source = self.source["messageExpression"].as_str();
+        let computed = source
+            .and_then(|text| with_stack_for(text, || Some(run(&parse(text)?.ok()?, context))));
+        match computed {
             Some(Ok(cel::Value::String(text))) if !text.trim().is_empty() => text.trim().into(),
             _ if self.source["message"].is_string() => self.label().into(),
             _ => format!("failed rule: {}", self.text()),

@@ -4,6 +4,8 @@
 mod definitions;
 #[cfg(feature = "cel")]
 mod evaluate;
+#[cfg(feature = "cel")]
+mod language;
 #[cfg(not(feature = "cel"))]
 mod unchecked;
 #[cfg(feature = "cel")]

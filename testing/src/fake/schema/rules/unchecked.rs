@@ -15,7 +15,14 @@ impl Rules {
     }
 }
 
-pub(crate) fn evaluate(schema: &Schema, _value: &Value, _old: Option<&Value>, _causes: &Causes) {
+pub(crate) fn evaluate(
+    schema: &Schema,
+    _api_version: &str,
+    _kind: &str,
+    _value: &Value,
+    _old: Option<&Value>,
+    _causes: &Causes,
+) {
     let Rules = schema.rules;
 }
 
