@@ -1,6 +1,6 @@
 //! What passes from the cluster and the test to the task of a `Nodes`.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::Pod;
 use parking_lot::Mutex;
@@ -35,5 +35,11 @@ impl Feed {
 
     pub(super) fn take(&self) -> News {
         std::mem::take(&mut self.news.lock())
+    }
+}
+
+impl fmt::Debug for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Feed").finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 //! The task that drives the scheduler, the kubelets and the workload controllers. It wakes when
 //! something that they watch changes, or a task of their agenda is due.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
@@ -55,6 +55,7 @@ use crate::Result;
 /// assert_eq!(phase().as_deref(), Some("Succeeded"));
 /// # Ok(()) }
 /// ```
+#[derive(Debug)]
 #[must_use = "the simulated nodes stop when this is dropped"]
 pub struct Nodes {
     cluster: FakeCluster,
@@ -189,14 +190,6 @@ impl Nodes {
 impl Drop for Nodes {
     fn drop(&mut self) {
         self.task.abort();
-    }
-}
-
-impl fmt::Debug for Nodes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Nodes")
-            .field("cluster", &self.cluster)
-            .finish_non_exhaustive()
     }
 }
 

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{metadata, pod_spec, strategy::Strategy, volume};
+use super::{defaults::TEMPLATE_GENERATION, metadata, pod_spec, strategy::Strategy, volume};
 use crate::fake::base::{Check, Json, names, selects};
-
-/// The annotation that counts the changes of a DaemonSet's template.
-pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 pub(super) struct Deployment;
 

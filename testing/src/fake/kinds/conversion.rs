@@ -1,25 +1,14 @@
 //! Between the form in which an API version shows an object and the one in which it is stored.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Form, Kind, autoscaling, defaults, event};
+use super::{Conversion, Form, Kind, autoscaling, defaults, event};
 use crate::fake::{
     schema::{Nulls, Schema},
     types::{AUTOSCALER, EVENT},
 };
-
-pub(crate) enum Conversion {
-    /// From `events.k8s.io` to the core group.
-    Event,
-    /// From `autoscaling/v1` to `v2`.
-    Autoscaler,
-    /// To the storage version of a CRD, which has this schema.
-    Schema(Arc<Schema>),
-    /// The CRD names a webhook, which the fake does not call.
-    Webhook,
-}
 
 impl Kind {
     pub(crate) fn to_storage(&self, value: &mut Value) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversion, strategy::Strategy};
+use super::strategy::Strategy;
 use crate::fake::{
     base::{GroupResource, names::Syntax},
     merge::Shape,
@@ -53,6 +53,17 @@ pub(crate) struct Kind {
     pub(crate) strategy: Box<dyn Strategy>,
     /// The warning that each request gets, if this API version is deprecated.
     pub(crate) deprecation: Option<String>,
+}
+
+pub(crate) enum Conversion {
+    /// From `events.k8s.io` to the core group.
+    Event,
+    /// From `autoscaling/v1` to `v2`.
+    Autoscaler,
+    /// To the storage version of a CRD, which has this schema.
+    Schema(Arc<Schema>),
+    /// The CRD names a webhook, which the fake does not call.
+    Webhook,
 }
 
 /// Where the structure of a kind comes from.

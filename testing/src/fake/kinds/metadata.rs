@@ -3,7 +3,6 @@
 
 use serde_json::Value;
 
-use super::Kind;
 use crate::fake::base::{
     Check, Json, Reason,
     finalizers::{FOREGROUND, NAMESPACE_CLEANUP, ORPHAN},
@@ -12,16 +11,21 @@ use crate::fake::base::{
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 
-pub(super) fn validate(kind: &Kind, metadata: &Check<'_>, old: Option<&Value>) {
+pub(super) fn validate(
+    group: &str,
+    name_syntax: names::Syntax,
+    metadata: &Check<'_>,
+    old: Option<&Value>,
+) {
     let name = metadata.get("name");
     match old {
         None if !name.is_set() => name.refuse(Reason::Required, "name or generateName is required"),
-        None => name.matches(kind.name_syntax),
+        None => name.matches(name_syntax),
         Some(old) => transition(metadata, old),
     }
     labels(&metadata.get("labels"));
     annotations(&metadata.get("annotations"));
-    finalizers(kind, &metadata.get("finalizers"));
+    finalizers(group, &metadata.get("finalizers"));
     owners(&metadata.get("ownerReferences"));
 }
 
@@ -89,12 +93,12 @@ pub(super) fn requirement(expression: &Check<'_>, operators: &[&str]) {
     }
 }
 
-fn finalizers(kind: &Kind, finalizers: &Check<'_>) {
+fn finalizers(group: &str, finalizers: &Check<'_>) {
     for name in finalizers.value.items().iter().map(Json::text) {
         finalizers.check_text(name, names::QUALIFIED);
         let is_standard = matches!(name, NAMESPACE_CLEANUP | ORPHAN | FOREGROUND);
         // Only the core group insists on a domain.
-        if kind.group.is_empty() && !is_standard && !name.contains('/') {
+        if group.is_empty() && !is_standard && !name.contains('/') {
             let why = "name is neither a standard finalizer name nor is it fully qualified";
             finalizers.refuse(Reason::Invalid, format_args!("{name:?}: {why}"));
         }

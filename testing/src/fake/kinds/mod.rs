@@ -36,6 +36,7 @@ mod policy;
 pub(crate) mod rbac;
 pub(crate) mod service;
 mod volume;
+mod volume_source;
 mod webhooks;
 
 pub(crate) use self::{
@@ -44,8 +45,7 @@ pub(crate) use self::{
         REVISIONS, SCALE, SERVICES, STATEFUL_SETS, VOLUMES, builtin_kinds,
     },
     container::is_extended,
-    conversion::Conversion,
     custom::defined_by,
-    kind::{Column, Form, Kind, ScalePaths, Verbs},
+    kind::{Column, Conversion, Form, Kind, ScalePaths, Verbs},
     strategy::{Propagation, Subresource},
 };

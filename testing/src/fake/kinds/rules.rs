@@ -37,7 +37,8 @@ impl Kind {
     pub(crate) fn validate(&self, old: Option<&Value>, new: &Value) -> Result<(), Failure> {
         self.check(new, |object, causes| {
             metadata::validate(
-                self,
+                &self.group,
+                self.name_syntax,
                 &object.get("metadata"),
                 old.map(|old| &old["metadata"]),
             );

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{metadata, pod_volumes, strategy::Strategy};
+use super::{metadata, strategy::Strategy, volume_source};
 use crate::fake::base::{Check, Json, Reason, names, quantity::amount};
 
 pub(super) struct PersistentVolume;
@@ -37,7 +37,7 @@ impl Strategy for PersistentVolume {
         let keys = spec.value.members().map(|(key, _)| key.as_str());
         let sources: Vec<_> = keys.filter(|key| !NO_SOURCE.contains(key)).collect();
         spec.exactly_one("volume type", &sources);
-        pod_volumes::source(&spec);
+        volume_source::validate(&spec);
         if spec.get("local").is_set() {
             spec.get("nodeAffinity").required();
         }

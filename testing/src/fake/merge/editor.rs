@@ -78,6 +78,10 @@ impl Editor<'_> {
         new: &Value,
     ) -> Vec<Manager> {
         let diff = self.diff(old, new);
+        if diff.changed.has_keyless_item() {
+            // A real server stores the object, but gives up tracking its fields.
+            return Vec::new();
+        }
         let mut changed = diff.changed.ownable();
         disown(&mut managers, &diff.removed);
         if !changed.is_empty() {

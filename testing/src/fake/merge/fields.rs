@@ -17,6 +17,13 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
+    /// Whether it leads through a list item that has none of its keys.
+    pub(super) fn has_keyless_item(&self) -> bool {
+        self.children
+            .iter()
+            .any(|(id, inner)| id == "k:{}" || inner.has_keyless_item())
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         !self.member && self.children.is_empty()
     }

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{
-    Pattern,
-    rules::{self, Rules},
-};
+use super::{Pattern, rule_set};
 use crate::fake::base::Json;
 
 /// How the items of a list are told apart, as `x-kubernetes-list-type` says it.
@@ -40,7 +37,8 @@ pub(crate) struct Schema {
     pub(super) properties: BTreeMap<String, Schema>,
     pub(super) additional: Option<Box<Schema>>,
     pub(super) keeps_unknown: bool,
-    pub(super) rules: Rules,
+    #[cfg(feature = "cel")]
+    pub(super) rules: rule_set::Rules,
     /// Whether an object here is a resource, with an `apiVersion`, a `kind` and `metadata`.
     pub(crate) embedded: bool,
 }
@@ -86,7 +84,8 @@ impl Schema {
             combinators: combinators.collect(),
             properties: properties.collect(),
             additional: child("additionalProperties"),
-            rules: Rules::of(source),
+            #[cfg(feature = "cel")]
+            rules: rule_set::Rules::of(source),
             keeps_unknown: source["x-kubernetes-preserve-unknown-fields"] == true
                 || source["additionalProperties"] == true,
             embedded: source["x-kubernetes-embedded-resource"] == true,
@@ -106,7 +105,7 @@ impl Schema {
 fn is_keyword(key: &str) -> bool {
     !matches!(
         key,
-        "properties" | "items" | "additionalProperties" | "description" | rules::KEY
+        "properties" | "items" | "additionalProperties" | "description" | rule_set::KEY
     )
 }
 

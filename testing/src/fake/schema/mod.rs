@@ -4,6 +4,7 @@ mod compile;
 mod list_items;
 mod pattern;
 mod prune;
+mod rule_set;
 pub(crate) mod rules;
 mod types;
 mod validation;

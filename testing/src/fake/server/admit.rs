@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Part, Server, Write, addresses, admission, escalation, prepared::PreparedWrite};
 use crate::fake::{
-    base::{Failure, Json},
+    base::{Failure, Json, Reason},
     kinds::{CRDS, JOBS, Kind, NAMESPACES, SERVICES},
     merge::Manager,
     schema::rules,
@@ -163,6 +163,17 @@ impl Server {
         };
         carry_over_metadata(&old, value.at("metadata"));
         self.admit_content(write, Some(&before), value)?;
+        if write.empty_binary_data
+            && before["immutable"] == true
+            && &*kind.collection == "configmaps"
+        {
+            kind.check(value, |map, _| {
+                map.get("binaryData").refuse(
+                    Reason::Forbidden,
+                    "field is immutable when `immutable` is set",
+                )
+            })?;
+        }
         if *value == *before {
             // A write that changes nothing is not even validated.
             if Manager::same_ownership(managers, &old.managers) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Validation, Write};
 use crate::fake::{
@@ -37,6 +37,7 @@ impl Write {
             TypeMeta::Optional
         };
         check_type(kind, &value, type_meta)?;
+        self.empty_binary_data = value["binaryData"] == json!({});
         let unknown = kind.prune(&mut value, Nulls::Drop).map_err(malformed)?;
 
         let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));

@@ -140,6 +140,7 @@ fn apply(
         managers,
     } = editor.apply(managers, &live, &config, conflicts)?;
 
+    write.empty_binary_data = value["binaryData"] == json!({});
     kind.prune(&mut value, Nulls::Keep)
         .map_err(Failure::unclassified)?;
     write.complete(&mut value)?;

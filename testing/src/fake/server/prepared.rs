@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Part, Write};
 use crate::fake::{
     base::{Causes, Clock, Failure, Json},
+    kinds::Form,
     merge::Manager,
     storage::Object,
 };
@@ -43,8 +44,8 @@ impl PreparedWrite {
             _ => old.managers.clone(),
         };
         // An object without `managedFields` is not tracked again until its first apply.
-        let managers = if before.is_empty() {
-            before
+        let managers = if before.is_empty() || discards_mistyped_spec(&write, &served, &value) {
+            Vec::new()
         } else {
             write.editor(clock).update(before, &served, &value)
         };
@@ -56,6 +57,18 @@ impl PreparedWrite {
             managers,
         })
     }
+}
+
+/// Such a write succeeds on a real server, which then gives up tracking the object's fields.
+fn discards_mistyped_spec(write: &Write, old: &Value, new: &Value) -> bool {
+    let mut problems = Vec::new();
+    if let Form::Custom(schema) = &write.kind.form
+        && write.part == Part::Status
+        && new["spec"] != old["spec"]
+    {
+        schema.check_types(new, &String::new, &mut problems);
+    }
+    !problems.is_empty()
 }
 
 /// The optimistic lock: the `resourceVersion` in `value` must be that of `old`.

@@ -61,6 +61,8 @@ pub(crate) struct Write {
     pub(crate) warnings: Vec<String>,
     /// Whether the object had no labels before its defaults.
     pub(crate) unlabelled: bool,
+    /// Whether it was sent with `binaryData: {}`, which an immutable ConfigMap takes for a change.
+    pub(crate) empty_binary_data: bool,
 }
 
 impl Write {
@@ -79,6 +81,7 @@ impl Write {
             user: None,
             dry_run: false,
             unlabelled: false,
+            empty_binary_data: false,
             validation: Validation::Strict,
             warnings: Vec::new(),
         }

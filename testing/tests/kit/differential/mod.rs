@@ -147,7 +147,7 @@ impl Servers {
     }
 }
 
-/// The two mistakes of a real server that the fake does not copy. Either ends a sequence.
+/// The mistakes of a real server that the fake does not copy. Each ends a sequence.
 fn is_quirk(sequence: &Sequence, step: &Step, real: &Reply, fake: &Reply) -> bool {
     // It fails with 500 to apply the scale of a custom resource whose replicas nobody owns.
     let cannot_scale = real
@@ -158,7 +158,9 @@ fn is_quirk(sequence: &Sequence, step: &Step, real: &Reply, fake: &Reply) -> boo
         && step.part == "/status"
         && fake.code == 404
         && real.code != 404;
-    cannot_scale || creates_by_status
+    // It fails with 500 instead of 422 if two ports of a Service have one name and so one node port.
+    let trips_over_ports = real.text.contains("duplicate nodePort") && fake.code == 422;
+    cannot_scale || creates_by_status || trips_over_ports
 }
 
 fn describe(path: &str, real: &Value, fake: &Value, text: &mut String) {

@@ -1,37 +1,21 @@
 //! Moves a Deployment's replicas from the ReplicaSets of earlier templates to that of the present.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::{
     deployment_status,
     revisions::template_hash,
-    sync::{Objects, Sync, hundredths, rounded_up},
+    rollout::{HASH_LABEL, REVISION, Rollout, available, revision, wanted},
+    sync::Sync,
 };
 use crate::fake::{
     base::{Failure, Json, condition},
     kinds::{PODS, REPLICA_SETS, pod::is_finished},
-    schema::Nulls,
-    storage::Object,
 };
 
-const HASH_LABEL: &str = "pod-template-hash";
-const REVISION: &str = "deployment.kubernetes.io/revision";
 const HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
 const MOST: &str = "deployment.kubernetes.io/max-replicas";
-
-/// A Deployment's ReplicaSets, as they are stored, and the bounds of its rollout.
-pub(super) struct Rollout {
-    pub(super) new: Option<Arc<Object>>,
-    /// Oldest first.
-    old: Objects,
-    pub(super) replicas: i64,
-    /// The most replicas that all sets may want together.
-    most: i64,
-    pub(super) least_available: i64,
-}
 
 pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
     let deployment = sync.owner.clone();
@@ -57,70 +41,7 @@ pub(super) fn sync(sync: &mut Sync<'_>) -> Result<(), Failure> {
     Ok(())
 }
 
-pub(super) fn wanted(set: &Object) -> i64 {
-    set.value["spec"]["replicas"].int()
-}
-
-fn available(set: &Object) -> i64 {
-    set.value["status"]["availableReplicas"].int()
-}
-
-fn revision(set: &Object) -> i64 {
-    set.metadata()["annotations"][REVISION]
-        .text()
-        .parse()
-        .unwrap_or(0)
-}
-
-fn without_hash(template: &Value) -> Value {
-    let mut template = template.clone();
-    let metadata = template.at("metadata");
-    metadata.set_default("labels", json!({}));
-    metadata.at("labels").unset(HASH_LABEL);
-    template
-}
-
 impl Rollout {
-    fn load(sync: &mut Sync<'_>) -> Self {
-        let mut old = sync.claim(&REPLICA_SETS);
-        old.sort_by_key(|set| revision(set));
-        let spec = &sync.owner.value["spec"];
-        // A raw Deployment lacks the defaults that its sets get.
-        let mut probe = json!({"spec": {"template": spec["template"]}});
-        if REPLICA_SETS.prune(&mut probe, Nulls::Drop).is_ok() {
-            REPLICA_SETS.set_defaults(&mut probe);
-            REPLICA_SETS.normalize(&mut probe);
-        }
-        let template = without_hash(&probe["spec"]["template"]);
-        let index = old
-            .iter()
-            .rposition(|set| without_hash(&set.value["spec"]["template"]) == template);
-
-        let replicas = spec["replicas"].int();
-        let rolling = &spec["strategy"]["rollingUpdate"];
-        let surge = rounded_up(&rolling["maxSurge"], replicas);
-        let mut unavailable = hundredths(&rolling["maxUnavailable"], replicas) / 100;
-        if surge == 0 && unavailable == 0 && !rolling.is_null() {
-            // Rounding must not stop the rollout.
-            unavailable = 1;
-        }
-        Self {
-            new: index.map(|index| old.remove(index)),
-            old,
-            replicas,
-            most: replicas + surge,
-            least_available: (replicas - unavailable).max(0),
-        }
-    }
-
-    pub(super) fn sets(&self) -> impl Iterator<Item = &Object> {
-        self.old.iter().chain(&self.new).map(|set| &**set)
-    }
-
-    pub(super) fn sum(&self, of: impl Fn(&Object) -> i64) -> i64 {
-        self.sets().map(of).sum()
-    }
-
     fn roll(&mut self, sync: &mut Sync<'_>) -> Result<(), Failure> {
         let before = self.new.as_deref().map_or(0, wanted);
         let room = (self.most - self.sum(wanted)).max(0);

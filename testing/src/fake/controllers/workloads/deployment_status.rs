@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    deployment::{Rollout, wanted},
+    rollout::{Rollout, wanted},
     sync::Sync,
 };
 use crate::fake::base::{Failure, Json, condition};

@@ -11,6 +11,7 @@ mod job_indexes;
 mod pods;
 mod replica_set;
 mod revisions;
+mod rollout;
 mod stateful_set;
 mod sync;
 

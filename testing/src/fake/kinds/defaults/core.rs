@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{inherit, inherit_labels, replace_zero};
+use super::edits::{inherit, inherit_labels, replace_zero};
 use crate::fake::{base::Json, kinds::service::is_exposed};
 
 pub(super) fn fill(name: &str, value: &mut Value) {

@@ -2,12 +2,14 @@
 //! gets the same ones wherever it stands.
 
 mod core;
+mod edits;
 mod others;
 mod pods;
 mod workloads;
 
 use serde_json::Value;
 
+pub(super) use self::workloads::TEMPLATE_GENERATION;
 use crate::fake::{
     base::{Json, quantity},
     types::{Struct, Type},
@@ -39,27 +41,5 @@ fn fill_declared(of: &Struct, value: &mut Value) {
         {
             resources.values_mut().for_each(quantity::round_up);
         }
-    }
-}
-
-/// For a field that Go writes even when it is unset.
-fn replace_zero(value: &mut Value, key: &str, default: impl Into<Value>) {
-    if value[key].is_null() || value[key] == 0 || value[key] == "" {
-        value.set(key, default);
-    }
-}
-
-/// Gives the map `to` the entries of the map `from` that it lacks.
-fn inherit(value: &mut Value, from: &str, to: &str) {
-    for (name, amount) in value[from].clone().members() {
-        value.at(to).set_default(name, amount.clone());
-    }
-}
-
-/// An object without labels gets those of its pods.
-fn inherit_labels(workload: &mut Value) {
-    let labels = workload["spec"]["template"]["metadata"]["labels"].clone();
-    if !labels.is_null() {
-        workload.at("metadata").set_default("labels", labels);
     }
 }

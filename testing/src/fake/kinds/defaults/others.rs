@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::replace_zero;
+use super::edits::replace_zero;
 use crate::fake::{base::Json, kinds::rbac};
 
 pub(super) fn fill(group: &str, name: &str, value: &mut Value) {

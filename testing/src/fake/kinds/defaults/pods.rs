@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::inherit;
+use super::edits::inherit;
 use crate::fake::base::Json;
 
 pub(super) fn fill(name: &str, value: &mut Value) {

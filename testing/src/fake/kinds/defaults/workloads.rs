@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{inherit_labels, replace_zero};
-use crate::fake::{
-    base::Json,
-    kinds::{apps::TEMPLATE_GENERATION, autoscaling::cpu_metric},
-    types::Struct,
-};
+use super::edits::{inherit_labels, replace_zero};
+use crate::fake::{base::Json, kinds::autoscaling::cpu_metric, types::Struct};
+
+/// The annotation that counts the changes of a DaemonSet's template.
+pub(crate) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 pub(super) fn fill(of: &Struct, value: &mut Value) {
     match of.name {

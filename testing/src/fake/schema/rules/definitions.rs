@@ -4,11 +4,13 @@ use kube_cel::cel::{IdedExpr, common::ast::Expr};
 use serde_json::Value;
 
 use super::{
-    KEY,
     language::{parse, with_stack_for},
     values::escape,
 };
-use crate::fake::base::{Check, Json};
+use crate::fake::{
+    base::{Check, Json},
+    schema::rule_set::KEY,
+};
 
 pub(crate) fn validate_definitions(root: &Check<'_>) {
     visit(root, true);

@@ -1,47 +1,16 @@
 //! Runs the rules of a schema on an object.
 
-use std::sync::{Once, OnceLock};
-
-use kube_cel::cel::{self, Context, ExecutionError, IdedExpr};
+use kube_cel::cel::{self, Context, ExecutionError};
 use serde_json::Value;
 
 use super::{
-    KEY, has_rules,
     language::{FUNCTIONS, parse, run, with_stack_for},
     values::{self, Order},
 };
 use crate::fake::{
     base::{Causes, FieldPath, Json, Reason, join},
-    schema::Schema,
+    schema::{Schema, rule_set::Rule},
 };
-
-/// The rules of one node of a schema.
-pub(crate) struct Rules {
-    own: Vec<Rule>,
-    /// Whether it or a node below it has any.
-    in_subtree: bool,
-}
-
-struct Rule {
-    source: Value,
-    /// Parsed when it is first used, because most rules of a large CRD never are.
-    parsed: OnceLock<Option<IdedExpr>>,
-    skipped: Once,
-}
-
-impl Rules {
-    pub(crate) fn of(schema: &Value) -> Self {
-        let rule = |source: &Value| Rule {
-            source: source.clone(),
-            parsed: OnceLock::new(),
-            skipped: Once::new(),
-        };
-        Self {
-            own: schema[KEY].items().iter().map(rule).collect(),
-            in_subtree: has_rules(schema),
-        }
-    }
-}
 
 /// The rules at the top can read the `apiVersion` and the `kind`, which `value` lacks.
 pub(crate) fn evaluate(

@@ -14,15 +14,11 @@ mod values;
 use serde_json::Value;
 
 #[cfg(not(feature = "cel"))]
-pub(crate) use self::unchecked::{Rules, evaluate, validate_definitions};
+pub(crate) use self::unchecked::{evaluate, validate_definitions};
 #[cfg(feature = "cel")]
-pub(crate) use self::{
-    definitions::validate_definitions,
-    evaluate::{Rules, evaluate},
-};
+pub(crate) use self::{definitions::validate_definitions, evaluate::evaluate};
+use super::rule_set::has_rules;
 use crate::fake::base::Json;
-
-pub(super) const KEY: &str = "x-kubernetes-validations";
 
 /// What to tell whoever installs this CRD, if it has rules that nothing checks.
 pub(crate) fn warning(crd: &Value) -> Option<String> {
@@ -35,12 +31,4 @@ pub(crate) fn warning(crd: &Value) -> Option<String> {
             "the CEL rules of {name} are not checked; turn on the feature `cel` of trimtab-testing"
         )
     })
-}
-
-fn has_rules(schema: &Value) -> bool {
-    let properties = schema["properties"].members().map(|(_, property)| property);
-    let elements = ["items", "additionalProperties"]
-        .into_iter()
-        .filter_map(|key| schema.get(key));
-    !schema[KEY].is_null() || properties.chain(elements).any(has_rules)
 }

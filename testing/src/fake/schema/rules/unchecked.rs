@@ -7,23 +7,14 @@ use crate::fake::{
     schema::Schema,
 };
 
-pub(crate) struct Rules;
-
-impl Rules {
-    pub(crate) fn of(_schema: &Value) -> Self {
-        Self
-    }
-}
-
 pub(crate) fn evaluate(
-    schema: &Schema,
+    _schema: &Schema,
     _api_version: &str,
     _kind: &str,
     _value: &Value,
     _old: Option<&Value>,
     _causes: &Causes,
 ) {
-    let Rules = schema.rules;
 }
 
 pub(crate) fn validate_definitions(_schema: &Check<'_>) {}

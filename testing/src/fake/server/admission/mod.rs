@@ -2,21 +2,18 @@
 
 mod limit_ranges;
 mod pods;
+mod verdict;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::pods::NOT_READY;
+use self::verdict::Verdict;
 use super::{Part, Server, Write};
 use crate::fake::{
     base::{Failure, Json, finalizers, quantity::amount},
     kinds::{CLAIMS, NODES, PODS, VOLUMES},
     storage::{Object, Scope, Storage},
 };
-
-/// The taint of a Node whose kubelet has not reported.
-pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
-
-/// Fails with the reason for a 403.
-type Verdict = Result<(), String>;
 
 /// What a test seeds gets the same changes, but is never refused: it stands for an object that some
 /// cluster has admitted.

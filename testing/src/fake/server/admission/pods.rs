@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{NOT_READY, Verdict, limit_ranges};
+use super::{limit_ranges, verdict::Verdict};
 use crate::fake::{
     base::Json,
     storage::{Scope, Storage},
 };
+
+/// The taint of a Node whose kubelet has not reported.
+pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 pub(super) fn admit(storage: &Storage, pod: &mut Value, is_seed: bool) -> Verdict {
     let limits = limit_ranges::apply(storage, pod);
