@@ -94,6 +94,17 @@ impl Editor<'_> {
         managers
     }
 
+    /// Owns all that an untracked object holds beyond its kind's `zero` value.
+    pub(crate) fn take_over(&self, zero: &Value, live: &Value) -> Result<Vec<Manager>, Failure> {
+        if self.diff(zero, live).changed.has_keyless_item() {
+            return Err(Failure::unclassified(
+                "failed to create manager for existing fields: \
+                associative list with keys has an element that omits its key",
+            ));
+        }
+        Ok(self.update(Vec::new(), zero, live))
+    }
+
     /// Merges `config` into `live`, and removes what this manager alone had applied and now leaves
     /// out.
     pub(crate) fn apply(

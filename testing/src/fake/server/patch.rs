@@ -130,7 +130,7 @@ fn apply(
                 name: "before-first-apply",
                 ..write.editor(clock)
             };
-            &earlier.update(Vec::new(), &kind.zero_value(), &live)
+            &earlier.take_over(&kind.zero_value(), &live)?
         }
         Some(old) => &old.managers,
         None => &Vec::new(),

@@ -17,6 +17,7 @@ cases! {
     bad_configurations_are_refused,
     ownership_can_be_cleared,
     an_object_without_managers_is_untracked_until_it_is_applied,
+    a_stored_item_without_its_key_stops_applies,
     applying_without_the_last_finalizer_deletes,
     emptied_object_becomes_null_and_emptied_list_goes,
     owner_references_merge_by_uid,
@@ -322,6 +323,18 @@ async fn an_object_without_managers_is_untracked_until_it_is_applied(c: &Scope) 
             assert_eq!(owners[owner]["f:metadata"]["f:labels"]["f:k"], json!({}));
         }
     }
+}
+
+async fn a_stored_item_without_its_key_stops_applies(c: &Scope) {
+    let api = c.of("v1", "ServiceAccount");
+    api.add("a", json!({"secrets": [{}]})).await;
+    let refused = api.apply(ONE, json!({})).await.is(500);
+    let message = refused["message"].as_str().unwrap();
+    assert!(message.contains("an element that omits"), "{message}");
+
+    let mended = json!({"secrets": [{"name": "b"}]});
+    api.merge("/a", mended).await.is(200);
+    api.apply(ONE, json!({})).await.is(200);
 }
 
 async fn applying_without_the_last_finalizer_deletes(c: &Scope) {
