@@ -71,16 +71,26 @@ impl Editor<'_> {
     }
 
     /// Any write but an apply: it takes over whatever it changes.
-    pub(crate) fn update(
-        &self,
-        mut managers: Vec<Manager>,
-        old: &Value,
-        new: &Value,
-    ) -> Vec<Manager> {
+    pub(crate) fn update(&self, managers: Vec<Manager>, old: &Value, new: &Value) -> Vec<Manager> {
+        // Where tracking fails, a real server stores the object without managers.
+        self.track(managers, old, new).unwrap_or_default()
+    }
+
+    /// Owns all that an untracked object holds beyond its kind's `zero` value.
+    pub(crate) fn take_over(&self, zero: &Value, live: &Value) -> Result<Vec<Manager>, Failure> {
+        self.track(Vec::new(), zero, live).ok_or_else(|| {
+            let why = list_keys::MISSING_KEY;
+            Failure::unclassified(format!(
+                "failed to create manager for existing fields: {why}"
+            ))
+        })
+    }
+
+    /// The managers after a change, or `None` if it touches a list item that has no key.
+    fn track(&self, mut managers: Vec<Manager>, old: &Value, new: &Value) -> Option<Vec<Manager>> {
         let diff = self.diff(old, new);
         if diff.changed.has_keyless_item() {
-            // A real server stores the object, but gives up tracking its fields.
-            return Vec::new();
+            return None;
         }
         let mut changed = diff.changed.ownable();
         disown(&mut managers, &diff.removed);
@@ -91,18 +101,7 @@ impl Editor<'_> {
             }
             managers.push(self.entry(Operation::Update, changed));
         }
-        managers
-    }
-
-    /// Owns all that an untracked object holds beyond its kind's `zero` value.
-    pub(crate) fn take_over(&self, zero: &Value, live: &Value) -> Result<Vec<Manager>, Failure> {
-        if self.diff(zero, live).changed.has_keyless_item() {
-            return Err(Failure::unclassified(
-                "failed to create manager for existing fields: \
-                associative list with keys has an element that omits its key",
-            ));
-        }
-        Ok(self.update(Vec::new(), zero, live))
+        Some(managers)
     }
 
     /// Merges `config` into `live`, and removes what this manager alone had applied and now leaves

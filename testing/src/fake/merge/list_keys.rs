@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::{Shape, fields::spell};
 use crate::fake::base::{Failure, FieldPath, Json};
 
+pub(super) const MISSING_KEY: &str = "associative list with keys has an element that omits its key";
+
 /// The refusal has a line for each key that is missing or repeated.
 pub(super) fn check(config: &Value, shape: Shape<'_>) -> Result<(), Failure> {
     let mut problems = Vec::new();
@@ -48,8 +50,7 @@ fn find_problems(value: &Value, shape: Shape<'_>, path: FieldPath<'_>, problems:
         }
         let id = shape.item_id(item);
         if id == "k:{}" {
-            let why = "associative list with keys has an element that omits its key";
-            problems.push(format!("{}: element {index}: {why}", path()));
+            problems.push(format!("{}: element {index}: {MISSING_KEY}", path()));
         } else if !seen.insert(id.clone()) {
             problems.push(format!(
                 "{}: duplicate entries for key {}",
