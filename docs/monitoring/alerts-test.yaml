@@ -22,6 +22,9 @@ tests:
       - {series: 'leader_election_master_status{name="gone", instance="a"}', values: 1x5}
       - {series: 'leader_election_master_status{name="well", instance="a"}', values: 0x30}
       - {series: 'leader_election_master_status{name="well", instance="b"}', values: 1x30}
+      - {series: 'trimtab_shard_buckets{name="sick", instance="a"}', values: 128x30}
+      - {series: 'trimtab_shard_buckets{name="well", instance="a"}', values: 128x30}
+      - {series: 'trimtab_shard_buckets{name="well", instance="b"}', values: 128x30}
     promql_expr_test:
       - expr: count without (severity, alertstate) (ALERTS{alertstate="firing"})
         eval_time: 25m
@@ -33,3 +36,4 @@ tests:
           - {labels: '{alertname="ControllerThrottled", instance="sick"}', value: 1}
           - {labels: '{alertname="ControllerHasNoLeader", name="sick"}', value: 1}
           - {labels: '{alertname="ControllerHasNoLeader", name="gone"}', value: 1}
+          - {labels: '{alertname="ControllerShardsUnserved", name="sick"}', value: 1}

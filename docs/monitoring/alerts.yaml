@@ -45,3 +45,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No replica holds the Lease {{ $labels.name }}."
+      - alert: ControllerShardsUnserved
+        expr: sum by (job, name) (trimtab_shard_buckets) < 256
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of {{ $labels.name }} works on some of the keys."

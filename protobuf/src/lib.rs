@@ -7,12 +7,13 @@
 //! Reading never panics, takes time and memory in proportion to its input, and stops at 50 nested
 //! messages. It expects what Go writes: fields in ascending order, and no packed lists.
 
+mod canonical;
 mod encode;
 mod envelope;
 mod error;
 mod fields;
 mod metadata;
-
+pub mod quantity;
 mod scalars;
 mod table;
 mod to_json;

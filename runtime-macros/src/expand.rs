@@ -93,10 +93,27 @@ fn relation(related: &Related) -> TokenStream {
         Role::Owns => quote_spanned!(ty.span()=> .owns::<#ty>(#predicate)),
         Role::Reads => quote_spanned!(ty.span()=> .reads::<#ty>(#predicate)),
         Role::Watches(mapper) => quote_spanned!(ty.span()=> .watches::<#ty>(#predicate, #mapper)),
-        Role::Writes { verbs, namespaces } => {
+        Role::Writes {
+            verbs,
+            namespaces,
+            names,
+        } => {
             let namespaces = option(namespaces.as_ref().map(|names| quote!(&[#(#names),*])));
-            quote_spanned!(ty.span()=> .writes::<#ty>(&[#(#verbs),*], #namespaces))
+            let arguments = quote!(&[#(#verbs),*], #namespaces);
+            match names {
+                Some(names) => {
+                    quote_spanned!(ty.span()=> .writes_named::<#ty>(#arguments, &[#(#names),*]))
+                }
+                None => quote_spanned!(ty.span()=> .writes::<#ty>(#arguments)),
+            }
         }
     };
-    related.types.iter().map(call).collect()
+    let mut calls = TokenStream::new();
+    for ty in &related.types {
+        calls.extend(call(ty));
+        for flag in &related.flags {
+            calls.extend(quote_spanned!(flag.span()=> .#flag::<#ty>()));
+        }
+    }
+    calls
 }

@@ -19,7 +19,8 @@ use crate::{
 
 /// The names that an error offers in place of an unknown one.
 const TOP: &str = "kind, name, workers, timeout, resync, retry, loop_limit, finalizer, \
-                   on_deleted, owns, reads, watches, writes";
+                   cleanup_on_leave, on_deleted, on_failure, failure_condition, takes_over, \
+                   sharded, owns, reads, watches, writes";
 const CACHE: &str = "predicate, labels, fields, namespaces, transform, packed, decoded, json, \
                      keep_managed_fields, source";
 
@@ -43,6 +44,7 @@ pub(crate) enum Role {
     Writes {
         verbs: Vec<Expr>,
         namespaces: Option<Vec<Expr>>,
+        names: Option<Vec<Expr>>,
     },
 }
 
@@ -51,6 +53,8 @@ pub(crate) struct Related {
     pub(crate) role: Role,
     pub(crate) types: Vec<Type>,
     pub(crate) cache: Cache,
+    /// Each `optional` and `by_label`, which are methods of the `Controller` that take the type.
+    pub(crate) flags: Vec<Ident>,
 }
 
 /// One place where the attributes name a cached type.
@@ -223,12 +227,21 @@ impl Parts {
                 self.calls
                     .push(quote!(.#name(::core::time::Duration::from_millis(#length))));
             }
-            "retry" | "loop_limit" => self.calls.push(call_with_value(&name, stream)?),
+            "retry" | "loop_limit" | "failure_condition" => {
+                self.calls.push(call_with_value(&name, stream)?)
+            }
             "finalizer" => {
                 let finalizer = values::finalizer(value(stream)?)?;
                 self.calls.push(quote_spanned!(span=> .#name(#finalizer)));
             }
-            "on_deleted" => self.calls.push(quote_spanned!(span=> .#name())),
+            "takes_over" => {
+                for manager in values_in_parentheses(stream)? {
+                    self.calls.push(quote_spanned!(span=> .#name(#manager)));
+                }
+            }
+            "cleanup_on_leave" | "on_deleted" | "on_failure" | "sharded" => {
+                self.calls.push(quote_spanned!(span=> .#name()))
+            }
             "namespaces" => self.calls.push(call_with_list(&name, stream)?),
             _ => self.cache.option(&name, stream, TOP)?,
         }
@@ -313,12 +326,14 @@ impl Related {
             _ => Role::Writes {
                 verbs: options.verbs,
                 namespaces: options.namespaces,
+                names: options.names,
             },
         };
         Ok(Self {
             role,
             types,
             cache: options.cache,
+            flags: options.flags,
         })
     }
 }
@@ -331,6 +346,8 @@ struct RelatedOptions {
     mapper: Option<Box<Expr>>,
     verbs: Vec<Expr>,
     namespaces: Option<Vec<Expr>>,
+    names: Option<Vec<Expr>>,
+    flags: Vec<Ident>,
 }
 
 impl RelatedOptions {
@@ -338,15 +355,23 @@ impl RelatedOptions {
         let name: Ident = stream.parse()?;
         once(&mut self.seen, &name)?;
         match (&*role.to_string(), &*name.to_string()) {
+            ("owns", "by_label")
+            | ("owns", "optional")
+            | ("reads", "optional")
+            | ("watches", "optional") => self.flags.push(name),
+            ("owns", _) => self
+                .cache
+                .option(&name, stream, "a type, optional, by_label")?,
             ("watches", "map") => self.mapper = Some(value(stream)?),
-            ("watches", _) => self.cache.option(&name, stream, "a type, map")?,
+            ("watches", _) => self.cache.option(&name, stream, "a type, map, optional")?,
             ("writes", "verbs") => self.verbs = values_in_parentheses(stream)?,
             ("writes", "namespaces") => self.namespaces = Some(values_in_parentheses(stream)?),
+            ("writes", "names") => self.names = Some(values_in_parentheses(stream)?),
             ("writes", _) => {
-                let rule = "`writes` takes types, `verbs(..)` and `namespaces(..)`";
+                let rule = "`writes` takes types, `verbs(..)`, `namespaces(..)` and `names(..)`";
                 return Err(Error::new(name.span(), rule));
             }
-            _ => self.cache.option(&name, stream, "a type")?,
+            _ => self.cache.option(&name, stream, "a type, optional")?,
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Checks literal values while compiling, so that a mistake is shown where it stands.
 
-use syn::{Error, LitStr, Result};
+use syn::{Error, Expr, ExprLit, Lit, LitStr, Result};
 
 const MILLISECONDS_PER_UNIT: [(&str, u64); 4] =
     [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000)];
@@ -29,12 +29,20 @@ fn is_domain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_label)
 }
 
-pub(crate) fn finalizer(literal: LitStr) -> Result<LitStr> {
+/// A constant is checked when the manager runs.
+pub(crate) fn finalizer(value: Expr) -> Result<Expr> {
+    let Expr::Lit(ExprLit {
+        lit: Lit::Str(literal),
+        ..
+    }) = &value
+    else {
+        return Ok(value);
+    };
     if let Some((domain, name)) = literal.value().split_once('/')
         && is_domain(domain)
         && is_name(name)
     {
-        return Ok(literal);
+        return Ok(value);
     }
     let rule = "a finalizer is a domain, a slash and a name, such as \"example.com/cleanup\"";
     Err(Error::new(literal.span(), rule))

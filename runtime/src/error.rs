@@ -1,6 +1,6 @@
 //! The two error types: [`Error`] from the library, and [`Failure`] from a user's hooks.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -122,17 +122,47 @@ impl std::error::Error for Error {
 #[derive(Debug)]
 pub struct Failure {
     pub(crate) error: BoxError,
-    terminal: bool,
+    class: Class,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Class {
+    Passing,
+    Terminal,
+    Timeout,
+    Panic,
 }
 
 impl Failure {
+    pub(crate) fn new(class: Class, error: impl Into<BoxError>) -> Self {
+        Self {
+            error: error.into(),
+            class,
+            retry_after: None,
+        }
+    }
+
     /// A failure that trying again cannot fix. The key rests until something that it depends on
     /// changes.
     pub fn terminal(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::new(Class::Terminal, error)
+    }
+
+    /// Tries again after `delay` instead of backing off, or sooner if something changes. It has no
+    /// effect on a terminal failure.
+    #[must_use]
+    pub fn retry_after(self, delay: Duration) -> Self {
         Self {
-            error: error.into(),
-            terminal: true,
+            retry_after: Some(delay),
+            ..self
         }
+    }
+
+    /// The first error of this type among the error inside and its sources. The error that an
+    /// `anyhow::Error` was made from is hidden, unless it has been given a context.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        chain(&*self.error).find_map(|link| link.downcast_ref())
     }
 
     /// The error inside.
@@ -142,16 +172,30 @@ impl Failure {
 
     /// Whether this came from [`Failure::terminal`].
     pub fn is_terminal(&self) -> bool {
-        self.terminal
+        self.class == Class::Terminal
+    }
+
+    /// Whether it tells [`OnFailure`](crate::OnFailure) that the reconcile timed out.
+    pub fn is_timeout(&self) -> bool {
+        self.class == Class::Timeout
+    }
+
+    /// Whether it tells [`OnFailure`](crate::OnFailure) that the reconcile panicked.
+    pub fn is_panic(&self) -> bool {
+        self.class == Class::Panic
     }
 }
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self {
-            error: error.into(),
-            terminal: false,
-        }
+        Self::new(Class::Passing, error)
+    }
+}
+
+#[cfg(feature = "anyhow")]
+impl From<Failure> for anyhow::Error {
+    fn from(failure: Failure) -> Self {
+        Self::from_boxed(failure.error)
     }
 }
 

@@ -33,6 +33,9 @@
 //! | feature | default | gives |
 //! | --- | --- | --- |
 //! | `packed` | yes | zstd, which compresses large caches, and `Watch::packed` |
+//! | `cli` | no | The module `cli`: a whole program, with `run`, `crds` and `manifests`. It turns on `anyhow` |
+//! | `webhooks` | no | The module `webhook`: admission and conversion webhooks, with their server and certificates |
+//! | `anyhow` | no | `?` turns a [`Failure`] into an `anyhow::Error` |
 //! | `backoff` | no | Policies of the `backoff` crate as retry schedules |
 //!
 //! A program must also depend on `k8s-openapi` and pick one of its version features, such as
@@ -65,7 +68,13 @@ mod cluster;
 
 mod controller;
 
+#[cfg(feature = "webhooks")]
+pub mod webhook;
+
 mod manager;
+
+#[cfg(feature = "cli")]
+pub mod cli;
 
 pub use k8s_openapi;
 pub use kube;
@@ -76,11 +85,11 @@ pub use crate::{
     clock::Clock,
     cluster::{InformerFactory, Key, Kind, Watch},
     controller::{
-        Action, CacheSource, Cleanup, Context, Controller, IntoController, OnDeleted, Outcome,
-        Predicate, Reconcile, Reconciler, child_name, child_name_within,
+        Action, Apply, CacheSource, Cleanup, Context, Controller, IntoController, OnDeleted,
+        OnFailure, Outcome, Predicate, Reconcile, Reconciler, child_name, child_name_within,
     },
     error::{Error, ErrorKind, Failure},
-    manager::{Endpoints, LeaderElection, Manager, Shutdown},
+    manager::{Endpoints, LeaderElection, Manager, Sharding, Shutdown},
     object::Object,
     store::{Index, Query, Store},
 };
@@ -90,6 +99,6 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Action, Cleanup, Context, Controller, Failure, Index, Key, Manager, Object, OnDeleted,
-        Outcome, Predicate, Query, Reconcile, Reconciler, child_name,
+        OnFailure, Outcome, Predicate, Query, Reconcile, Reconciler, child_name,
     };
 }

@@ -101,13 +101,6 @@ impl Group {
             })
     }
 
-    pub(crate) fn unregister(&self, registry: &Registry) {
-        // A collector is known by the descriptions of its members.
-        let same = self.collector(Box::new(|| {}));
-        // It fails only if the group is not registered, which is what is wanted.
-        let _ = registry.unregister(Box::new(same));
-    }
-
     /// A registry tells collectors apart by the sum of weak hashes of their descriptions, which is
     /// often the same for names such as `pods#2` and `pods#4`. So each gets one more description,
     /// with a strong hash and no metric.

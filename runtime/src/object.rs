@@ -90,6 +90,20 @@ impl Revision {
     }
 }
 
+/// What one writer has of one state of an object, as digests. In Kubernetes it stands for an entry
+/// of `managedFields`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Claim {
+    pub(crate) writer: u64,
+    /// Of its fields and their values, if they are known.
+    pub(crate) content: Option<NonZeroU64>,
+    /// Whether it has given the object an owner.
+    pub(crate) has_set_owner: bool,
+}
+
+/// Those of the writers that this process has asked about. Usually there is none.
+pub(crate) type Claims = Box<[Claim]>;
+
 /// A hash that is the same in every run of one program. It is not stable enough to be stored.
 pub(crate) fn digest(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();

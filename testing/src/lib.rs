@@ -14,6 +14,8 @@ mod fake;
 mod managers;
 #[cfg(feature = "trimtab")]
 mod simulation;
+#[cfg(feature = "webhooks")]
+mod webhooks;
 
 pub use control_plane::{ControlPlane, ControlPlaneBuilder, ProxiedWrite, Proxy};
 pub use error::{Error, Result};

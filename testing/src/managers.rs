@@ -17,7 +17,8 @@ impl FakeCluster {
 }
 
 impl Link {
-    /// A manager that talks through this link, and whose clock is the cluster's.
+    /// A manager that talks through this link, and whose clock is the cluster's. If it is given
+    /// webhooks, the cluster installs their objects and calls them in process.
     ///
     /// # Panics
     ///
@@ -27,7 +28,12 @@ impl Link {
         let now = self.cluster.now();
         let mut seed = DefaultHasher::new();
         (self.index, now).hash(&mut seed);
-        Manager::new(self.client()).clock(Clock::simulated(now, seed.finish()))
+        let link = self.clone();
+        Manager::new(self.client())
+            .clock(Clock::simulated(now, seed.finish()))
+            .__host_webhooks(Box::new(move |objects, review, convert| {
+                Ok(Box::new(link.host(objects, review, convert)?))
+            }))
     }
 }
 
@@ -95,13 +101,19 @@ impl TestManager {
         }
     }
 
+    /// Fails with the text of `/readyz`.
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn check_ready(&self) -> Result<(), String> {
+        let request = http::Request::get("/readyz").body(()).unwrap_or_default();
+        match self.endpoints.clone().call(request).now_or_never() {
+            Some(Ok(reply)) if !reply.status().is_success() => Err(reply.into_body()),
+            _ => Ok(()),
+        }
+    }
+
     /// A line for each key whose last run failed, each after a line break.
     pub(crate) fn failing_keys(&self) -> String {
-        let request = http::Request::get("/explain").body(()).unwrap_or_default();
-        let Some(Ok(reply)) = self.endpoints.clone().call(request).now_or_never() else {
-            return String::new();
-        };
-        let reply: serde_json::Value = serde_json::from_str(reply.body()).unwrap_or_default();
+        let reply = explanation(&self.endpoints);
         let Some(failing) = reply["failing"].as_array() else {
             return String::new();
         };
@@ -163,6 +175,15 @@ impl Drop for TestManager {
             eprintln!("{}", self.failing_keys());
         }
         self.task.abort();
+    }
+}
+
+/// The answer of `/explain`, or null.
+pub(crate) fn explanation(endpoints: &Endpoints) -> serde_json::Value {
+    let request = http::Request::get("/explain").body(()).unwrap_or_default();
+    match endpoints.clone().call(request).now_or_never() {
+        Some(Ok(reply)) => serde_json::from_str(reply.body()).unwrap_or_default(),
+        _ => serde_json::Value::Null,
     }
 }
 

@@ -18,7 +18,9 @@ mod manual {
         Derive: "docs/derive.md",
         Fake: "docs/fake-api-server.md",
         Informers: "docs/informers.md",
+        Operators: "docs/operators.md",
         Production: "docs/production.md",
         Testing: "docs/testing.md",
+        Webhooks: "docs/webhooks.md",
     }
 }

@@ -7,10 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 use gpu_jobs::{NAME, TrainingJob, TrainingJobs};
 use tracing_subscriber::EnvFilter;
-use trimtab::{Controller, LeaderElection, Manager};
+use trimtab::{Controller, cli};
 
 /// Places GPU training jobs on a Kubernetes cluster. Without a command it runs the demo.
 #[derive(Parser)]
@@ -41,6 +41,9 @@ enum Command {
 }
 
 #[derive(Args)]
+#[command(mut_arg("leader_elect", |arg| {
+    arg.help("Works only while it holds the Lease gpu-jobs in the client's default namespace")
+}))]
 struct Run {
     /// Serves only the jobs of this namespace; repeatable. GPUs are counted in all namespaces
     #[arg(long = "namespace", value_name = "NS")]
@@ -48,86 +51,49 @@ struct Run {
     /// Reconciles at a time
     #[arg(long, value_name = "N", default_value = "4")]
     concurrency: NonZeroU16,
-    /// Where /metrics, /healthz and /readyz are served
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
-    metrics_addr: String,
-    /// Also serves /explain?key=NAMESPACE/NAME there
-    #[arg(long)]
-    explain: bool,
-    /// Works only while it holds the Lease gpu-jobs in the client's default namespace
-    #[arg(long)]
-    leader_elect: bool,
-    /// The form of the log, whose level RUST_LOG sets
-    #[arg(long, value_enum, default_value = "text")]
-    log_format: LogFormat,
+    #[command(flatten)]
+    common: cli::Run,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-#[tokio::main]
-async fn main() -> ExitCode {
-    let command = Cli::parse()
-        .command
-        .unwrap_or(Command::Demo { stay: false });
-    let (format, level) = match &command {
-        Command::Run(options) => (options.log_format, "info"),
-        _ => (LogFormat::Text, "off"),
-    };
-    start_logging(format, level);
-    let result = match command {
-        Command::Demo { stay } => gpu_jobs::demo::run(stay).await,
-        Command::Run(options) => run(options).await,
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let result = match command.unwrap_or(Command::Demo { stay: false }) {
+        Command::Demo { stay } => demo(stay),
+        Command::Run(options) => return run(options),
         Command::Crd => gpu_jobs::crd().and_then(print),
         Command::Manifests { image } => gpu_jobs::manifests(&image).and_then(print),
     };
     match result {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(error) if format == LogFormat::Json => tracing::error!(%error, "exiting"),
-        Err(error) => eprintln!("{NAME}: {error}"),
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{NAME}: {error}");
+            ExitCode::FAILURE
+        }
     }
-    ExitCode::FAILURE
 }
 
-async fn run(options: Run) -> Result<()> {
+fn run(options: Run) -> ExitCode {
     let controller = Controller::new(TrainingJobs::default())
         .cache::<TrainingJob>(|watch| watch.namespaces(options.namespaces))
         .workers(options.concurrency.get().into());
-    let mut manager = Manager::infer()
-        .await?
-        .controller(controller)
-        .serve(options.metrics_addr)?;
-    if options.explain {
-        manager = manager.explain();
-    }
-    if options.leader_elect {
-        manager = manager.leader_election(LeaderElection::new(NAME));
-    }
-    tracing::info!(
-        address = manager.address().map(tracing::field::display),
-        "serving metrics and probes"
-    );
-    Ok(manager.run().await?)
+    options
+        .common
+        .main(NAME, |manager| Ok(manager.controller(controller)))
+}
+
+#[tokio::main]
+async fn demo(stay: bool) -> Result<()> {
+    tracing_subscriber::fmt()
+        .with_env_filter(
+            EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("off")),
+        )
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    gpu_jobs::demo::run(stay).await
 }
 
 /// `print!` would panic on a closed pipe.
 fn print(text: String) -> Result<()> {
     Ok(std::io::stdout().write_all(text.as_bytes())?)
-}
-
-fn start_logging(format: LogFormat, level: &str) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
-    let logger = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr);
-    match format {
-        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => {
-            logger.json().init();
-            std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
-        }
-    }
 }

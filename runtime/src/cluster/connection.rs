@@ -5,12 +5,14 @@ use std::sync::Arc;
 use http::{Request, Response};
 use kube::{Client, client::Body};
 use prometheus::Registry;
+use tokio::time::Instant;
 
 use super::{
     api::{Kind, Watch},
     authorship::{Authorship, ClientOwner},
     cache::{Cache, CacheRegistry},
     client::{Fence, Transport},
+    discovery::Discovery,
     write_recorder::WriteRecorder,
 };
 use crate::error::Result;
@@ -25,6 +27,7 @@ pub(crate) struct Cluster {
     pub(crate) transport: Transport,
     pub(crate) fence: Fence,
     pub(crate) caches: Arc<CacheRegistry>,
+    pub(crate) discovery: Arc<Discovery>,
     pub(crate) authorship: Arc<Authorship>,
     pub(crate) metrics: Registry,
     recorder: WriteRecorder,
@@ -39,6 +42,7 @@ impl Cluster {
         let authorship = Arc::new(Authorship::new());
         Arc::new(Self {
             recorder: WriteRecorder::new(transport.clone(), caches.clone(), authorship.clone()),
+            discovery: Arc::new(Discovery::new(transport.clone())),
             authorship,
             fence: Fence::default(),
             transport,
@@ -49,7 +53,8 @@ impl Cluster {
 
     /// The cache of this type and scope, which is made if there is none.
     pub(crate) fn cache<T: Kind>(&self, watch: &Watch<T>) -> Result<Arc<Cache<T>>> {
-        self.caches.for_watch(watch, &self.transport)
+        self.caches
+            .for_watch(watch, &self.transport, &self.discovery)
     }
 
     /// `owner` is the run whose client sends the request, if it is one's.
@@ -99,6 +104,11 @@ impl Cluster {
             async move { cluster.send(request, owner.as_deref()).await }
         };
         Client::new(tower::service_fn(send), namespace)
+    }
+
+    /// When a write last ended in a way that does not tell whether it will be stored.
+    pub(crate) fn last_uncertain_write(&self) -> Option<Instant> {
+        self.recorder.last_uncertain()
     }
 
     /// How many writes have ended without a reply. The server may still be working on the latest.

@@ -7,6 +7,7 @@ use prometheus::Registry;
 
 use super::{
     api::{Kind, Watch},
+    cache::Need,
     connection::Cluster,
 };
 use crate::{clock::Clock, error::Error, informer::Informer};
@@ -43,7 +44,9 @@ impl InformerFactory {
     /// Fails if `watch` holds a mistake, or if the informer exists with other options. Two
     /// transforms are the same if they are one named function, or come from clones of one `Watch`.
     pub fn informer<K: Kind>(&self, watch: Watch<K>) -> Result<Informer<K>, Error> {
-        Ok(self.0.cache(&watch)?.informer().clone())
+        let cache = self.0.cache(&watch)?;
+        cache.add_need(Need::Required);
+        Ok(cache.informer().clone())
     }
 
     /// Runs every informer, later ones too, until the future is dropped. It ends only if one of

@@ -8,6 +8,8 @@ use std::sync::{
 
 use http::{Request, Response, StatusCode};
 use kube::client::Body;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
     authorship::{Authorship, ClientOwner, InFlightId, Origin, current_origin},
@@ -19,12 +21,14 @@ use crate::object::Revision;
 /// The reply to the deletion of a collection holds every object in it.
 const LARGEST_REPLY: usize = 1 << 30;
 
-/// Sends writes, and records each with the caches of its resource. It has no lock of its own.
+/// Sends writes, and records each with the caches of its resource. Nothing else is locked while
+/// its lock is.
 pub(super) struct WriteRecorder {
     transport: Transport,
     caches: Arc<CacheRegistry>,
     authorship: Arc<Authorship>,
     unanswered: AtomicU64,
+    last_uncertain: Mutex<Option<Instant>>,
 }
 
 impl WriteRecorder {
@@ -38,11 +42,20 @@ impl WriteRecorder {
             caches,
             authorship,
             unanswered: AtomicU64::new(0),
+            last_uncertain: Mutex::default(),
         }
     }
 
     pub(super) fn unanswered(&self) -> u64 {
         self.unanswered.load(SeqCst)
+    }
+
+    pub(super) fn last_uncertain(&self) -> Option<Instant> {
+        *self.last_uncertain.lock()
+    }
+
+    fn note_uncertain(&self) {
+        *self.last_uncertain.lock() = Some(Instant::now());
     }
 
     pub(super) async fn send(
@@ -62,6 +75,9 @@ impl WriteRecorder {
             Ok((head, read_body(reply, LARGEST_REPLY).await?))
         };
         let (head, reply) = in_time(exchange).await?;
+        if head.status.is_server_error() || head.status == StatusCode::REQUEST_TIMEOUT {
+            self.note_uncertain();
+        }
         if sender_rereads && head.status == StatusCode::CONFLICT {
             in_flight.end(|_| None);
         } else {
@@ -164,6 +180,7 @@ impl Drop for InFlightWrite<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
             self.recorder.unanswered.fetch_add(1, SeqCst);
+            self.recorder.note_uncertain();
             self.end(|write| Some(write.unknown_result()));
         }
     }

@@ -70,6 +70,31 @@ pub trait OnDeleted<K: Object> {
     fn on_deleted(&self, last: Arc<K>, cx: &Context<K>) -> impl Future<Output = Outcome> + Send;
 }
 
+/// Hears that `reconcile` or `cleanup` has failed, timed out or panicked, usually to show that on
+/// the object. [`Controller::failure_condition`](crate::Controller::failure_condition) is a
+/// ready-made one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is declared with `on_failure` but has no `on_failure` for `{K}`",
+    note = "add `impl OnFailure<{K}> for {Self}` with `async fn on_failure(&self, object: Arc<{K}>, failure: &Failure, cx: &Context<{K}>) -> Result<(), Failure>`"
+)]
+pub trait OnFailure<K: Object> {
+    /// Gets the object that the failed hook got. It is not called for a conflict or a quiet wait,
+    /// and has 30 seconds. If it fails too, the key is retried even after a terminal failure.
+    fn on_failure(
+        &self,
+        object: Arc<K>,
+        failure: &Failure,
+        cx: &Context<K>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
+/// An `on_failure`, without the type that has it.
+pub(super) type FailureHook<K> = Box<
+    dyn for<'a> Fn(Arc<K>, &'a Failure, &'a Context<K>) -> BoxFuture<'a, Result<(), Failure>>
+        + Send
+        + Sync,
+>;
+
 /// A reconcile, a cleanup or an `on_deleted`, without the type that has it.
 pub(super) type Hook<K> =
     Arc<dyn for<'a> Fn(Arc<K>, &'a Context<K>) -> BoxFuture<'a, Outcome> + Send + Sync>;

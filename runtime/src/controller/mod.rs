@@ -10,6 +10,9 @@
 
 mod names;
 
+// Which keys are this replica's.
+mod share;
+
 // Writes Kubernetes Events in the background.
 mod events;
 
@@ -33,14 +36,18 @@ mod run;
 // From what a user declares to something that runs.
 mod build;
 
+#[cfg(feature = "webhooks")]
+pub(crate) use self::write::{for_each_metadata, to_json};
 pub(crate) use self::{
     build::{AnyControllerSpec, Environment},
+    names::stable_bits,
     run::AnyController,
+    share::{BUCKETS, Bucket, Buckets, DeletionId, Share},
 };
 pub use self::{
     build::{CacheSource, Controller, IntoController, Reconciler},
-    context::Context,
-    hooks::{Action, Cleanup, OnDeleted, Outcome, Reconcile},
+    context::{Apply, Context},
+    hooks::{Action, Cleanup, OnDeleted, OnFailure, Outcome, Reconcile},
     names::{child_name, child_name_within},
     trigger::Predicate,
 };

@@ -46,16 +46,20 @@ pub fn child_name_within(parent: &str, suffix: &str, limit: usize) -> String {
     name.trim_end_matches('-').to_owned()
 }
 
-/// Ten digits in base 32.
-pub(super) fn stable_hash(first: &str, second: &str) -> String {
+/// The same in every release.
+pub(crate) fn stable_bits(first: &str, second: &str) -> u64 {
     // FNV-1a. No text holds the byte that separates the two.
     let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
     for byte in first.bytes().chain([0xff]).chain(second.bytes()) {
         hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     }
     // FNV leaves its high bits nearly alone when only the last byte differs, so they are mixed.
-    hash = (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (hash ^ (hash >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
 
+/// Ten digits in base 32.
+pub(super) fn stable_hash(first: &str, second: &str) -> String {
+    let mut hash = stable_bits(first, second);
     let mut digits = String::new();
     for _ in 0..HASH_LENGTH {
         let highest_five_bits = (hash >> 59) as u32;

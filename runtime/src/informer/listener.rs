@@ -12,6 +12,12 @@ pub(crate) trait Listener<K: Object>: Send + Sync {
     /// An object has stopped decoding, or one that did not decode was fixed or deleted. The store
     /// keeps the last state that decoded, so that need not come with a change.
     fn decodability_changed(&self, _key: &K::Key, _now: Decodability) {}
+
+    /// The collection itself has come or gone, perhaps with no objects.
+    fn presence_changed(&self) {}
+
+    /// The store has taken a list. It tells nothing of an object that came and went before it.
+    fn listed(&self) {}
 }
 
 /// A change whose objects are decoded at most once, and only as far as a listener looks.

@@ -150,6 +150,12 @@ impl<K: Object> Informer<K> {
         state.progress.iter().all(|progress| progress.list > 0)
     }
 
+    /// Whether the last attempt of some source has failed.
+    pub(crate) fn is_failing(&self) -> bool {
+        let mut partitions = self.0.partitions.iter();
+        partitions.any(|partition| partition.error().is_some())
+    }
+
     pub(crate) fn lists_begun(&self, partition: usize) -> u64 {
         self.0.partitions[partition].lists_begun()
     }
@@ -237,10 +243,6 @@ impl<K: Object> Informer<K> {
         }
         look(&self.0.store.read());
         true
-    }
-
-    pub(crate) fn unregister_metrics(&self, registry: &Registry) {
-        self.0.metrics.group.unregister(registry);
     }
 
     fn refresh_gauges(&self) {

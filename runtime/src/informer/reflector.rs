@@ -14,10 +14,10 @@ use super::{
 use crate::{
     clock::{Clock, doubled},
     error::contain,
-    object::{Object, Revision},
+    object::{Claims, Object, Revision},
     pacer::Pacer,
     source::{FeedEvent, FeedStream, News, Remedy, SourceError},
-    store::{Content, UndecodableObject},
+    store::{ABSENT, Content, UndecodableObject},
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(200);
@@ -152,6 +152,7 @@ impl<'a, K: Object> Reflector<'a, K> {
                     at_least = error.wait.clamp(FIRST_DELAY, LONGEST_REQUESTED_DELAY);
                 }
                 self.partition.report(error);
+                self.informer.applied.notify();
                 next
             }
         };
@@ -208,14 +209,14 @@ impl<'a, K: Object> Reflector<'a, K> {
             self.partition.heard();
             let FeedEvent { version, news } = event;
             match news {
-                News::Changed(key, revision, content) => {
+                News::Changed(key, revision, content, claims) => {
                     if content.is_ok()
                         && let Some(key) = self.known(&key, revision)
                     {
                         listing.unchanged.push(key);
                         continue;
                     }
-                    let staged = self.stage(&key, revision, content);
+                    let staged = self.stage(&key, revision, content, claims);
                     if let Staged::Stored(entry) = &staged
                         && let Some(working_set) = self.informer.store.codec().working_set()
                     {
@@ -238,6 +239,10 @@ impl<'a, K: Object> Reflector<'a, K> {
                     listing.unchanged.sort_unstable();
                     self.step = Step::Watch { suspect: false };
                     self.distrust_versions = false;
+                    if (version == ABSENT) != (self.version == ABSENT) {
+                        // The rounds before this one failed for a reason that is known now.
+                        self.short_rounds = 0;
+                    }
                     self.push(version, Delta::Replaced(listing));
                     return Ok(stream);
                 }
@@ -301,8 +306,8 @@ impl<'a, K: Object> Reflector<'a, K> {
     fn accept(&mut self, event: FeedEvent<K>) {
         self.partition.heard();
         let delta = match event.news {
-            News::Changed(key, revision, content) => {
-                let staged = self.stage(&key, revision, content);
+            News::Changed(key, revision, content, claims) => {
+                let staged = self.stage(&key, revision, content, claims);
                 Delta::Put(key, staged)
             }
             News::Deleted(key, last) => {
@@ -330,10 +335,15 @@ impl<'a, K: Object> Reflector<'a, K> {
         key: &K::Key,
         revision: Revision,
         content: Result<Content<K>, String>,
+        claims: Claims,
     ) -> Staged<K> {
         let store = &self.informer.store;
         match content.and_then(|content| self.transform(content)) {
-            Ok(content) => Staged::Stored(store.prepare(key, revision, self.index, content)),
+            Ok(content) => {
+                let mut entry = store.prepare(key, revision, self.index, content);
+                entry.claims = claims;
+                Staged::Stored(entry)
+            }
             Err(reason) => self.undecodable(key, revision, reason),
         }
     }

@@ -22,7 +22,7 @@ use crate::{
     notifier::Notifier,
     object::Object,
     pacer::Pacer,
-    store::{Change, Decodability, Store},
+    store::{Change, Decodability, State, Store},
 };
 
 pub(crate) type Transform<K> = Arc<dyn Fn(&mut K) + Send + Sync>;
@@ -48,7 +48,7 @@ pub(super) struct Shared<K: Object> {
     pub(super) drains_ended: AtomicU64,
     /// Notified after a push to the FIFO.
     pub(super) pushed: Notifier,
-    /// Notified when a drain has changed the store, and again when it ends.
+    /// Notified when a drain has changed the store, again when it ends, and when a source fails.
     pub(super) applied: Notifier,
     /// Notified after a request for a new list or watch.
     pub(super) requests: Notifier,
@@ -62,6 +62,8 @@ pub(super) struct Untold<K: Object> {
     listeners: Vec<Weak<dyn Listener<K>>>,
     changes: vec::IntoIter<Change<K>>,
     decodability_changes: Vec<(K::Key, Decodability)>,
+    has_presence_changed: bool,
+    has_listed: bool,
 }
 
 impl<K: Object> Shared<K> {
@@ -117,6 +119,9 @@ impl<K: Object> Shared<K> {
 
         let mut changes = Vec::new();
         let mut state = self.store.write();
+        let was_present = state.is_present();
+        let lists = |state: &State<K>| state.progress.iter().map(|it| it.list).sum::<u64>();
+        let lists_before = lists(&state);
         fifo.apply(&mut state, &mut |change| {
             self.metrics.changed(&change.effect);
             if !listeners.is_empty() {
@@ -124,6 +129,8 @@ impl<K: Object> Shared<K> {
             }
         });
         let decodability_changes = std::mem::take(&mut state.decodability_changes);
+        let has_presence_changed = state.is_present() != was_present;
+        let has_listed = lists(&state) != lists_before;
         let weight = state.weight;
         drop(state);
         if let Some(working_set) = self.store.codec().working_set() {
@@ -133,6 +140,8 @@ impl<K: Object> Shared<K> {
             listeners: listeners.clone(),
             changes: changes.into_iter(),
             decodability_changes,
+            has_presence_changed,
+            has_listed,
         }
     }
 
@@ -147,6 +156,14 @@ impl<K: Object> Shared<K> {
         for (key, decodability) in &untold.decodability_changes {
             for listener in &listeners {
                 listener.decodability_changed(key, *decodability);
+            }
+        }
+        for listener in &listeners {
+            if untold.has_presence_changed {
+                listener.presence_changed();
+            }
+            if untold.has_listed {
+                listener.listed();
             }
         }
     }

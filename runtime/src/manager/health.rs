@@ -1,7 +1,7 @@
 //! What the endpoints know of a running manager.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 
 use crate::{
     cluster::{InformerFactory, redact},
-    controller::AnyController,
+    controller::{AnyController, Share},
     error::{Failure, contain},
 };
 
 /// A user's check, after its name.
 type Check = (String, Arc<dyn Fn() -> Result<(), Failure> + Send + Sync>);
+
+type Problem = Arc<dyn Fn() -> Option<String> + Send + Sync>;
 
 pub(super) enum Phase {
     New,
@@ -38,6 +40,9 @@ pub(super) struct Health {
     /// Why the API server refuses the Lease, while it does.
     pub(super) election_problem: Mutex<Option<String>>,
     pub(super) controllers: Mutex<Vec<Arc<dyn AnyController>>>,
+    /// Set if the manager has webhooks. It tells why they cannot be called yet.
+    webhook_problem: OnceLock<Problem>,
+    pub(super) share: OnceLock<Arc<Share>>,
     phase: Mutex<Phase>,
     explain: AtomicBool,
 }
@@ -56,6 +61,8 @@ impl Health {
             readiness: Mutex::default(),
             election_problem: Mutex::default(),
             controllers: Mutex::default(),
+            webhook_problem: OnceLock::new(),
+            share: OnceLock::new(),
             phase: Mutex::new(Phase::New),
             explain: AtomicBool::new(false),
         }
@@ -67,6 +74,15 @@ impl Health {
 
     pub(super) fn explains(&self) -> bool {
         self.explain.load(SeqCst)
+    }
+
+    #[cfg(feature = "webhooks")]
+    pub(super) fn serve_webhooks(&self, problem: Problem) {
+        self.webhook_problem.get_or_init(|| problem);
+    }
+
+    pub(super) fn show_share(&self, share: Arc<Share>) {
+        self.share.get_or_init(|| share);
     }
 
     pub(super) fn start(&self, controllers: &[Arc<dyn AnyController>]) {
@@ -111,6 +127,11 @@ impl Health {
             Phase::Running => {}
             Phase::Stopping => problems.push("the manager is shutting down".to_owned()),
             Phase::Stopped(cause) => problems.push(format!("the manager has stopped: {cause}")),
+        }
+        // A replica that is not ready gets no calls, and its caches may need them to sync.
+        if let Some(problem) = self.webhook_problem.get() {
+            problems.extend(problem());
+            return problems;
         }
         for informer in self.factory.0.caches.all() {
             if let Err(error) = informer.health() {

@@ -2,23 +2,24 @@
 
 use std::{convert::Infallible, net::TcpListener, sync::Arc, time::Duration};
 
-use futures::{
-    FutureExt,
-    future::{BoxFuture, join_all},
-};
+use futures::{FutureExt, future::BoxFuture};
 use tokio::time::timeout;
 
 use super::{
+    caches::all_caches,
     election::{Elector, LeaderElection},
     health::{Health, Phase},
     http::serve,
+    sharding::{Sharder, Sharding},
     shutdown::Shutdown,
     supervisor::{AtShutdown, Supervisor},
 };
+#[cfg(feature = "webhooks")]
+use crate::webhook;
 use crate::{
     clock::Clock,
     cluster::{AnyCache, Cluster, InformerFactory, redact},
-    controller::{AnyController, AnyControllerSpec, Environment},
+    controller::{AnyController, AnyControllerSpec, Environment, Share},
     error::{Error, ErrorKind, Failure, Result},
 };
 
@@ -33,7 +34,13 @@ pub(super) struct ManagerSpec {
     pub(super) tasks: Vec<Task>,
     pub(super) leader_tasks: Vec<Task>,
     pub(super) election: Option<LeaderElection>,
+    pub(super) sharding: Option<Sharding>,
     pub(super) listener: Option<TcpListener>,
+    #[cfg(feature = "webhooks")]
+    pub(super) webhooks: Option<webhook::Spec>,
+    /// Set if a fake calls the webhooks in process, which it does while this lives.
+    #[cfg(feature = "webhooks")]
+    pub(super) hosted: Option<Result<Box<dyn std::any::Any + Send>, String>>,
     pub(super) clock: Clock,
     pub(super) sync_timeout: Duration,
     pub(super) shutdown_timeout: Duration,
@@ -81,11 +88,20 @@ pub(super) async fn run(spec: ManagerSpec, stop: BoxFuture<'_, ()>) -> Result<()
         shutdown: Shutdown::new(),
         controllers: Vec::new(),
         elector: None,
+        sharder: None,
+        #[cfg(feature = "webhooks")]
+        webhooks: Webhooks::None,
     };
 
     let Err(interruption) = lifecycle.work(spec).await;
     health.enter(Phase::Stopping);
     lifecycle.halt();
+    #[cfg(feature = "webhooks")]
+    let mut webhooks = std::mem::replace(&mut lifecycle.webhooks, Webhooks::None);
+    #[cfg(feature = "webhooks")]
+    if let (Webhooks::Served(server), Interruption::Stop) = (&mut webhooks, &interruption) {
+        server.begin_shutdown();
+    }
     let result = match interruption {
         Interruption::Stop => lifecycle.drain(shutdown_timeout).await,
         Interruption::Failed(error) => Err(error),
@@ -94,7 +110,20 @@ pub(super) async fn run(spec: ManagerSpec, stop: BoxFuture<'_, ()>) -> Result<()
         .as_ref()
         .is_err_and(|error| error.kind() == ErrorKind::LeaseLost);
     lifecycle.cancel_and_resign(lost_lease).await;
+    #[cfg(feature = "webhooks")]
+    if let Webhooks::Served(server) = webhooks {
+        server.finish().await;
+    }
     result.inspect_err(|error| health.enter(Phase::Stopped(error.to_string())))
+}
+
+#[cfg(feature = "webhooks")]
+enum Webhooks {
+    None,
+    Served(webhook::Running),
+    Hosted {
+        _while_this_lives: Box<dyn std::any::Any + Send>,
+    },
 }
 
 enum Interruption {
@@ -120,6 +149,10 @@ struct Lifecycle<'a> {
     controllers: Vec<Arc<dyn AnyController>>,
     /// Set once this replica contends.
     elector: Option<Arc<Elector>>,
+    /// Set once this replica joins, in place of `elector`.
+    sharder: Option<Arc<Sharder>>,
+    #[cfg(feature = "webhooks")]
+    webhooks: Webhooks,
 }
 
 impl Lifecycle<'_> {
@@ -132,7 +165,9 @@ impl Lifecycle<'_> {
             ..
         } = spec;
         let cluster = self.cluster.clone();
+        let share = spec.sharding.is_some().then(|| Arc::new(Share::new()));
         let environment = Environment {
+            share: share.as_ref(),
             cluster: &cluster,
             clock: &clock,
             explain: health.explains(),
@@ -140,10 +175,45 @@ impl Lifecycle<'_> {
         for controller in spec.controllers {
             self.controllers.push(controller.build(&environment)?);
         }
-        let elector = match spec.election {
-            Some(election) => Some(Arc::new(Elector::new(election, &factory, &clock, &health)?)),
-            None => None,
-        };
+        let mut elector = None;
+        let mut sharder = None;
+        if let Some((sharding, share)) = spec.sharding.zip(share) {
+            health.show_share(share.clone());
+            let controllers = &self.controllers;
+            sharder = Some(Arc::new(Sharder::new(
+                sharding,
+                spec.election,
+                share,
+                controllers,
+                &clock,
+                &health,
+            )?));
+        } else if let Some(election) = spec.election {
+            elector = Some(Arc::new(Elector::new(election, &factory, &clock, &health)?));
+        }
+        #[cfg(feature = "webhooks")]
+        if let Some(webhooks) = spec.webhooks {
+            self.webhooks = match spec.hosted {
+                Some(hosted) => {
+                    webhooks.check()?;
+                    health.serve_webhooks(Arc::new(|| None));
+                    Webhooks::Hosted {
+                        _while_this_lives: hosted.map_err(Error::config)?,
+                    }
+                }
+                None => {
+                    let (server, keep_certificate) =
+                        webhook::Running::start(&webhooks, &cluster, &clock)?;
+                    health.serve_webhooks(Arc::new(server.readiness()));
+                    self.supervisor.spawn(
+                        "the webhooks' certificate",
+                        AtShutdown::Cancel,
+                        keep_certificate,
+                    );
+                    Webhooks::Served(server)
+                }
+            };
+        }
         health.start(&self.controllers);
 
         if let Some(listener) = spec.listener {
@@ -179,8 +249,18 @@ impl Lifecycle<'_> {
                     .await??;
             }
         }
+        if let Some(sharder) = sharder {
+            // Before it joins, so that they hear of every deletion from then on.
+            self.start_controllers(|controller| controller.is_sharded());
+            self.sharder = Some(sharder.clone());
+            let member = sharder.clone();
+            let take_part = async move { Err(member.run(sync_timeout).await) };
+            self.supervisor
+                .spawn("the sharding", AtShutdown::Cancel, take_part);
+            self.during(sharder.leads()).await?;
+        }
 
-        self.start_controllers();
+        self.start_controllers(|controller| !controller.is_sharded());
         self.start_tasks(spec.leader_tasks);
         self.during(std::future::pending()).await
     }
@@ -195,8 +275,8 @@ impl Lifecycle<'_> {
         }
     }
 
-    fn start_controllers(&mut self) {
-        for controller in &self.controllers {
+    fn start_controllers(&mut self, is_due: fn(&dyn AnyController) -> bool) {
+        for controller in self.controllers.iter().filter(|it| is_due(&***it)) {
             tracing::info!(controller = controller.name(), "starting");
             let name = format!("controller {:?}", controller.name());
             let tasks = controller.clone().start();
@@ -224,6 +304,9 @@ impl Lifecycle<'_> {
         for controller in &self.controllers {
             controller.halt();
         }
+        if let Some(sharder) = &self.sharder {
+            sharder.leave();
+        }
     }
 
     /// Lets running reconciles and tasks finish.
@@ -245,38 +328,16 @@ impl Lifecycle<'_> {
         let all_ended = timeout(CANCEL_DEADLINE, self.supervisor.cancel())
             .await
             .is_ok();
-        let Some(elector) = self.elector else { return };
         // A write that is cancelled on its way can still land, so then the next leader must wait
         // for the lease to expire.
         let none_in_flight = all_ended && self.cluster.unanswered_writes() == unanswered_before;
-        self.cluster.fence.close();
-        elector.resign(none_in_flight && !lost_lease).await;
-    }
-}
-
-/// Waits for `step` of every cache. The error names each that did not get there, and why.
-async fn all_caches(
-    cluster: &Cluster,
-    patience: Duration,
-    step: for<'a> fn(&'a dyn AnyCache) -> BoxFuture<'a, ()>,
-) -> Result<()> {
-    let caches = cluster.caches.all();
-    let waits: Vec<_> = caches
-        .iter()
-        .map(|cache| timeout(patience, step(&**cache)))
-        .collect();
-    let mut causes = Vec::new();
-    for (cache, wait) in caches.iter().zip(join_all(waits).await) {
-        if wait.is_err() {
-            causes.push(match cache.health() {
-                Ok(()) => format!("{} did not catch up with the last leader", cache.name()),
-                Err(error) => error.to_string(),
-            });
+        let release = none_in_flight && !lost_lease;
+        if let Some(elector) = self.elector {
+            self.cluster.fence.close();
+            elector.resign(release).await;
+        } else if let Some(sharder) = self.sharder {
+            self.cluster.fence.close();
+            sharder.resign(release).await;
         }
     }
-    if causes.is_empty() {
-        return Ok(());
-    }
-    let message = format!("gave up after {patience:?}: {}", causes.join("; "));
-    Err(Error::new(ErrorKind::NotSynced, message))
 }

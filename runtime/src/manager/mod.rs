@@ -1,15 +1,20 @@
 //! The manager: runs controllers and tasks over one set of caches, and supervises them.
 
+mod caches;
 mod config;
 mod election;
 mod health;
 mod http;
+mod in_process;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod process;
 mod rbac;
+mod sharding;
 mod shutdown;
 mod supervisor;
+#[cfg(feature = "webhooks")]
+mod webhooks;
 
 use std::{
     fmt,
@@ -19,17 +24,20 @@ use std::{
 };
 
 use futures::FutureExt;
+#[cfg(feature = "cli")]
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Client, Config, core::DynamicObject};
 use prometheus::Registry;
 
-pub use self::{election::LeaderElection, http::Endpoints, shutdown::Shutdown};
+pub use self::{election::LeaderElection, http::Endpoints, sharding::Sharding, shutdown::Shutdown};
 use self::{
     health::Health,
+    in_process::Host,
     lifecycle::{ManagerSpec, Task},
 };
 use crate::{
     clock::Clock,
-    cluster::{Cluster, InformerFactory, reconnecting_client},
+    cluster::{Cluster, Grant, InformerFactory, reconnecting_client},
     controller::IntoController,
     error::{Error, Failure},
 };
@@ -61,6 +69,11 @@ pub struct Manager {
     spec: ManagerSpec,
     /// Made on first use, because making one needs a runtime.
     client: OnceLock<Client>,
+    /// Beside those of the controllers, the election and the webhooks.
+    grants: Vec<Grant>,
+    host: Option<Host>,
+    #[cfg(feature = "cli")]
+    pub(crate) crds: Vec<CustomResourceDefinition>,
 }
 
 impl Manager {
@@ -109,7 +122,12 @@ impl Manager {
             tasks: Vec::new(),
             leader_tasks: Vec::new(),
             election: None,
+            sharding: None,
             listener: None,
+            #[cfg(feature = "webhooks")]
+            webhooks: None,
+            #[cfg(feature = "webhooks")]
+            hosted: None,
             clock: Clock::system(),
             sync_timeout: Duration::from_secs(120),
             shutdown_timeout: Duration::from_secs(25),
@@ -117,6 +135,10 @@ impl Manager {
         Self {
             spec,
             client: OnceLock::new(),
+            grants: Vec::new(),
+            host: None,
+            #[cfg(feature = "cli")]
+            crds: Vec::new(),
         }
     }
 
@@ -155,6 +177,16 @@ impl Manager {
     /// Runs the controllers only while this replica holds a Lease.
     pub fn leader_election(mut self, election: LeaderElection) -> Self {
         self.spec.election = Some(election);
+        self
+    }
+
+    /// Spreads the keys of each [`sharded`](crate::Controller::sharded) controller over the replicas.
+    /// One of them also runs the other controllers and the leader tasks.
+    ///
+    /// This takes the place of an election, and keeps out replicas that still elect: on the Lease of
+    /// [`leader_election`](Self::leader_election) if that is given, or else on the one of this name.
+    pub fn sharding(mut self, sharding: Sharding) -> Self {
+        self.spec.sharding = Some(sharding);
         self
     }
 
@@ -226,6 +258,13 @@ impl Manager {
         self
     }
 
+    /// Not part of the API. The test kit's fake takes the webhooks through this, in place of a server.
+    #[doc(hidden)]
+    pub fn __host_webhooks(mut self, host: Host) -> Self {
+        self.host = Some(host);
+        self
+    }
+
     /// The registry behind `/metrics`. Register your own metrics here.
     pub fn registry(&self) -> &Registry {
         self.spec.factory.registry()
@@ -252,13 +291,20 @@ impl Manager {
         Endpoints(self.spec.health.clone())
     }
 
-    /// The roles and bindings that give a ServiceAccount what the controllers and the election
-    /// declare, and no more. They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its
+    /// The roles and bindings that give a ServiceAccount what the controllers, the webhooks, the
+    /// election and the sharding declare, and no more. They are named `NAMESPACE:ACCOUNT`. A Lease without a namespace of its
     /// own is taken to be in the account's.
     pub fn rbac(&self, namespace: &str, account: &str) -> Result<Vec<DynamicObject>, Error> {
-        let mut grants = Vec::new();
+        let mut grants = self.grants.clone();
+        #[cfg(feature = "webhooks")]
+        if let Some(webhooks) = &self.spec.webhooks {
+            grants.extend(crate::webhook::grants(webhooks, namespace)?);
+        }
         for controller in &self.spec.controllers {
             grants.extend(controller.grants()?);
+        }
+        if let Some(Sharding(options)) = &self.spec.sharding {
+            grants.push(rbac::for_sharding(&options.key(namespace)));
         }
         let lease = self
             .spec
@@ -285,6 +331,56 @@ impl Manager {
     /// Dropping the future ends every task that it started, as a crash would.
     pub async fn run_until(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {
         lifecycle::run(self.spec, stop.boxed()).await
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Manager {
+    /// Declares a custom resource of this operator, for the commands `crds` and `manifests`. The
+    /// manager does not install it.
+    pub fn crd<K: kube::CustomResourceExt>(mut self) -> Self {
+        let crd = K::crd();
+        self.crds
+            .retain(|known| known.metadata.name != crd.metadata.name);
+        self.crds.push(crd);
+        self
+    }
+
+    /// Replaces those of every controller and webhook, unless there are none.
+    pub(crate) fn in_namespaces(mut self, namespaces: &[String]) -> Self {
+        if !namespaces.is_empty() {
+            for controller in &mut self.spec.controllers {
+                controller.set_namespaces(namespaces);
+            }
+            #[cfg(feature = "webhooks")]
+            if let Some(webhooks) = &mut self.spec.webhooks {
+                webhooks.only_in = namespaces.to_vec();
+            }
+        }
+        self
+    }
+
+    /// Keeps a sharding that the program has set up itself.
+    pub(crate) fn with_some_sharding(mut self, name: &str) -> Self {
+        self.spec
+            .sharding
+            .get_or_insert_with(|| Sharding::new(name));
+        self
+    }
+
+    pub(crate) fn has_a_sharded_controller(&self) -> bool {
+        self.spec
+            .controllers
+            .iter()
+            .any(|controller| controller.is_sharded())
+    }
+
+    /// Keeps an election that the program has set up itself.
+    pub(crate) fn with_some_election(mut self, name: &str) -> Self {
+        self.spec
+            .election
+            .get_or_insert_with(|| LeaderElection::new(name));
+        self
     }
 }
 

@@ -11,7 +11,7 @@ use k8s_openapi::{
         },
     },
 };
-use kube::core::{DynamicObject, ObjectMeta};
+use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 use serde::Serialize;
 
 use crate::cluster::{Grant, Key};
@@ -50,17 +50,23 @@ impl Permissions {
                 Some((verb, subresource)) => (verb, format!("{plural}/{subresource}")),
                 None => (verb.as_str(), plural.clone()),
             };
-            let target = Target {
-                group: grant.resource.group.clone(),
-                resource,
-                name: None,
-            };
-            // A grant without namespaces is for the whole cluster.
-            if grant.namespaces.is_empty() {
-                self.allow(Place::Cluster, target.clone(), verb);
+            let mut names: Vec<_> = grant.names.iter().cloned().map(Some).collect();
+            if names.is_empty() {
+                names.push(None);
             }
-            for namespace in &grant.namespaces {
-                self.allow(Place::Namespace(namespace.clone()), target.clone(), verb);
+            for name in names {
+                let target = Target {
+                    group: grant.resource.group.clone(),
+                    resource: resource.clone(),
+                    name,
+                };
+                // A grant without namespaces is for the whole cluster.
+                if grant.namespaces.is_empty() {
+                    self.allow(Place::Cluster, target.clone(), verb);
+                }
+                for namespace in &grant.namespaces {
+                    self.allow(Place::Namespace(namespace.clone()), target.clone(), verb);
+                }
             }
         }
     }
@@ -80,6 +86,18 @@ impl Permissions {
             };
             self.allow(place, target, verb);
         }
+    }
+}
+
+/// Each replica's Lease has a random name, so this is for all in the namespace of `group`.
+pub(super) fn for_sharding(group: &Key) -> Grant {
+    Grant {
+        resource: ApiResource::erase::<Lease>(&()),
+        namespaces: group.namespace().map(str::to_owned).into_iter().collect(),
+        names: Vec::new(),
+        verbs: ["create", "delete", "get", "list", "update"]
+            .map(Into::into)
+            .into(),
     }
 }
 

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 
 use super::{ListerWatcher, SourceError, SourceEvent, SourceStream};
 use crate::{
-    object::{Object, Revision},
+    object::{Claims, Object, Revision},
     store::Content,
 };
 
@@ -31,7 +31,7 @@ pub(crate) struct FeedEvent<K: Object> {
 
 pub(crate) enum News<K: Object> {
     /// The content is the reason if the object cannot be decoded.
-    Changed(K::Key, Revision, Result<Content<K>, String>),
+    Changed(K::Key, Revision, Result<Content<K>, String>, Claims),
     Deleted(K::Key, Option<Content<K>>),
     Listed,
     Bookmark,
@@ -42,7 +42,8 @@ impl<K: Object> From<SourceEvent<K>> for FeedEvent<K> {
         let (news, version) = match event {
             SourceEvent::Changed { object, version } => {
                 let revision = Revision::new(object.incarnation(), &version);
-                let news = News::Changed(object.key(), revision, Ok(object.into()));
+                let news =
+                    News::Changed(object.key(), revision, Ok(object.into()), Claims::default());
                 (news, version)
             }
             SourceEvent::Undecodable {
@@ -52,7 +53,8 @@ impl<K: Object> From<SourceEvent<K>> for FeedEvent<K> {
                 reason,
             } => {
                 let revision = Revision::new(incarnation.as_deref(), &version);
-                (News::Changed(key, revision, Err(reason)), version)
+                let news = News::Changed(key, revision, Err(reason), Claims::default());
+                (news, version)
             }
             SourceEvent::Deleted { key, last, version } => {
                 (News::Deleted(key, last.map(Content::from)), version)

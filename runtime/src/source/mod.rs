@@ -119,6 +119,8 @@ pub struct SourceError {
     pub(crate) wait: Duration,
     /// It is worth a warning only if it keeps coming.
     pub(crate) is_usual: bool,
+    /// The source says that it has no such collection.
+    pub(crate) is_missing: bool,
     message: String,
 }
 
@@ -136,6 +138,7 @@ impl SourceError {
             remedy,
             wait: Duration::ZERO,
             is_usual: false,
+            is_missing: false,
             message: message.into(),
         }
     }
@@ -160,6 +163,13 @@ impl SourceError {
     #[must_use]
     pub fn not_before(self, wait: Duration) -> Self {
         Self { wait, ..self }
+    }
+
+    pub(crate) fn missing(self) -> Self {
+        Self {
+            is_missing: true,
+            ..self
+        }
     }
 
     pub(crate) fn usual(self) -> Self {

@@ -30,7 +30,9 @@ pub(crate) use self::{
     codec::{Codec, Content, Encoding},
     index::{AnyIndex, Term},
     query::Breadth,
-    state::{Change, Changes, Decodability, Effect, Entry, Progress, State, UndecodableObject},
+    state::{
+        ABSENT, Change, Changes, Decodability, Effect, Entry, Progress, State, UndecodableObject,
+    },
     value::Value,
     view::View,
 };
@@ -216,6 +218,7 @@ impl<K: Object> Store<K> {
         Box::new(Entry {
             value,
             revision,
+            claims: Box::default(),
             terms,
             indexed: indexes.len() as u32,
             partition,

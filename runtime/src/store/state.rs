@@ -10,7 +10,7 @@ use super::{
     query::Query,
     value::Value,
 };
-use crate::object::{Object, Revision};
+use crate::object::{Claims, Object, Revision};
 
 /// A table with room for more entries than this shrinks once it is less than an eighth full.
 const LARGEST_SPARSE_TABLE: usize = 4096;
@@ -19,6 +19,7 @@ const LARGEST_SPARSE_TABLE: usize = 4096;
 pub(crate) struct Entry<K> {
     pub(crate) value: Value<K>,
     pub(crate) revision: Revision,
+    pub(crate) claims: Claims,
     /// Kept so that removing an entry needs neither the decoded object nor the user's function.
     pub(super) terms: Box<[Term]>,
     /// How many of the store's indexes `terms` covers.
@@ -41,6 +42,9 @@ pub(crate) enum Decodability {
     Fixed,
     Deleted,
 }
+
+/// The version of a source whose collection does not exist, such as a kind without its CRD.
+pub(crate) const ABSENT: &str = "(absent)";
 
 /// How far one source has been applied.
 #[derive(Clone, Default)]
@@ -128,6 +132,12 @@ impl<K: Object> State<K> {
             unindexed: Vec::new(),
             postings: Postings::new(),
         }
+    }
+
+    /// Whether every source has given a list of a collection that exists.
+    pub(crate) fn is_present(&self) -> bool {
+        let mut sources = self.progress.iter();
+        sources.all(|progress| progress.list > 0 && progress.version != ABSENT)
     }
 
     /// Adds or replaces an object.

@@ -74,5 +74,7 @@ mod probe;
 mod public_api;
 mod queue;
 mod server;
+mod sharding;
+mod webhooks;
 mod world;
 mod writes;

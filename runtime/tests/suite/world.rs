@@ -293,7 +293,7 @@ pub(crate) fn metric(registry: &Registry, name: &str, label: &str) -> f64 {
     let text = exposition(registry);
     let series = text
         .lines()
-        .filter(|line| line.starts_with(&format!("{name}{{")) && line.contains(label));
+        .filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(label));
     series
         .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
         .reduce(|a, b| a + b)

@@ -46,6 +46,7 @@ pub struct ControlPlane {
 #[must_use]
 pub struct ControlPlaneBuilder {
     garbage_collector: bool,
+    workloads: bool,
     scheduler: bool,
 }
 
@@ -57,6 +58,13 @@ impl ControlPlaneBuilder {
     /// CRD.
     pub fn garbage_collector(mut self, run: bool) -> Self {
         self.garbage_collector = run;
+        self
+    }
+
+    /// Runs kube-controller-manager's controllers of Deployments, ReplicaSets, StatefulSets,
+    /// DaemonSets and Jobs. There is no kubelet, so a test sets the status of their pods itself.
+    pub fn workloads(mut self, run: bool) -> Self {
+        self.workloads = run;
         self
     }
 
@@ -76,14 +84,21 @@ impl ControlPlaneBuilder {
                 Ok(None)
             }
         };
-        let collector = find_if(self.garbage_collector, "kube-controller-manager")?;
+        let mut controllers = Vec::new();
+        if self.garbage_collector {
+            controllers.push("garbagecollector,namespace");
+        }
+        if self.workloads {
+            controllers.push("deployment,replicaset,statefulset,daemonset,job");
+        }
+        let manager = find_if(!controllers.is_empty(), "kube-controller-manager")?;
         let scheduler = find_if(self.scheduler, "kube-scheduler")?;
         let etcd = programs::find("etcd")?;
         let api_server = programs::find(API_SERVER)?;
 
         let (servers, access) = Servers::start(&etcd, &api_server).await?;
-        if let Some(program) = collector {
-            let flags = ["--controllers=garbagecollector,namespace"];
+        if let Some(program) = manager {
+            let flags = [&*format!("--controllers={}", controllers.join(","))];
             servers
                 .start_component("kube-controller-manager", &program, &access, &flags)
                 .await?;
@@ -103,7 +118,7 @@ impl ControlPlane {
         Self::builder().start().await
     }
 
-    /// Starts from the defaults: no garbage collector and no scheduler.
+    /// Starts from the defaults: no controllers and no scheduler.
     pub fn builder() -> ControlPlaneBuilder {
         ControlPlaneBuilder::default()
     }

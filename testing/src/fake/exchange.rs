@@ -4,11 +4,13 @@ use std::{future::pending, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::stream;
-use tokio::time::{sleep, timeout_at};
+use serde_json::Value;
+use tokio::time::{sleep, timeout, timeout_at};
 
 use super::{
     FakeCluster, Fault, ReplyBody, Request,
     fault::injected,
+    server::{Question, WebhookCalls},
     state::{State, counts_as_activity},
     wire::{Call, Content, Reply, Step, Verb, WatchId},
 };
@@ -28,8 +30,10 @@ pub(super) async fn exchange(
     let admission = take_seat(&cluster, link, &mut request).await;
     let is_late = matches!(request.fault, Some(Fault::StatusThenAct(..))) && request.is_write();
     let late = is_late.then(|| request.clone());
-    let Handled { fault, reply } =
-        cluster.transact(|state| handle(state, link, &call, request, admission));
+    let attempt = |state: &mut State, calls: &mut _| {
+        handle(state, link, &call, request.clone(), admission, calls)
+    };
+    let Handled { fault, reply } = with_webhooks(&cluster, attempt).await;
     if let Some(Fault::StatusThenAct(_, delay)) = fault
         && let Some(request) = late
     {
@@ -82,10 +86,57 @@ async fn act_late(
 ) {
     sleep(delay).await;
     request.elapsed = cluster.clock.elapsed();
-    cluster.transact(|state| {
-        state.answer(link, &call);
-        record(state, &call, request);
-    });
+    let attempt = |state: &mut State, calls: &mut _| {
+        state.answer(link, &call, calls)?;
+        record(state, &call, request.clone());
+        Some(())
+    };
+    with_webhooks(&cluster, attempt).await;
+}
+
+/// Repeats `attempt` until it has the answers of all the admission webhooks that it needs.
+async fn with_webhooks<T>(
+    cluster: &FakeCluster,
+    mut attempt: impl FnMut(&mut State, &mut Option<WebhookCalls>) -> Option<T>,
+) -> T {
+    let mut calls = None;
+    loop {
+        if let Some(outcome) = cluster.transact(|state| attempt(state, &mut calls)) {
+            return outcome;
+        }
+        if let Some(calls) = &mut calls
+            && let Some(question) = calls.question.take()
+        {
+            let answer = call_webhook(cluster, &question).await;
+            calls.answer(question, answer);
+        }
+    }
+}
+
+async fn call_webhook(cluster: &FakeCluster, question: &Question) -> Result<Value, String> {
+    let (replica, _in_flight) = {
+        let mut state = cluster.lock();
+        let serving = state.reachable(&question.configuration);
+        (
+            state.replicas.choose(&serving).unwrap_or_default(),
+            state.delayed.clone(),
+        )
+    };
+    let review = replica
+        .upgrade()
+        .ok_or("no endpoints available")?
+        .review
+        .clone();
+    let reply = review(
+        question.path.clone(),
+        question.review.to_string().into_bytes(),
+    );
+    let reply = timeout(Duration::from_secs(question.timeout_seconds), reply).await;
+    let reply = reply.map_err(|_| "context deadline exceeded")??;
+    if replica.strong_count() == 0 {
+        return Err("connection reset by peer".into());
+    }
+    serde_json::from_str(&reply).map_err(|error| error.to_string())
 }
 
 /// Starts the request's log entry, with the fault that it is to meet.
@@ -144,14 +195,16 @@ struct Handled {
     reply: Option<Reply>,
 }
 
-/// Lets the server act as far as the fault allows, and logs the request.
+/// Lets the server act as far as the fault allows, and logs the request. `None` if a webhook must
+/// answer first.
 fn handle(
     state: &mut State,
     link: usize,
     call: &Call,
     mut request: Request,
     admission: Admission,
-) -> Handled {
+    calls: &mut Option<WebhookCalls>,
+) -> Option<Handled> {
     // A partition can have begun during the delay, or in an interceptor.
     if state.links[link].faults.partitioned {
         request.fault = Some(Fault::Unreachable);
@@ -159,7 +212,7 @@ fn handle(
     let fault = request.fault;
     if matches!(fault, Some(Fault::LoseReply | Fault::ActThenStatus(_))) {
         // The server acts, but its reply is lost, so nobody would read or close a watch.
-        let lost = state.answer(link, call);
+        let lost = state.answer(link, call, calls)?;
         if let Content::Watch(id) = lost.content {
             state.watches.close(id);
         }
@@ -183,7 +236,7 @@ fn handle(
         None if admission == Admission::Rejected => Some(Reply::too_many_requests()),
         None
         | Some(Fault::Delay(_) | Fault::CutBody(_) | Fault::StallBody(_) | Fault::EndBody(_)) => {
-            Some(state.answer(link, call))
+            Some(state.answer(link, call, calls)?)
         }
     };
     if let Some(reply) = &reply {
@@ -196,7 +249,7 @@ fn handle(
     }
     record(state, call, request);
     let reply = reply.map(|reply| reply.in_format(&state.server, call));
-    Handled { fault, reply }
+    Some(Handled { fault, reply })
 }
 
 fn record(state: &mut State, call: &Call, mut request: Request) {

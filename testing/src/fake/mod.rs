@@ -19,7 +19,8 @@
 //! 7. `cluster` releases the lock and calls the write hooks, and `exchange` sends the reply.
 //!
 //! From the routing to the watches, all happens under one lock and without waiting, so the order of
-//! requests alone decides the outcome.
+//! requests alone decides the outcome. A write that needs an admission webhook stores nothing, and
+//! `exchange` handles it again when it has the answer.
 //!
 //! # Layers
 //!
@@ -53,9 +54,12 @@ mod exchange;
 mod fault;
 mod feed;
 mod helpers;
+#[cfg(feature = "trimtab")]
+mod hosting;
 mod link;
 mod load_yaml;
 mod nodes;
+mod replicas;
 mod request;
 mod seats;
 mod serve;

@@ -13,8 +13,9 @@ use super::{
     Fault, Request, StreamingLists,
     controllers::{Agenda, Collector},
     feed::Feed,
+    replicas::{Replica, Replicas},
     seats::Seats,
-    server::Server,
+    server::{Server, WebhookCalls},
     storage::Change,
     wire::{Backend, Caches, Call, Content, Delivery, OpenWatches, Reply, Step, WatchId},
 };
@@ -71,12 +72,13 @@ impl LinkState {
 ///   sees a change that the watches have not been given, or garbage that is yet to be collected.
 /// - `links` only grows, so an index stays valid.
 ///
-/// Its methods take no lock, and run no code of the user's.
+/// Its methods take no lock, and run no code of the user's but a conversion.
 pub(crate) struct State {
     pub(crate) server: Server,
     pub(crate) caches: Caches,
     pub(crate) watches: OpenWatches,
     pub(crate) links: Vec<LinkState>,
+    pub(crate) replicas: Replicas,
     pub(crate) log: VecDeque<Request>,
 
     /// How many requests were ever logged.
@@ -109,6 +111,7 @@ impl State {
             caches: Caches::new(streaming_lists),
             watches: OpenWatches::default(),
             links: vec![LinkState::new("client")],
+            replicas: Replicas::default(),
             log: VecDeque::new(),
 
             logged: 0,
@@ -135,7 +138,41 @@ impl State {
         self.links.len() - 1
     }
 
-    pub(crate) fn answer(&mut self, link: usize, call: &Call) -> Reply {
+    /// The managers that serve the webhook configuration or the CRD of this name.
+    pub(crate) fn reachable(&self, name: &str) -> Vec<Arc<Replica>> {
+        self.replicas
+            .serving(name, |link| !self.links[link].faults.partitioned)
+    }
+
+    fn note_reachable_converters(&self) {
+        for (name, converter) in &self.server.converters {
+            converter.set_reachable(!self.reachable(name).is_empty());
+        }
+    }
+
+    /// `None` if a webhook must first answer the question that is left in `calls`.
+    pub(crate) fn answer(
+        &mut self,
+        link: usize,
+        call: &Call,
+        calls: &mut Option<WebhookCalls>,
+    ) -> Option<Reply> {
+        self.note_reachable_converters();
+        if self.server.hosted.is_empty() {
+            return Some(self.route(link, call));
+        }
+        let so_far = calls
+            .take()
+            .unwrap_or_else(|| WebhookCalls::new(call.user.clone()));
+        let random = self.server.begin_attempt(so_far);
+        let mut reply = self.route(link, call);
+        *calls = self.server.end_attempt(random);
+        let calls = calls.as_mut().filter(|calls| calls.question.is_none())?;
+        reply.warnings.append(&mut calls.warnings);
+        Some(reply)
+    }
+
+    fn route(&mut self, link: usize, call: &Call) -> Reply {
         let mut backend = Backend {
             server: &mut self.server,
             caches: &self.caches,
@@ -229,6 +266,7 @@ impl State {
     }
 
     pub(crate) fn step_watch(&mut self, id: WatchId) -> Step {
+        self.note_reachable_converters();
         let Some(queue) = self.watches.get_mut(id) else {
             return Step::End;
         };

@@ -9,6 +9,7 @@ mod plan;
 mod replicas;
 mod run;
 mod scenario;
+mod shards;
 mod shrink;
 
 use std::{collections::BTreeMap, fmt, ops::RangeInclusive, thread};
@@ -99,6 +100,9 @@ impl Simulation {
 
     /// Runs this many managers, which elect a leader and meet their faults one by one. Partitions
     /// can then outlast the Lease. A manager without an election of its own gets one.
+    ///
+    /// Managers with [`Sharding`](trimtab::Sharding) all work, and a key that is with two of them
+    /// fails the run.
     pub fn replicas(mut self, count: usize) -> Self {
         self.options.replicas = Some(count);
         self

@@ -4,7 +4,7 @@ use futures::future::select_all;
 use tokio::time::sleep;
 use trimtab::{ErrorKind, LeaderElection, Manager};
 
-use super::{chaos::Chaos, options::Options};
+use super::{chaos::Chaos, options::Options, shards::Shards};
 use crate::{Link, TestManager};
 
 const NAMESPACE: &str = "default";
@@ -15,6 +15,7 @@ pub(super) struct Replicas<'a> {
     pub(super) links: &'a [Link],
     pub(super) chaos: &'a Chaos,
     pub(super) options: &'a Options,
+    pub(super) shards: Shards,
 }
 
 impl Replicas<'_> {
@@ -36,6 +37,7 @@ impl Replicas<'_> {
             {
                 return format!("the manager's RBAC cannot be installed: {error}");
             }
+            self.shards.started(replica, manager.endpoints());
             let manager = slot.insert(TestManager::spawn(manager, |_| {}));
             tokio::select! {
                 biased;
@@ -53,6 +55,7 @@ impl Replicas<'_> {
             }
             // Dropping it is the crash.
             *slot = None;
+            self.shards.ended(replica);
             sleep(chaos.downtime(replica)).await;
             chaos.note(replica, "the manager starts again");
         }

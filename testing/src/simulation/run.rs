@@ -18,6 +18,7 @@ use super::{
     plan::{Plan, link_name},
     replicas::{Replicas, no_panics},
     scenario::{Describe, Goal, Invariant, Scenario},
+    shards::Shards,
 };
 use crate::{FakeCluster, Fault, Link};
 
@@ -116,6 +117,8 @@ async fn play(
     for (replica, link) in links.iter().enumerate() {
         chaos.intercept(replica, link);
     }
+    let shards = Shards::default();
+    invariants.push(shards.invariant());
     enforce(cluster, std::mem::take(invariants), journal.clone());
     // The scripts start before the collector's first lag is drawn.
     cluster.set_collector_lags(options.lagging_collector);
@@ -148,6 +151,7 @@ async fn play(
         links,
         chaos,
         options,
+        shards,
     };
     let mut managers: Vec<_> = links.iter().map(|_| None).collect();
     let result = tokio::select! {

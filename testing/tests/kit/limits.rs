@@ -139,7 +139,7 @@ async fn what_is_not_supported_fails_loudly() {
         refused["message"]
             .as_str()
             .unwrap()
-            .contains("calls no webhooks")
+            .contains("calls only the webhooks of its own managers")
     );
 }
 

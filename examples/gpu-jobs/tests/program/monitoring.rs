@@ -3,7 +3,8 @@
 use std::{fs, net::TcpListener};
 
 use serde_json::{Value, json};
-use trimtab_testing::ControlPlane;
+use trimtab::Sharding;
+use trimtab_testing::{ControlPlane, TestManager};
 
 use crate::{command_line::served, process::*};
 
@@ -12,13 +13,21 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/monitoring
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs prometheus and promtool"]
 async fn prometheus_evaluates_every_rule_and_every_query_of_the_dashboard() {
-    let (_cluster, kubeconfig, _serving) = served().await;
+    let (cluster, kubeconfig, _serving) = served().await;
     let controller = Process::start(gpu_jobs(
         &kubeconfig,
         "run --metrics-addr 127.0.0.1:0 --leader-elect",
     ));
     let target = controller.prints("address=").await;
     controller.prints("starting").await;
+    // This program is not sharded, so another target has those series.
+    let sharded = cluster
+        .manager()
+        .sharding(Sharding::new("sharded"))
+        .serve("127.0.0.1:0")
+        .unwrap();
+    let sharded_target = sharded.address().unwrap().to_string();
+    let _sharded = TestManager::start(sharded);
     let tool = |name, arguments: &str| {
         command(ControlPlane::program(name).unwrap(), &kubeconfig, arguments)
     };
@@ -30,7 +39,8 @@ async fn prometheus_evaluates_every_rule_and_every_query_of_the_dashboard() {
     output(tool("promtool", "check rules alerts.yaml").current_dir(FOLDER));
     output(tool("promtool", "test rules alerts-test.yaml").current_dir(FOLDER));
 
-    let scrape = json!({"job_name": "gpu-jobs", "static_configs": [{"targets": [target]}]});
+    let scrape =
+        json!({"job_name": "gpu-jobs", "static_configs": [{"targets": [target, sharded_target]}]});
     let often = json!({"scrape_interval": "1s", "evaluation_interval": "1s"});
     let settings = json!({"global": often, "rule_files": [format!("{FOLDER}/alerts.yaml")], "scrape_configs": [scrape]});
     fs::write(&config, settings.to_string()).unwrap();

@@ -10,6 +10,8 @@ pub(crate) struct Grant {
     pub(crate) namespaces: Vec<String>,
     /// A verb may be followed by a space and a subresource, as in `patch status`.
     pub(crate) verbs: Vec<String>,
+    /// The objects that it is limited to. Empty means all, as it does in a role.
+    pub(crate) names: Vec<String>,
 }
 
 impl Grant {
@@ -18,6 +20,11 @@ impl Grant {
             resource: resource.clone(),
             namespaces: namespaces.to_vec(),
             verbs: verbs.iter().map(|&verb| verb.to_owned()).collect(),
+            names: Vec::new(),
         }
+    }
+
+    pub(crate) fn covers_name(&self, name: &str) -> bool {
+        self.names.is_empty() || self.names.iter().any(|named| named == name)
     }
 }

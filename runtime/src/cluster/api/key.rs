@@ -113,6 +113,7 @@ impl<K: Resource + Send + Sync + 'static> Object for K {
     message = "`{Self}` is not a Kubernetes type that can be watched",
     note = "it needs `kube::Resource`, `Clone` and `Deserialize`",
     note = "for a custom resource, name the type that its derive generates, not the spec",
+    note = "for an `Arc`, pass `&*object`",
     note = "a type from outside Kubernetes needs a `source`"
 )]
 pub trait Kind: Resource + Object<Key = Key> + Clone + DeserializeOwned {}

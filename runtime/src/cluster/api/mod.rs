@@ -8,9 +8,10 @@ mod scope;
 mod selector;
 mod watch;
 
+pub(crate) use self::selector::is_dns_label;
 pub(super) use self::{
     cache_options::{CacheOptions, Storage},
-    scope::collection_path,
+    scope::{collection_path, version_path},
 };
 pub(crate) use self::{
     grant::Grant,

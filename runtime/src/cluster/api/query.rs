@@ -116,7 +116,7 @@ impl<K: Kind> Query<K> {
     }
 
     #[inline(never)]
-    fn owned_by_uid(self, uid: String) -> Self {
+    pub(crate) fn owned_by_uid(self, uid: String) -> Self {
         let index = Index::of_view("owner", |view| {
             let owners = metadata_of(view).owner_references.iter().flatten();
             owners.map(|owner| owner.uid.clone()).collect()

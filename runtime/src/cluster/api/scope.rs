@@ -6,7 +6,7 @@ use kube::{
     Resource,
     core::{ApiResource, ClusterResourceScope, NamespaceResourceScope, Selector},
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
 use super::key::Key;
 use crate::error::{Error, Result};
@@ -113,12 +113,20 @@ pub(crate) fn is_namespaced<K: Resource + 'static>() -> Option<bool> {
     }
 }
 
+fn encode(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, SEGMENT)
+}
+
+/// Where discovery lists the resources of one API version.
+pub(crate) fn version_path(group: &str, version: &str) -> String {
+    match group {
+        "" => format!("/api/{}", encode(version)),
+        group => format!("/apis/{}/{}", encode(group), encode(version)),
+    }
+}
+
 pub(crate) fn collection_path(resource: &ApiResource, namespace: Option<&str>) -> String {
-    let encode = |text| utf8_percent_encode(text, SEGMENT);
-    let mut path = match resource.group.as_str() {
-        "" => format!("/api/{}", encode(&resource.version)),
-        group => format!("/apis/{}/{}", encode(group), encode(&resource.version)),
-    };
+    let mut path = version_path(&resource.group, &resource.version);
     if let Some(namespace) = namespace {
         path += &format!("/namespaces/{}", encode(namespace));
     }

@@ -35,7 +35,9 @@ pub(super) async fn catch_up<T: Object>(
     };
     strategy.set_catch_up_to(Some(current));
     informer.restart_watches();
-    let has_reached = |state: &State<T>| versions(state).all(|version| version >= Some(current));
+    let has_reached = |state: &State<T>| {
+        !state.is_present() || versions(state).all(|version| version >= Some(current))
+    };
     informer
         .wait_for_state(|state| has_reached(state).then_some(()))
         .await;

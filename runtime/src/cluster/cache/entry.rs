@@ -8,50 +8,54 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use prometheus::{Histogram, Registry};
-use tokio::task::yield_now;
+use prometheus::Histogram;
+use tokio::{task::yield_now, time::timeout};
 
-use super::catch_up::catch_up;
+use super::{
+    catch_up::catch_up,
+    optional::{Need, Needs, OptionalFeed, Probe},
+};
 use crate::{
     clock::Clock,
     cluster::{
         api::{CacheOptions, Key, Kind, Scope, Storage},
+        claims::ClaimReader,
         client::{Transport, WriteResult},
         consistency::{KeyCast, PendingWrites, ReadTarget},
+        discovery::Discovery,
         wire::{Collection, Formats, ListStrategy, ListWatch, Policy, WireBytes},
     },
     error::{Error, ErrorKind, Result},
     informer::{Informer, InformerBuilder},
-    notifier::Notifier,
-    object::{Object, Revision},
+    object::{Claims, Object, Revision},
     store::{BATCH, Codec, Query, State, Value},
 };
 
-/// Whether a cache can be read. It only moves down this list.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum CacheState {
-    /// It has no complete list yet.
-    Syncing,
-    Ready,
-    /// It was removed from the registry, and follows nothing.
-    Absent,
-}
+/// How long a start waits for the first answer of an optional source that is not Kubernetes.
+const PATIENCE_WITH_OPTIONAL: Duration = Duration::from_secs(5);
 
 /// An informer as controllers read it: with its scope, its pending writes and its state.
 ///
 /// A read of a Kubernetes cache shows every write that this process finished before it. No read
-/// answers from a store that is not [ready](CacheState::Ready). It has no lock of its own.
+/// answers from a store that has no complete list. It has no lock of its own.
 pub(crate) struct Cache<T: Object> {
     informer: Informer<T>,
     /// `None` for an informer over another backend, which knows nothing of our writes.
     kubernetes: Option<Kubernetes<T>>,
     /// Saves a read from looking at every partition.
     has_synced: AtomicBool,
-    is_removed: AtomicBool,
-    on_removal: Notifier,
+    needs: Arc<Needs>,
+}
+
+/// One object as a cache has it, undecoded.
+pub(crate) struct Cached<T> {
+    pub(crate) value: Value<T>,
+    pub(crate) revision: Revision,
+    pub(crate) claims: Claims,
 }
 
 struct Kubernetes<T: Object> {
@@ -60,6 +64,7 @@ struct Kubernetes<T: Object> {
     pending_writes: PendingWrites<T>,
     collection: Collection,
     strategy: Arc<ListStrategy>,
+    claims: Arc<ClaimReader>,
 }
 
 /// The scope of an informer that a user hands back, if a factory made it.
@@ -68,11 +73,18 @@ pub(crate) fn scope_of<T: Object>(informer: &Informer<T>) -> Option<&Scope> {
 }
 
 impl<T: Kind> Cache<T> {
+    /// Whether its objects are as a reply of the server would decode.
+    pub(crate) fn is_untransformed(&self) -> bool {
+        self.options()
+            .is_some_and(|options| options.transform().is_none())
+    }
+
     pub(super) fn of_kind(
         name: &str,
         scope: Scope,
         options: CacheOptions<T>,
         transport: &Transport,
+        discovery: &Arc<Discovery>,
     ) -> Self {
         let scope = Arc::new(scope);
         let policy = Policy::new(&scope.resource, &options);
@@ -86,14 +98,19 @@ impl<T: Kind> Cache<T> {
             formats: Arc::new(Formats::new::<T>(&scope.resource, options.json_only)),
         };
         let strategy = Arc::new(ListStrategy::default());
+        let claims = Arc::new(ClaimReader::new(&scope.resource));
+        let needs = Arc::new(Needs::default());
         let mut builder = InformerBuilder::new(name);
         for namespace in scope.partitions() {
             let partition = collection.narrowed_to(&Key::collection(namespace));
-            builder.sources.push(Box::new(ListWatch::new(
-                partition,
-                policy,
-                strategy.clone(),
-            )));
+            builder.sources.push(Box::new(OptionalFeed {
+                present: ListWatch::new(partition, policy, strategy.clone(), claims.clone()),
+                needs: needs.clone(),
+                probe: Probe {
+                    discovery: discovery.clone(),
+                    resource: scope.resource.clone(),
+                },
+            }));
         }
         builder.transform = options.transform();
         builder.origin = Some(scope.clone());
@@ -117,7 +134,9 @@ impl<T: Kind> Cache<T> {
                 pending_writes,
                 collection,
                 strategy,
+                claims,
             }),
+            needs,
             ..Self::of_informer(informer)
         }
     }
@@ -129,8 +148,7 @@ impl<T: Object> Cache<T> {
             informer,
             kubernetes: None,
             has_synced: AtomicBool::new(false),
-            is_removed: AtomicBool::new(false),
-            on_removal: Notifier::default(),
+            needs: Arc::default(),
         }
     }
 
@@ -149,29 +167,74 @@ impl<T: Object> Cache<T> {
         ))
     }
 
-    pub(crate) fn state(&self) -> CacheState {
-        if self.is_removed.load(SeqCst) {
-            return CacheState::Absent;
+    /// Says whether one of its users can do without it.
+    pub(crate) fn add_need(&self, need: Need) {
+        self.needs.add(need);
+    }
+
+    /// Whether its kind is installed, or its source has answered.
+    pub(crate) fn is_present(&self) -> bool {
+        self.informer.store().read().is_present()
+    }
+
+    /// Keeps what this field manager has of each object that arrives from now on.
+    pub(crate) fn keep_claims_of(&self, manager: &str) {
+        if let Some(kubernetes) = &self.kubernetes {
+            kubernetes.claims.add(manager);
         }
-        if !self.has_synced.load(SeqCst) {
-            if !self.informer.has_synced() {
-                return CacheState::Syncing;
-            }
-            self.has_synced.store(true, SeqCst);
+    }
+
+    /// Those of the object that it holds under `key`.
+    pub(crate) fn cached_claims(&self, key: &Key) -> Option<Claims> {
+        let state = self.informer.store().read();
+        Some(state.entries.get(self.store_key(key)?)?.claims.clone())
+    }
+
+    /// The object, unless it does not decode or the cache may be behind a write of this process.
+    /// It never waits.
+    pub(crate) fn peek(&self, key: &Key) -> Option<Cached<T>> {
+        let pending_writes = &self.kubernetes.as_ref()?.pending_writes;
+        let store_key = (pending_writes.keys.to_store)(key);
+        let find = |state: &State<T>| {
+            let entry = state.entries.get(store_key)?;
+            (!state.undecodable.contains_key(store_key)).then(|| Cached {
+                value: entry.value.clone(),
+                revision: entry.revision,
+                claims: entry.claims.clone(),
+            })
+        };
+        pending_writes.read_now(ReadTarget::Object(key), find)?
+    }
+
+    /// Whether the manager goes on while the source fails. Of a Kubernetes kind only the absence is
+    /// excused, which its feed sees to.
+    fn may_fail(&self) -> bool {
+        self.kubernetes.is_none() && self.needs.is_optional()
+    }
+
+    /// Waits for `step`, or until it is clear that an optional source will not get there soon.
+    async fn unless_excused(&self, step: impl Future<Output = ()>) {
+        if !self.may_fail() {
+            return step.await;
         }
-        CacheState::Ready
+        let applied = self.informer.applied();
+        tokio::select! {
+            biased;
+            _ = timeout(PATIENCE_WITH_OPTIONAL, step) => {}
+            () = applied.wait_until(|| self.informer.is_failing()) => {}
+        }
     }
 
     fn check_ready(&self) -> Result<()> {
-        let problem = match self.state() {
-            CacheState::Ready => return Ok(()),
-            CacheState::Syncing => "has not synced yet",
-            CacheState::Absent => "has been removed",
-        };
-        Err(Error::new(
-            ErrorKind::NotSynced,
-            format!("the cache of {} {problem}", self.name()),
-        ))
+        if self.has_synced.load(SeqCst) {
+            return Ok(());
+        }
+        if !self.informer.has_synced() {
+            let message = format!("the cache of {} has not synced yet", self.name());
+            return Err(Error::new(ErrorKind::NotSynced, message));
+        }
+        self.has_synced.store(true, SeqCst);
+        Ok(())
     }
 
     /// `waited` is told how long the read waited for this process's writes, if it had to.
@@ -285,11 +348,8 @@ pub(crate) trait AnyCache: Any + Send + Sync {
     /// Ends when it shows all that was written before this call, by anybody.
     fn catch_up(&self) -> BoxFuture<'_, ()>;
 
-    /// Follows the source, and ends when the cache is shut down.
+    /// Follows the source.
     fn run(&self, clock: Clock) -> BoxFuture<'_, ()>;
-
-    /// Makes it absent, and takes its metrics out of `registry`.
-    fn shut_down(&self, registry: &Registry);
 
     /// What it holds under `key`.
     fn cached_revision(&self, key: &Key) -> Option<Revision>;
@@ -311,11 +371,14 @@ impl<T: Object> AnyCache for Cache<T> {
     }
 
     fn health(&self) -> Result<()> {
+        if self.may_fail() {
+            return Ok(());
+        }
         self.informer.health()
     }
 
     fn synced(&self) -> BoxFuture<'_, ()> {
-        self.informer.synced().boxed()
+        self.unless_excused(self.informer.synced()).boxed()
     }
 
     fn has_begun(&self) -> bool {
@@ -326,7 +389,7 @@ impl<T: Object> AnyCache for Cache<T> {
     fn catch_up(&self) -> BoxFuture<'_, ()> {
         match &self.kubernetes {
             Some(it) => catch_up(&self.informer, &it.collection, &it.strategy).boxed(),
-            None => self.informer.relist().boxed(),
+            None => self.unless_excused(self.informer.relist()).boxed(),
         }
     }
 
@@ -334,18 +397,11 @@ impl<T: Object> AnyCache for Cache<T> {
         let run = async {
             tokio::select! {
                 biased;
-                () = self.on_removal.wait_until(|| self.is_removed.load(SeqCst)) => {}
                 () = self.informer.clone().run_with(clock) => {}
                 never = self.keep_checking() => match never {},
             }
         };
         run.boxed()
-    }
-
-    fn shut_down(&self, registry: &Registry) {
-        self.is_removed.store(true, SeqCst);
-        self.on_removal.notify();
-        self.informer.unregister_metrics(registry);
     }
 
     fn cached_revision(&self, key: &Key) -> Option<Revision> {

@@ -2,9 +2,11 @@
 
 mod catch_up;
 mod entry;
+mod optional;
 mod registry;
 
 pub(crate) use self::{
-    entry::{AnyCache, Cache, scope_of},
+    entry::{AnyCache, Cache, Cached, scope_of},
+    optional::Need,
     registry::CacheRegistry,
 };

@@ -13,6 +13,7 @@ use crate::{
     cluster::{
         api::{Kind, Scope, Watch},
         client::Transport,
+        discovery::Discovery,
     },
     error::{Error, ErrorKind, Result},
     informer::Informer,
@@ -21,7 +22,7 @@ use crate::{
 };
 
 /// Every cache of one manager. Being here is what makes a cache run, hear of writes, count for
-/// readiness and export metrics, so all of that begins and ends together.
+/// readiness and export metrics.
 ///
 /// There is one cache for each Rust type and scope, and no two have the same name. Only the metrics
 /// registry is locked while `entries` is.
@@ -33,7 +34,7 @@ pub(crate) struct CacheRegistry {
 
 #[derive(Default)]
 struct Entries {
-    /// In the order of their addition. An id is never used again.
+    /// In the order of their addition.
     by_id: BTreeMap<u64, Arc<dyn AnyCache>>,
     next_id: u64,
 }
@@ -73,6 +74,7 @@ impl CacheRegistry {
         &self,
         watch: &Watch<T>,
         transport: &Transport,
+        discovery: &Arc<Discovery>,
     ) -> Result<Arc<Cache<T>>> {
         let scope = watch.scope()?;
         let kind = scope.name();
@@ -87,7 +89,13 @@ impl CacheRegistry {
             .find(|cache| cache.scope() == Some(scope));
         let Some(known) = known else {
             let name = entries.free_name(scope);
-            let cache = Cache::of_kind(&name, scope.clone(), watch.options.clone(), transport);
+            let cache = Cache::of_kind(
+                &name,
+                scope.clone(),
+                watch.options.clone(),
+                transport,
+                discovery,
+            );
             return self.add(&mut entries, cache);
         };
         match known
@@ -130,23 +138,13 @@ impl CacheRegistry {
         Ok(cache)
     }
 
-    /// Stops the cache, and frees its name and its metrics. Reads through a kept handle fail.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "no option makes a cache go away")
-    )]
-    pub(crate) fn remove(&self, name: &str) {
-        let mut entries = self.entries.write();
-        for (_, cache) in entries
-            .by_id
-            .extract_if(.., |_, cache| cache.name() == name)
-        {
-            cache.shut_down(&self.metrics);
-        }
-    }
-
     pub(crate) fn all(&self) -> Vec<Arc<dyn AnyCache>> {
         self.entries.read().by_id.values().cloned().collect()
+    }
+
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn of_type<T: Object>(&self) -> Vec<Arc<Cache<T>>> {
+        self.entries.read().of_type().collect()
     }
 
     /// The caches of one resource, whatever their API version, Rust type and scope.
@@ -169,7 +167,6 @@ impl CacheRegistry {
             tokio::select! {
                 biased;
                 Some(ended) = tasks.join_next() => match ended {
-                    // That cache was removed.
                     Ok(Ok(())) => {}
                     Ok(Err(error)) => return error,
                     Err(_) => return Error::new(ErrorKind::Stopped, "an informer was cancelled"),
@@ -205,14 +202,10 @@ async fn run_one(cache: Arc<dyn AnyCache>, clock: Clock) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use k8s_openapi::api::core::v1::Namespace;
-    use prometheus::{Histogram, HistogramOpts};
     use trimtab_testing::FakeCluster;
 
-    use super::{super::entry::CacheState, *};
-    use crate::Key;
+    use super::*;
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
     async fn a_cache_that_is_added_while_others_run_hears_of_writes_before_it_lists() {
@@ -220,6 +213,7 @@ mod tests {
         let link = cluster.link("controller");
         let transport = Transport::new(Some(link.client()), "fake", &Registry::new());
         let caches = Arc::new(CacheRegistry::new(Registry::new()));
+        let discovery = Arc::new(Discovery::new(transport.clone()));
         let (report, mut registered_at_list) = tokio::sync::mpsc::unbounded_channel();
         let observed = caches.clone();
         link.intercept(move |_| {
@@ -231,52 +225,8 @@ mod tests {
         tokio::spawn(async move { running.run(Clock::system()).await });
         for number in 1..=100 {
             let watch = Watch::<Namespace>::new().labels(&format!("!x{number}"));
-            caches.for_watch(&watch, &transport).unwrap();
+            caches.for_watch(&watch, &transport, &discovery).unwrap();
             assert_eq!(registered_at_list.recv().await, Some(number));
         }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_cache_is_read_only_while_it_is_ready_and_its_removal_leaves_nothing() {
-        let cluster = FakeCluster::new();
-        let metrics = Registry::new();
-        let transport = Transport::new(Some(cluster.client()), "fake", &Registry::new());
-        let caches = Arc::new(CacheRegistry::new(metrics.clone()));
-        let waited = Histogram::with_opts(HistogramOpts::new("waited", "waited")).unwrap();
-        let read =
-            async |cache: &Cache<Namespace>| cache.get(&Key::cluster("default"), &waited).await;
-
-        let first = caches.for_watch(&Watch::new(), &transport).unwrap();
-        assert_eq!(first.state(), CacheState::Syncing);
-        assert_eq!(read(&first).await.unwrap_err().kind(), ErrorKind::NotSynced);
-
-        let running = caches.clone();
-        let task = tokio::spawn(async move { running.run(Clock::system()).await });
-        first.synced().await;
-        assert!(read(&first).await.unwrap().is_some());
-
-        caches.remove("namespaces");
-        cluster
-            .load_yaml("{apiVersion: v1, kind: Namespace, metadata: {name: late}}")
-            .unwrap();
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        assert_eq!(first.state(), CacheState::Absent);
-        assert_eq!(read(&first).await.unwrap_err().kind(), ErrorKind::NotSynced);
-        assert_eq!(
-            first.informer().store().len(),
-            4,
-            "it no longer follows the server"
-        );
-        assert!(caches.of_resource("", "namespaces").is_empty() && metrics.gather().is_empty());
-
-        let second = caches
-            .for_watch(&Watch::<Namespace>::new(), &transport)
-            .unwrap();
-        second.synced().await;
-        assert_eq!(
-            (second.name(), second.informer().store().len()),
-            ("namespaces", 5)
-        );
-        assert!(!task.is_finished());
     }
 }

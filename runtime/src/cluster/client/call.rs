@@ -25,6 +25,7 @@ pub(crate) struct Call {
     method: Method,
     url: String,
     content_type: &'static str,
+    accept: Option<&'static str>,
     body: Vec<u8>,
     rereads_after_conflict: bool,
 }
@@ -36,6 +37,7 @@ impl Call {
             method,
             url,
             content_type: "application/json",
+            accept: None,
             body: Vec::new(),
             rereads_after_conflict: false,
         }
@@ -81,6 +83,16 @@ impl Call {
         }
     }
 
+    /// For a list, whose items then have only their metadata.
+    pub(crate) fn metadata_only(self) -> Self {
+        Self {
+            accept: Some(
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+            ),
+            ..self
+        }
+    }
+
     /// See [`RereadsAfterConflict`].
     pub(crate) fn rereads_after_conflict(self) -> Self {
         Self {
@@ -99,6 +111,9 @@ impl Call {
             .uri(self.url)
             .header(header::CONTENT_TYPE, self.content_type)
             .extension(HasDeadline);
+        if let Some(accept) = self.accept {
+            request = request.header(header::ACCEPT, accept);
+        }
         if self.rereads_after_conflict {
             request = request.extension(RereadsAfterConflict);
         }

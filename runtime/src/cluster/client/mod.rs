@@ -16,13 +16,14 @@ mod write_request;
 
 pub(super) use self::{
     call::RereadsAfterConflict,
-    decode::{decode_json, inspect_json, protobuf_status},
+    decode::{inspect_json, protobuf_status},
     list_slots::ListSlot,
     transport::{REPLY_DEADLINE, in_time, read_body, refusal},
     write_request::{Precondition, WriteRequest, WriteResult},
 };
 pub(crate) use self::{
     call::{Call, code, is_namespace_terminating, is_stale_write},
+    decode::decode_json,
     fence::Fence,
     reconnect::reconnecting_client,
     transport::{ForElection, Transport},

@@ -47,6 +47,21 @@ impl<T: Object> PendingWrites<T> {
         result.map_err(|_| self.give_up(&lists_done))
     }
 
+    /// Like [`read`](Self::read), but gives `None` where that would wait.
+    pub(crate) fn read_now<R>(
+        &self,
+        target: ReadTarget<'_>,
+        read: impl FnOnce(&State<T>) -> R,
+    ) -> Option<R> {
+        let table = self.table.lock();
+        let state = self.informer.store().read();
+        let is_blocked = table.concerning(target).any(|(id, expectation)| {
+            !expectation.is_over(&id.key, &state, &self.keys)
+                && expectation.blocks(&id.key, &state, &self.keys)
+        });
+        (!is_blocked).then(|| read(&state))
+    }
+
     /// Reads, unless a write stands in the way. Then it asks for the live checks that may be needed.
     fn try_read<R>(&self, reader: &mut Reader<'_>, read: impl Fn(&State<T>) -> R) -> Option<R> {
         let mut table = self.table.lock();

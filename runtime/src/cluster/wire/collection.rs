@@ -173,7 +173,8 @@ impl Collection {
                     410 => SourceError::relist(say(&cause)),
                     // The first request for a new CRD gets one, while its watch cache starts.
                     429 => SourceError::retry(say(&cause)).usual(),
-                    404 => SourceError::refused(say(&format!("{cause}; is its CRD installed?"))),
+                    404 => SourceError::refused(say(&format!("{cause}; is its CRD installed?")))
+                        .missing(),
                     403 => SourceError::refused(say(&format!(
                         "{cause}; grant the verbs list and watch"
                     ))),

@@ -19,7 +19,7 @@ pub(crate) enum Format {
 
 /// Whether `K` is generated from Kubernetes' own types. Such a type has no field that the protobuf
 /// table lacks, and is known to decode what passes the table's check.
-pub(super) fn is_generated<K>() -> bool {
+pub(crate) fn is_generated<K>() -> bool {
     let name = type_name::<K>();
     name.starts_with("k8s_openapi::") || name.starts_with("kube_core::metadata::PartialObjectMeta<")
 }

@@ -21,7 +21,7 @@ use super::{
     strategy::ListStrategy,
 };
 use crate::{
-    cluster::{api::Kind, client::ListSlot},
+    cluster::{api::Kind, claims::ClaimReader, client::ListSlot},
     source::{Feed, FeedEvent, FeedStream, News, SourceError, async_trait},
 };
 
@@ -34,8 +34,13 @@ pub(crate) struct ListWatch {
 }
 
 impl ListWatch {
-    pub(crate) fn new(collection: Collection, policy: Policy, strategy: Arc<ListStrategy>) -> Self {
-        let decoder = Decoder::new(&collection.scope.resource, policy);
+    pub(crate) fn new(
+        collection: Collection,
+        policy: Policy,
+        strategy: Arc<ListStrategy>,
+        claims: Arc<ClaimReader>,
+    ) -> Self {
+        let decoder = Decoder::new(&collection.scope.resource, policy, claims);
         Self {
             collection,
             decoder,

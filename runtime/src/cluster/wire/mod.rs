@@ -18,6 +18,7 @@ mod protobuf;
 mod stored;
 mod strategy;
 
+pub(crate) use self::formats::is_generated;
 pub(super) use self::{
     codecs::object_head,
     collection::Collection,

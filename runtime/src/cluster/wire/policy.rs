@@ -92,7 +92,7 @@ impl ObjectHead {
         let revision = Revision::new(self.uid.as_deref(), &self.resource_version);
         FeedEvent {
             version: self.resource_version,
-            news: News::Changed(self.key, revision, content),
+            news: News::Changed(self.key, revision, content, Box::default()),
         }
     }
 

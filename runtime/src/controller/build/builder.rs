@@ -3,6 +3,8 @@
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt};
+use kube::core::ApiResource;
+use serde::Serialize;
 
 use super::{
     declaration::{Owns, Reads},
@@ -11,19 +13,17 @@ use super::{
     spec::{AnyControllerSpec, ControllerSpec},
 };
 use crate::{
-    cluster::{Grant, Kind, Watch},
+    cluster::{Kind, Watch},
     controller::{
-        hooks::{Cleanup, Hook, OnDeleted, Reconcile, hook},
-        run::with_finalizer,
-        trigger::{Predicate, Relation, Route, owner_route},
+        hooks::{Cleanup, Hook, OnDeleted, OnFailure, Reconcile, hook},
+        run::{CleanupFinalizer, RunOptions, clearing_condition, set_condition_hook},
+        trigger::{Labelled, Predicate, Relation, Route, owner_route},
     },
-    error::short_name,
+    error::{Error, short_name},
     object::Object,
     queue::Retry,
     store::Store,
 };
-
-const DEFAULT_WRITE_VERBS: &[&str] = &["get", "create", "update", "patch", "delete"];
 
 /// A controller's name, kind and wiring. Usually [derived](macro@crate::Reconciler); see
 /// [`Controller`] for doing it by hand.
@@ -173,6 +173,15 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
+    /// Lets the manager start and stay ready while the CRD of `T` is not installed, or while its
+    /// source fails. [`Context::installed`](crate::Context::installed) tells which it is.
+    ///
+    /// It has no effect on a cache that another controller or `Manager::informers` needs.
+    pub fn optional<T: Object>(mut self) -> Self {
+        self.spec.declare::<T>().options.is_optional = true;
+        self
+    }
+
     /// Reconciles the keys that `mapper` gives for the old and for the new state of each changed
     /// `T`.
     ///
@@ -192,8 +201,8 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
-    /// Reconciles each key that `keys` yields, if its object exists. The stream is polled only on
-    /// the leader.
+    /// Reconciles each key that `keys` yields, if its object exists. The stream is polled only on the leader, unless the controller is
+    /// [`sharded`](Self::sharded). Then each replica must get every key, and drops those of the others.
     pub fn trigger(mut self, keys: impl Stream<Item = KeyOf<R>> + Send + 'static) -> Self {
         self.spec.key_streams.push(keys.boxed());
         self
@@ -208,24 +217,60 @@ impl<R: Reconciler> Controller<R> {
     /// `namespaces` says where, and an empty list means everywhere. With `None` it is where this
     /// controller caches the kind, or else in the controller's namespaces.
     pub fn writes<T: Kind<DynamicType = ()>>(
-        mut self,
+        self,
         verbs: &[&str],
         namespaces: Option<&[&str]>,
     ) -> Self {
-        let verbs = if verbs.is_empty() {
-            DEFAULT_WRITE_VERBS
-        } else {
-            verbs
-        };
-        // A `Watch` checks that the namespaces are valid for the kind.
-        let watch = Watch::<T>::new().namespaces(namespaces.unwrap_or_default().iter().copied());
-        match watch.scope() {
-            Ok(scope) => self.spec.writes.push(DeclaredWrite {
-                grant: Grant::new(&scope.resource, &scope.namespaces, verbs),
-                inherits_namespaces: namespaces.is_none() && scope.namespaced != Some(false),
-            }),
+        self.with_write(DeclaredWrite::new(Watch::<T>::new(), verbs, namespaces))
+    }
+
+    /// Like [`writes`](Self::writes), only for the objects with these names.
+    pub fn writes_named<T: Kind<DynamicType = ()>>(
+        self,
+        verbs: &[&str],
+        namespaces: Option<&[&str]>,
+        names: &[&str],
+    ) -> Self {
+        let write = DeclaredWrite::new(Watch::<T>::new(), verbs, namespaces);
+        self.with_write(write.and_then(|write| write.only_for(names)))
+    }
+
+    /// Like [`writes`](Self::writes), for a kind that is known only at run time. For one that is
+    /// cluster-scoped, give an empty list of `namespaces`.
+    pub fn writes_dynamic(
+        self,
+        resource: ApiResource,
+        verbs: &[&str],
+        namespaces: Option<&[&str]>,
+    ) -> Self {
+        self.with_write(DeclaredWrite::new(
+            Watch::dynamic(resource),
+            verbs,
+            namespaces,
+        ))
+    }
+
+    fn with_write(mut self, write: Result<DeclaredWrite, Error>) -> Self {
+        match write {
+            Ok(write) => self.spec.writes.push(write),
             Err(error) => self.spec.note_mistake(format!("in `writes`: {error}")),
         }
+        self
+    }
+
+    /// Calls [`OnFailure`] after each failure.
+    pub fn on_failure(mut self) -> Self
+    where
+        R: OnFailure<R::Kind>,
+    {
+        let reconciler = self.reconciler.clone();
+        self.spec
+            .options
+            .on_failure
+            .push(Box::new(move |object, failure, cx| {
+                let this = reconciler.clone();
+                async move { this.on_failure(object, failure, cx).await }.boxed()
+            }));
         self
     }
 
@@ -253,6 +298,15 @@ impl<R: Reconciler> Controller<R> {
         self
     }
 
+    /// Spreads the keys over the replicas, if the manager has [`Sharding`](crate::Sharding).
+    ///
+    /// Only for a controller that keeps nothing about several keys in memory: another replica's
+    /// writes reach its cache late, and a lock does not reach another replica at all.
+    pub fn sharded(mut self) -> Self {
+        self.spec.is_sharded = true;
+        self
+    }
+
     pub(crate) fn into_spec(self) -> Box<dyn AnyControllerSpec> {
         Box::new(self.spec)
     }
@@ -276,22 +330,73 @@ impl<R: Reconciler<Kind: Kind>> Controller<R> {
         self
     }
 
+    /// Lets [`apply_owned`](crate::Context::apply_owned) make a `T` that is cluster-scoped or in
+    /// another namespace. Such a child gets a label in place of an owner reference.
+    ///
+    /// Every reconciled object gets the finalizer `children.trimtab/NAME`, and the controller
+    /// deletes those children with it, under every propagation policy. It also deletes such
+    /// a child that it finds when no object has its owner's name.
+    pub fn by_label<T: Kind>(mut self) -> Self {
+        let declaration = self.spec.declare::<T>();
+        declaration.options.is_by_label = true;
+        declaration.labelled = Some(Labelled::new());
+        self.spec.options.delete_strays = Some(|cx| cx.delete_strays().boxed());
+        self.spec.add_finalizers = Some(RunOptions::add_finalizers);
+        self
+    }
+
+    /// Before an object is applied, makes the fields of this field manager the controller's own, so
+    /// that the apply removes those that it does not set. [`prune`](crate::Context::prune) then also
+    /// deletes the children that this manager made.
+    ///
+    /// The reconciled object and every status are left alone. Stop the old controller first.
+    pub fn takes_over(mut self, field_manager: &str) -> Self {
+        self.spec.old_managers.push(field_manager.to_owned());
+        self
+    }
+
+    /// After a failure, a timeout or a panic, sets the condition of this type to `False`, with the
+    /// error as its message. Its reason is `ReconcileFailed`, `ReconcileTimedOut` or
+    /// `ReconcilePanicked`. A reconcile that succeeds and does not replace it removes it.
+    pub fn failure_condition(mut self, condition: &str) -> Self
+    where
+        R::Kind: Serialize,
+    {
+        let options = &mut self.spec.options;
+        options.on_failure.push(set_condition_hook(condition));
+        options.reconcile = clearing_condition(condition, options.reconcile.clone());
+        self
+    }
+
+    /// Treats an object that stops matching the kind's selector as deleted: runs [`Cleanup`], and
+    /// removes the finalizer. That includes one that left while no controller ran.
+    ///
+    /// No controller with another selector may use the same finalizer, or this one would clean up
+    /// its objects.
+    pub fn cleanup_on_leave(mut self) -> Self {
+        self.spec.cleanup_on_leave = true;
+        self
+    }
+
     /// Adds this finalizer before an object's first reconcile, and removes it when [`Cleanup`] is
     /// done. `name` is a domain, a slash and a name. Clusters store it, so keep it the same from
     /// release to release.
     ///
     /// An object that stops matching the kind's selector keeps the finalizer, and so cannot be
-    /// deleted until it matches again. That is logged.
+    /// deleted until it matches again. That is logged, and
+    /// [`cleanup_on_leave`](Self::cleanup_on_leave) changes it.
     pub fn finalizer(mut self, name: &str) -> Self
     where
         R: Cleanup<R::Kind>,
     {
-        let reconcile = reconcile_hook(&self.reconciler);
         let cleanup = hook(&self.reconciler, |this, object, cx| {
             async move { this.cleanup(object, cx).await }.boxed()
         });
-        self.spec.options.reconcile = with_finalizer(name, reconcile, cleanup);
-        self.spec.finalizer = Some(name.to_owned());
+        self.spec.finalizer = Some(CleanupFinalizer {
+            name: name.to_owned(),
+            hook: cleanup,
+        });
+        self.spec.add_finalizers = Some(RunOptions::add_finalizers);
         self
     }
 }

@@ -6,10 +6,12 @@ use kube::core::ObjectMeta;
 
 use super::source::{CacheSource, Recipe};
 use crate::{
-    cluster::{AnyCache, Cache, Cluster, Scope},
+    cluster::{AnyCache, Cache, Cluster, Grant, Need, Scope, same_resource},
     controller::{
         keys::KeyStates,
-        trigger::{AnyKindHandler, KindHandler, Predicate, ReadTracker, Route},
+        trigger::{
+            AnyKindHandler, KindHandler, KindOptions, Labelled, Predicate, ReadTracker, Route,
+        },
     },
     error::{Error, Result, short_name},
     object::Object,
@@ -25,6 +27,8 @@ pub(super) struct Declaration<K: Object, T: Object> {
     pub(super) routes: Vec<LateRoute<K, T>>,
     pub(super) reads: Option<Reads<T>>,
     pub(super) owns: Option<Owns<T>>,
+    pub(super) options: KindOptions,
+    pub(super) labelled: Option<Labelled<K, T>>,
     mentions: Vec<Mention>,
 }
 
@@ -53,6 +57,8 @@ impl<K: Object, T: Object> Declaration<K, T> {
             routes: Vec::new(),
             reads: None,
             owns: None,
+            options: KindOptions::default(),
+            labelled: None,
             mentions: Vec::new(),
         }
     }
@@ -124,6 +130,9 @@ pub(super) struct HandlerInputs<'a, K: Object> {
     pub(super) namespaces: &'a [String],
     pub(super) reconciled: &'a Cache<K>,
     pub(super) keys: &'a Arc<KeyStates<K>>,
+    pub(super) grants: &'a [Grant],
+    /// The controller's field manager, and those that it takes over.
+    pub(super) field_managers: Vec<&'a str>,
 }
 
 /// A [`Declaration`] whose declared type is erased.
@@ -132,6 +141,8 @@ pub(super) trait AnyDeclaration<K: Object>: Any + Send {
     fn scope(&self, namespaces: &[String]) -> Result<Option<Scope>>;
 
     fn is_owned(&self) -> bool;
+
+    fn options(&self) -> KindOptions;
 
     fn build(self: Box<Self>, inputs: &HandlerInputs<'_, K>) -> Result<Arc<dyn AnyKindHandler<K>>>;
 }
@@ -145,9 +156,26 @@ impl<K: Object, T: Object> AnyDeclaration<K> for Declaration<K, T> {
         self.owns.is_some()
     }
 
+    fn options(&self) -> KindOptions {
+        self.options
+    }
+
     fn build(self: Box<Self>, inputs: &HandlerInputs<'_, K>) -> Result<Arc<dyn AnyKindHandler<K>>> {
         self.warn_of_clashes();
         let cache = self.recipe()?.cache(inputs.namespaces, inputs.cluster)?;
+        cache.add_need(if self.options.is_optional {
+            Need::Optional
+        } else {
+            Need::Required
+        });
+        if cache
+            .scope()
+            .is_some_and(|scope| may_apply(inputs.grants, scope))
+        {
+            for manager in &inputs.field_managers {
+                cache.keep_claims_of(manager);
+            }
+        }
         let read_predicate = self.read_predicate();
         let routes = self
             .routes
@@ -161,6 +189,15 @@ impl<K: Object, T: Object> AnyDeclaration<K> for Declaration<K, T> {
             routes: routes.collect::<Result<_>>()?,
             read_predicate,
             child_meta: self.owns.map(|owns| owns.meta),
+            options: self.options,
+            labelled: self.labelled.zip(inputs.reconciled.scope().cloned()),
         }))
     }
+}
+
+fn may_apply(grants: &[Grant], cached: &Scope) -> bool {
+    grants.iter().any(|grant| {
+        same_resource(&grant.resource, &cached.resource)
+            && grant.verbs.iter().any(|verb| verb == "patch")
+    })
 }

@@ -3,8 +3,12 @@
 use k8s_openapi::api::core::v1::Event;
 use kube::core::ApiResource;
 
-use crate::cluster::{Grant, Scope, same_resource};
+use crate::{
+    cluster::{Grant, Kind, Scope, Watch, same_resource},
+    error::{Error, Result},
+};
 
+const DEFAULT_WRITE_VERBS: &[&str] = &["get", "create", "update", "patch", "delete"];
 const READ_VERBS: &[&str] = &["list", "watch"];
 const OWNER_VERBS: &[&str] = &["list", "watch", "get", "create", "patch", "delete"];
 
@@ -22,6 +26,36 @@ pub(super) struct DeclaredWrite {
 }
 
 impl DeclaredWrite {
+    /// `kind` checks that the namespaces are valid for it.
+    pub(super) fn new<T: Kind>(
+        kind: Watch<T>,
+        verbs: &[&str],
+        namespaces: Option<&[&str]>,
+    ) -> Result<Self> {
+        let verbs = if verbs.is_empty() {
+            DEFAULT_WRITE_VERBS
+        } else {
+            verbs
+        };
+        let kind = kind.namespaces(namespaces.unwrap_or_default().iter().copied());
+        let scope = kind.scope()?;
+        Ok(Self {
+            grant: Grant::new(&scope.resource, &scope.namespaces, verbs),
+            inherits_namespaces: namespaces.is_none() && scope.namespaced != Some(false),
+        })
+    }
+
+    pub(super) fn only_for(mut self, names: &[&str]) -> Result<Self> {
+        // In a role, no names would mean every object.
+        if names.is_empty() || names.contains(&"") {
+            return Err(Error::config(
+                "`names` needs at least one name, and no empty one",
+            ));
+        }
+        self.grant.names = names.iter().map(|&name| name.to_owned()).collect();
+        Ok(self)
+    }
+
     pub(super) fn can_change(&self, resource: &ApiResource) -> bool {
         let mut verbs = self.grant.verbs.iter();
         same_resource(&self.grant.resource, resource)

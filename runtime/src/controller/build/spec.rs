@@ -1,6 +1,6 @@
 //! All that a user has declared about one controller, and how it becomes a runner.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc};
 
 use futures::stream::BoxStream;
 
@@ -16,8 +16,9 @@ use crate::{
         events::EventRecorder,
         hooks::Hook,
         keys::{DEFAULT_LOOP_LIMIT, KeyStates},
-        run::{AnyController, ControllerRunner, Metrics, RunOptions},
-        trigger::{OwnKindHandler, Predicate},
+        run::{AnyController, CleanupFinalizer, ControllerRunner, Finalizers, Metrics, RunOptions},
+        share::Share,
+        trigger::{OwnKindHandler, Predicate, children_finalizer},
     },
     error::{Error, Result},
     object::Object,
@@ -31,15 +32,26 @@ pub(crate) struct Environment<'a> {
     pub(crate) cluster: &'a Arc<Cluster>,
     pub(crate) clock: &'a Clock,
     pub(crate) explain: bool,
+    /// Set if the manager has sharding.
+    pub(crate) share: Option<&'a Arc<Share>>,
 }
 
 /// A [`ControllerSpec`] whose kind is erased, as the manager sees it.
 pub(crate) trait AnyControllerSpec: Send {
     fn grants(&self) -> Result<Vec<Grant>>;
 
+    #[cfg(feature = "cli")]
+    fn is_sharded(&self) -> bool;
+
+    /// As `Controller::namespaces` does.
+    #[cfg(feature = "cli")]
+    fn set_namespaces(&mut self, namespaces: &[String]);
+
     /// Makes its caches and registers its metrics. Nothing is queued yet.
     fn build(self: Box<Self>, environment: &Environment<'_>) -> Result<Arc<dyn AnyController>>;
 }
+
+type AddFinalizers<K> = fn(&mut RunOptions<K>, Finalizers<K>, bool);
 
 /// What the builder fills in. Mistakes are found only when it is used, because a builder's methods
 /// cannot fail.
@@ -50,7 +62,14 @@ pub(super) struct ControllerSpec<K: Object> {
     pub(super) loop_limit: u32,
     pub(super) namespaces: Vec<String>,
     pub(super) predicate: Option<Predicate<K>>,
-    pub(super) finalizer: Option<String>,
+    pub(super) finalizer: Option<CleanupFinalizer<K>>,
+    pub(super) cleanup_on_leave: bool,
+    pub(super) is_sharded: bool,
+    /// [`RunOptions::add_finalizers`], if there is any finalizer. It needs a Kubernetes kind, which
+    /// is not in the bounds here.
+    pub(super) add_finalizers: Option<AddFinalizers<K>>,
+    /// The field managers whose fields become the controller's.
+    pub(super) old_managers: Vec<String>,
     pub(super) key_streams: Vec<BoxStream<'static, K::Key>>,
     pub(super) writes: Vec<DeclaredWrite>,
     /// The first one that the builder noticed.
@@ -63,18 +82,16 @@ impl<K: Object> ControllerSpec<K> {
     pub(super) fn new(name: &str, reconcile: Hook<K>) -> Self {
         Self {
             name: name.to_owned(),
-            options: RunOptions {
-                workers: 4,
-                timeout: Duration::from_secs(300),
-                resync: None,
-                reconcile,
-                on_deleted: None,
-            },
+            options: RunOptions::new(reconcile),
             retry: Retry::default(),
             loop_limit: DEFAULT_LOOP_LIMIT,
             namespaces: Vec::new(),
             predicate: None,
             finalizer: None,
+            cleanup_on_leave: false,
+            is_sharded: false,
+            add_finalizers: None,
+            old_managers: Vec::new(),
             key_streams: Vec::new(),
             writes: Vec::new(),
             mistake: None,
@@ -127,13 +144,29 @@ impl<K: Object> ControllerSpec<K> {
         if self.options.timeout.is_zero() {
             return Err(Error::config("its timeout is zero"));
         }
-        if let Some(name) = &self.finalizer
+        if let Some(CleanupFinalizer { name, .. }) = &self.finalizer
             && !(name.contains('/') && is_qualified_name(name))
         {
             return Err(Error::config(format!(
                 "the finalizer {name:?} must be a domain, a slash and a name, \
                  such as \"example.com/cleanup\""
             )));
+        }
+        if self.cleanup_on_leave && self.add_finalizers.is_none() {
+            return Err(Error::config("`cleanup_on_leave` needs a `finalizer`"));
+        }
+        if self.reconciled().options.is_optional {
+            return Err(Error::config("the reconciled kind cannot be `optional`"));
+        }
+        if self.old_managers.iter().any(String::is_empty) {
+            return Err(Error::config(
+                "`takes_over` needs the name of a field manager",
+            ));
+        }
+        for declaration in &self.declarations {
+            if declaration.options().is_by_label && !declaration.is_owned() {
+                return Err(Error::config("`by_label` is only for a kind in `owns`"));
+            }
         }
         Ok(())
     }
@@ -154,7 +187,7 @@ impl<K: Object> ControllerSpec<K> {
             caches,
             writes: &self.writes,
             reconciled: self.reconciled().scope(&self.namespaces)?,
-            has_finalizer: self.finalizer.is_some(),
+            has_finalizer: self.add_finalizers.is_some(),
             has_children: self
                 .declarations
                 .iter()
@@ -163,7 +196,7 @@ impl<K: Object> ControllerSpec<K> {
         Ok(needs.grants())
     }
 
-    fn into_runner(self, environment: &Environment<'_>) -> Result<Arc<ControllerRunner<K>>> {
+    fn into_runner(mut self, environment: &Environment<'_>) -> Result<Arc<ControllerRunner<K>>> {
         let grants = self.checked_grants()?;
         let cluster = environment.cluster;
         let reconciled = self
@@ -175,8 +208,13 @@ impl<K: Object> ControllerSpec<K> {
             WorkQueue::new(&self.name, self.retry),
             cluster.authorship.clone(),
             self.loop_limit,
+            environment.share.filter(|_| self.is_sharded).cloned(),
         ));
+        let mut field_managers = vec![&*self.name];
+        field_managers.extend(self.old_managers.iter().map(String::as_str));
         let inputs = HandlerInputs {
+            grants: &grants,
+            field_managers,
             cluster,
             namespaces: &self.namespaces,
             reconciled: &reconciled,
@@ -191,7 +229,9 @@ impl<K: Object> ControllerSpec<K> {
             keys: keys.clone(),
             predicate: self.predicate,
             wants_last_state: self.options.on_deleted.is_some(),
-            can_strand_finalizer: self.finalizer.is_some() && has_selector,
+            can_strand_finalizer: self.add_finalizers.is_some()
+                && has_selector
+                && !self.cleanup_on_leave,
         };
         let metrics = Metrics::new(&self.name, self.options.workers);
         let resource = reconciled.scope().map(|scope| scope.resource.clone());
@@ -199,6 +239,18 @@ impl<K: Object> ControllerSpec<K> {
             && resource
                 .as_ref()
                 .is_some_and(|own| self.writes.iter().any(|write| write.can_change(own)));
+        if let Some(add_finalizers) = self.add_finalizers {
+            let has_children_by_label = kinds.iter().any(|kind| kind.options().is_by_label);
+            let finalizers = Finalizers {
+                cleanup: self.finalizer,
+                children: has_children_by_label.then(|| children_finalizer(&self.name)),
+            };
+            add_finalizers(
+                &mut self.options,
+                finalizers,
+                self.cleanup_on_leave && has_selector,
+            );
+        }
         let events = EventRecorder::new(&self.name, cluster.clone(), resource);
         let handles = ControllerHandles {
             name: self.name,
@@ -206,10 +258,13 @@ impl<K: Object> ControllerSpec<K> {
             clock: environment.clock.clone(),
             grants,
             may_keep_a_finalizer,
+            old_managers: self.old_managers,
             reconciled,
             kinds,
             keys,
             write_wait: metrics.write_wait.clone(),
+            applies_sent: metrics.applies_sent.clone(),
+            applies_skipped: metrics.applies_skipped.clone(),
             events: Arc::new(events),
             memory: WriteMemory::default(),
         };
@@ -228,6 +283,16 @@ impl<K: Object> AnyControllerSpec for ControllerSpec<K> {
     fn grants(&self) -> Result<Vec<Grant>> {
         self.checked_grants()
             .map_err(|error| named(&self.name, &error))
+    }
+
+    #[cfg(feature = "cli")]
+    fn is_sharded(&self) -> bool {
+        self.is_sharded
+    }
+
+    #[cfg(feature = "cli")]
+    fn set_namespaces(&mut self, namespaces: &[String]) {
+        self.namespaces = namespaces.to_vec();
     }
 
     fn build(self: Box<Self>, environment: &Environment<'_>) -> Result<Arc<dyn AnyController>> {

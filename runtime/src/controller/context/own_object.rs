@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use kube::{ResourceExt, core::ApiResource};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::state::{Context, Phase};
+use super::state::Context;
 use crate::{
-    cluster::{AnyCache, Kind, code},
-    controller::write::{Address, AfterConflict},
+    cluster::{AnyCache, Kind, code, same_resource},
+    controller::write::Address,
     error::{Error, ErrorKind, Result},
 };
 
@@ -35,13 +35,19 @@ impl<K: Kind> Context<K> {
 
     /// The object that the hook was handed, or an error after its deletion.
     pub(super) fn object(&self) -> Result<Arc<K>> {
-        match &*self.seen.lock() {
-            Some(seen) if seen.phase != Phase::OnDeleted => Ok(seen.object.clone()),
-            _ => Err(Error::config(format!(
+        self.handed_object().ok_or_else(|| {
+            Error::config(format!(
                 "{} is deleted, so it takes no writes and no children",
                 self.key()
-            ))),
-        }
+            ))
+        })
+    }
+
+    pub(super) fn is_own(&self, object: &Address) -> bool {
+        object.key == *self.key()
+            && self
+                .resource()
+                .is_ok_and(|own| same_resource(own, &object.resource))
     }
 
     /// The reply to this run's latest write to the reconciled object, if there was one.
@@ -60,6 +66,32 @@ impl<K: Kind> Context<K> {
         Ok(now.filter(|now| now.meta().uid == before.meta().uid))
     }
 
+    /// The object that has this key on the server, whatever the kind's selectors say.
+    pub(crate) async fn read_from_server(&self) -> Result<Option<Arc<K>>> {
+        let object: Option<K> = self.writer().list_one(&self.own_address()?).await?;
+        Ok(object.map(Arc::new))
+    }
+
+    /// Like [`reload`](Self::reload), for an object that the cache does not have.
+    pub(crate) async fn reload_from_server(&self) -> Result<Option<Arc<K>>> {
+        let before = self.object()?;
+        let now = self.read_from_server().await?;
+        Ok(now.filter(|now| now.meta().uid == before.meta().uid))
+    }
+
+    pub(crate) async fn is_selected_on_server(&self) -> Result<bool> {
+        let address = self.own_address()?;
+        let Some(scope) = self.controller.reconciled.scope() else {
+            return Ok(false);
+        };
+        let labels = scope.labels.to_string();
+        let found: Option<IgnoredAny> = self
+            .writer()
+            .list_selected(&address, &labels, &scope.fields)
+            .await?;
+        Ok(found.is_some())
+    }
+
     pub(crate) fn finalizers(&self) -> Result<Vec<String>> {
         match self.last_reply() {
             Some(reply) => {
@@ -73,7 +105,8 @@ impl<K: Kind> Context<K> {
     /// [`finalizers`](Self::finalizers) is from.
     pub(crate) async fn set_finalizers(&self, names: Vec<String>) -> Result<()> {
         let patch = json!({"metadata": {"finalizers": names}});
-        self.patch_own("change the finalizers", None, patch).await
+        self.patch_own("change the finalizers", None, patch).await?;
+        Ok(())
     }
 
     pub(super) async fn patch_own(
@@ -81,22 +114,12 @@ impl<K: Kind> Context<K> {
         what: &str,
         subresource: Option<&str>,
         mut patch: Value,
-    ) -> Result<()> {
+    ) -> Result<Value> {
         self.add_preconditions(&mut patch)?;
         let address = self.own_address()?;
         let result = self
             .writer()
             .merge_patch(what, &address, subresource, &patch)
-            .await;
-        self.note_result(result).await?;
-        Ok(())
-    }
-
-    pub(super) async fn apply_own(&self, address: &Address, mut body: Value) -> Result<Value> {
-        self.add_preconditions(&mut body)?;
-        let result = self
-            .writer()
-            .apply(address, &body, AfterConflict::CacheCatchesUp)
             .await;
         self.note_result(result).await
     }
@@ -109,14 +132,14 @@ impl<K: Kind> Context<K> {
         })
     }
 
-    fn add_preconditions(&self, body: &mut Value) -> Result<()> {
+    pub(super) fn add_preconditions(&self, body: &mut Value) -> Result<()> {
         body["metadata"]["uid"] = json!(self.object()?.meta().uid);
         body["metadata"]["resourceVersion"] = self.resource_version()?;
         Ok(())
     }
 
     /// Keeps the reply for this run's next write, or explains a 404.
-    async fn note_result(&self, result: Result<Value>) -> Result<Value> {
+    pub(super) async fn note_result(&self, result: Result<Value>) -> Result<Value> {
         match result {
             Ok(reply) => {
                 if let Some(seen) = &mut *self.seen.lock() {

@@ -5,12 +5,19 @@ use kube::{
     ResourceExt,
     core::{ObjectMeta, PartialObjectMeta},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::state::{Context, Phase};
+use super::{
+    request::Link,
+    state::{Context, Phase},
+};
 use crate::{
     cluster::{AnyCache, Kind},
-    error::{Error, Result, Wait},
+    controller::{
+        trigger::{LabelOwner, children_finalizer, controller_of},
+        write::Address,
+    },
+    error::{Error, ErrorKind, Result, Wait},
     object::digest,
 };
 
@@ -27,16 +34,97 @@ pub(super) enum Dependent {
 }
 
 impl<K: Kind> Context<K> {
-    pub(super) fn owner_reference(&self) -> Result<OwnerReference> {
+    /// Makes the reconciled object an owner in the manifest of `child`.
+    pub(super) fn link(&self, child: &Address, body: &mut Value, is_shared: bool) -> Result<Link> {
+        let owner = self.key();
         let resource = self.resource()?;
-        Ok(OwnerReference {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-            name: self.key().name().to_owned(),
-            uid: self.object()?.uid().unwrap_or_default(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-        })
+        let uid = self.object()?.uid().unwrap_or_default();
+        let metadata = &mut body["metadata"];
+        let mut references = Vec::new();
+        if let Some(members) = metadata.as_object_mut()
+            && let Some(Value::Array(given)) = members.remove("ownerReferences")
+        {
+            references.extend(given.into_iter().filter(|other| other["uid"] != uid));
+        }
+        let link = if owner.namespace().is_none() || owner.namespace() == child.key.namespace() {
+            references.push(json!(OwnerReference {
+                api_version: resource.api_version.clone(),
+                kind: resource.kind.clone(),
+                name: owner.name().to_owned(),
+                uid,
+                controller: (!is_shared).then_some(true),
+                block_owner_deletion: (!is_shared).then_some(true),
+            }));
+            if is_shared {
+                Link::Shared
+            } else {
+                Link::Controller
+            }
+        } else {
+            self.check_by_label(child, is_shared)?;
+            LabelOwner::new(resource, owner.clone(), uid).put_on(metadata);
+            Link::Label
+        };
+        if !references.is_empty() {
+            metadata["ownerReferences"] = Value::Array(references);
+        }
+        Ok(link)
+    }
+
+    fn check_by_label(&self, child: &Address, is_shared: bool) -> Result<()> {
+        let owner = self.key();
+        let remedy = if is_shared {
+            "such a child has one owner, so use `apply` to share it"
+        } else if !self
+            .owned_caches(child)
+            .any(|(kind, _)| kind.options().is_by_label)
+        {
+            "add `by_label` to its `owns(..)`"
+        } else if self
+            .finalizers()?
+            .contains(&children_finalizer(&self.controller.name))
+        {
+            return Ok(());
+        } else {
+            // Nothing would delete the child.
+            let message = format!("{owner} is being deleted, so it gets no children");
+            return Err(Error::waiting(Wait::ForChange, message));
+        };
+        Err(Error::config(format!(
+            "{owner} cannot own {child}, which is outside its namespace; {remedy}"
+        )))
+    }
+
+    pub(super) fn is_owner_of(&self, child: &ObjectMeta) -> bool {
+        let uid = self.owner_uid();
+        let mut owners = child.owner_references.iter().flatten();
+        owners.any(|owner| Some(&owner.uid) == uid.as_ref())
+    }
+
+    /// By its reference, or else by label.
+    pub(super) fn controls(&self, child: &ObjectMeta) -> bool {
+        let uid = match controller_of(child) {
+            Some(reference) => Some(reference.uid.clone()),
+            None => LabelOwner::of(child).map(|owner| owner.uid),
+        };
+        uid.is_some() && uid == self.owner_uid()
+    }
+
+    /// What an earlier object with this key has left by label is free to adopt.
+    pub(super) fn check_not_anothers(&self, address: &Address, child: &ObjectMeta) -> Result<()> {
+        if self.controls(child) {
+            return Ok(());
+        }
+        let resource = self.resource()?;
+        let owner = match (controller_of(child), LabelOwner::of(child)) {
+            (Some(OwnerReference { kind, name, .. }), _) => format!("{kind} {name:?}"),
+            (None, Some(owner)) if !owner.is_of(resource) || owner.key != *self.key() => {
+                format!("{} {}", owner.kind.escape_debug(), owner.key)
+            }
+            (None, _) => return Ok(()),
+        };
+        let message = format!("cannot own {address}: the {owner} controls it");
+        Err(Error::new(ErrorKind::NotOwner, message))
     }
 
     /// The uid of the reconciled object, also once it has gone.
@@ -70,6 +158,11 @@ impl<K: Kind> Context<K> {
             keys.with_children(self.key(), |children| children.owner_outlived(lost));
         }
         self.check_may_own(&live.metadata, dependent)
+    }
+
+    /// A child must not be deleted if it could not be created again.
+    pub(super) async fn check_may_replace_child(&self) -> Result<()> {
+        self.check_owner_live(Dependent::Former).await
     }
 
     /// Whether a child has gone, or the cache knows of the object's deletion by now.

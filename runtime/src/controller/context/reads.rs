@@ -37,16 +37,28 @@ impl<K: Object> Context<K> {
         cache.list(&query, &self.controller.write_wait).await
     }
 
-    fn kind<T: Object>(&self) -> Result<&KindHandler<K, T>> {
+    /// Whether the CRD of an [optional](crate::Controller::optional) kind is installed, or its source
+    /// has answered. The key is reconciled again when that changes.
+    ///
+    /// A kind that is not installed has no objects. A source that has never answered cannot be read.
+    pub async fn installed<T: Object>(&self) -> Result<bool, Error> {
+        let kind = self.kind::<T>()?;
+        self.keep(kind.tracker.track_presence(self.key().clone()));
+        Ok(kind.cache.is_present())
+    }
+
+    pub(super) fn find_kind<T: Object>(&self) -> Option<&KindHandler<K, T>> {
         let mut kinds = self.controller.kinds.iter();
-        kinds
-            .find_map(|kind| (&**kind as &dyn Any).downcast_ref())
-            .ok_or_else(|| {
-                Error::config(format!(
-                    "controller {:?} cannot read {}; add it to `reads(..)`",
-                    self.controller.name,
-                    short_name::<T>()
-                ))
-            })
+        kinds.find_map(|kind| (&**kind as &dyn Any).downcast_ref())
+    }
+
+    fn kind<T: Object>(&self) -> Result<&KindHandler<K, T>> {
+        self.find_kind().ok_or_else(|| {
+            Error::config(format!(
+                "controller {:?} cannot read {}; add it to `reads(..)`",
+                self.controller.name,
+                short_name::<T>()
+            ))
+        })
     }
 }

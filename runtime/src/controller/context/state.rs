@@ -1,6 +1,7 @@
 //! The state of one run.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -16,8 +17,11 @@ use serde_json::Value;
 use super::controller_handles::ControllerHandles;
 use crate::{
     cluster::{Grant, Kind, Lineage, same_resource},
-    controller::{keys::TrackedRead, write::Writer},
-    object::Object,
+    controller::{
+        keys::TrackedRead,
+        write::{Address, Writer},
+    },
+    object::{Object, digest},
 };
 
 /// The reads and writes of one reconcile.
@@ -45,6 +49,8 @@ pub struct Context<K: Object> {
     key: K::Key,
     lineage: Lineage,
     reads: Mutex<Vec<TrackedRead>>,
+    /// Digests of the objects that this run has set about applying or creating.
+    wanted: Mutex<BTreeSet<u64>>,
     /// `None` until the first hook is called.
     pub(super) seen: Mutex<Option<Seen<K>>>,
     /// Made on first use, so that a run that writes nothing allocates nothing.
@@ -80,6 +86,7 @@ impl<K: Object> Context<K> {
             key,
             lineage,
             reads: Mutex::default(),
+            wanted: Mutex::default(),
             seen: Mutex::default(),
             writer: OnceLock::new(),
         }
@@ -127,6 +134,30 @@ impl<K: Object> Context<K> {
         self.reads.lock().push(read);
     }
 
+    /// Keeps an object from being pruned in this run, even if its write fails.
+    pub(super) fn want(&self, object: &Address) {
+        self.wanted.lock().insert(identity(object));
+    }
+
+    /// For an object whose kind could not be looked up.
+    pub(super) fn want_any_named(&self, name: Option<&str>) {
+        self.wanted.lock().extend(name.map(digest));
+    }
+
+    pub(super) fn is_wanted(&self, object: &Address) -> bool {
+        let wanted = self.wanted.lock();
+        wanted.contains(&identity(object)) || wanted.contains(&digest(object.key.name()))
+    }
+
+    /// What the running hook was handed, unless that is deleted.
+    pub(crate) fn handed_object(&self) -> Option<Arc<K>> {
+        let seen = self.seen.lock();
+        let seen = seen
+            .as_ref()
+            .filter(|seen| seen.phase != Phase::OnDeleted)?;
+        Some(seen.object.clone())
+    }
+
     /// Makes `object` the one that the helpers are about.
     pub(crate) fn see(&self, object: Arc<K>, phase: Phase) {
         *self.seen.lock() = Some(Seen {
@@ -153,6 +184,11 @@ impl<K: Object> Context<K> {
         }
         self.reads.into_inner()
     }
+}
+
+/// The same in every API version.
+fn identity(Address { resource, key }: &Address) -> u64 {
+    digest((&resource.group, &resource.plural, key))
 }
 
 impl<K: Kind> Context<K> {

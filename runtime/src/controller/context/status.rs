@@ -1,21 +1,16 @@
-//! The status of the reconciled object, and its conditions.
+//! The status of the reconciled object.
 
 use std::{hash::Hash, sync::Arc};
 
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::state::Context;
 use crate::{
     cluster::Kind,
     controller::write::{StatusPatch, is_equivalent, to_json},
-    error::{Error, Result, short_name, truncated},
+    error::{Error, Result, short_name},
 };
-
-/// The limit of a condition's message.
-const LONGEST_MESSAGE: usize = 32_768;
 
 impl<K: Kind + Serialize> Context<K> {
     /// Makes `status` the reconciled object's status. If it is that already, no request is sent. A
@@ -46,7 +41,11 @@ impl<K: Kind + Serialize> Context<K> {
         {
             patch.restore_kept_entries(&stored);
         }
-        let body = json!({"status": patch.into_json()});
+        self.write_status(patch.into_json()).await
+    }
+
+    pub(super) async fn write_status(&self, patch: Value) -> Result<()> {
+        let body = json!({"status": patch});
         self.patch_own("set the status", Some("status"), body)
             .await?;
 
@@ -66,7 +65,7 @@ impl<K: Kind + Serialize> Context<K> {
 
     /// The status with the fields that `K` lacks. `None` if it is known to lack none, or if the
     /// object has changed, so that the patch will be refused anyway.
-    async fn stored_status(&self) -> Result<Option<Value>> {
+    pub(super) async fn stored_status(&self) -> Result<Option<Value>> {
         if let Some(reply) = self.last_reply() {
             return Ok(Some(reply["status"].clone()));
         }
@@ -89,43 +88,9 @@ impl<K: Kind + Serialize> Context<K> {
         Ok((self.object()?.meta().uid.clone(), self.resource_version()?))
     }
 
-    /// A condition for `status.conditions`, about the object's current generation. Its
-    /// `lastTransitionTime` stays as it is stored for as long as `status` does. A `status` of
-    /// `None` is `Unknown`. A message is cut at 32,768 bytes, which is the server's limit.
-    pub fn condition(
-        &self,
-        kind: &str,
-        status: impl Into<Option<bool>>,
-        reason: &str,
-        message: impl AsRef<str>,
-    ) -> Condition {
-        let status = status
-            .into()
-            .map_or("Unknown", |status| if status { "True" } else { "False" });
-        let stored = self.status().unwrap_or_default();
-        let mut conditions = stored["conditions"].as_array().into_iter().flatten();
-        let same =
-            conditions.find(|condition| condition["type"] == kind && condition["status"] == status);
-        let since =
-            same.and_then(|condition| Time::deserialize(&condition["lastTransitionTime"]).ok());
-        Condition {
-            type_: kind.to_owned(),
-            status: status.to_owned(),
-            reason: reason.to_owned(),
-            message: truncated(message.as_ref(), LONGEST_MESSAGE).to_owned(),
-            observed_generation: self
-                .object()
-                .ok()
-                .and_then(|object| object.meta().generation),
-            last_transition_time: since.unwrap_or_else(|| {
-                Time(Timestamp::from_second(self.now().as_second()).unwrap_or_default())
-            }),
-        }
-    }
-
     /// The stored status as `K` sees it. Fields that `K` does not know are someone else's, and stay
     /// out of every patch.
-    fn status(&self) -> Result<Arc<Value>> {
+    pub(super) fn status(&self) -> Result<Arc<Value>> {
         let subject = self.object()?;
         let mut seen = self.seen.lock();
         let Some(seen) = &mut *seen else {

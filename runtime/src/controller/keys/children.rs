@@ -46,6 +46,10 @@ impl ChildHistory {
         self.unseen.contains(&child)
     }
 
+    pub(super) fn has_unseen(&self) -> bool {
+        !self.unseen.is_empty()
+    }
+
     pub(crate) fn lose(&mut self, child: u64) {
         self.lost += 1;
         if self.recently_lost.len() < MOST_REMEMBERED {

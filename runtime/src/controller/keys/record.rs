@@ -8,7 +8,7 @@ use super::{
     report::{Report, Trigger},
     tracked_read::TrackedRead,
 };
-use crate::{cluster::Origin, object::Revision, store::Value};
+use crate::{cluster::Origin, controller::share::DeletionId, object::Revision, store::Value};
 
 /// A change that a write of this manager may have made.
 #[derive(Clone, Copy)]
@@ -32,8 +32,14 @@ pub(super) struct Record<K> {
     /// The object was deleted since the last run began, so what follows starts afresh.
     pub(super) was_deleted: bool,
     /// Last states that `on_deleted` has not finished with.
-    pub(super) deletions: VecDeque<Value<K>>,
+    pub(super) deletions: VecDeque<Deletion<K>>,
     pub(super) history: History,
+}
+
+pub(super) struct Deletion<K> {
+    pub(super) last: Value<K>,
+    /// Set if other replicas remember it too.
+    pub(super) id: Option<DeletionId>,
 }
 
 /// What is known of the earlier runs of one object. Its successor inherits none of it.

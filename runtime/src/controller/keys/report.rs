@@ -34,6 +34,8 @@ pub(crate) enum Ending {
     Conflict(String),
     /// With the `Retry-After` that the server sent, or zero.
     Error(String, Duration),
+    /// With the delay that the hook has asked for in place of the backoff.
+    Postponed(String, Duration),
     Terminal(String),
     Panic,
     Timeout,
@@ -66,7 +68,7 @@ impl Report {
             Ending::RequeueAfter(_) => ("requeue", None),
             Ending::Waiting(_, reason) => ("waiting", Some(reason)),
             Ending::Conflict(error) => ("conflict", Some(error)),
-            Ending::Error(error, _) => ("error", Some(error)),
+            Ending::Error(error, _) | Ending::Postponed(error, _) => ("error", Some(error)),
             Ending::Terminal(error) => ("terminal error", Some(error)),
             Ending::Panic => ("panic", None),
             Ending::Timeout => ("timeout", None),

@@ -16,16 +16,20 @@ use prometheus::Registry;
 
 use super::{
     children::ChildHistory,
-    record::{Cause, History, Record},
+    record::{Cause, Deletion, History, Record},
     report::{Ending, Report, Trigger},
     tracked_read::TrackedRead,
 };
 use crate::{
     cluster::{Author, Authorship, Lineage},
+    controller::{
+        names::stable_bits,
+        share::{Buckets, Share, bucket_of},
+    },
     error::{Result, Wait},
     object::{Object, digest},
     queue::{Position, Priority, Work, WorkQueue},
-    store::{Change, Value},
+    store::{Change, Value, View},
 };
 
 /// Further changes during one run count as news, which is the safe mistake.
@@ -49,6 +53,9 @@ pub(crate) struct KeyStates<K: Object> {
     loop_limit: u32,
     /// How many records have `is_slowed`.
     slowed: AtomicUsize,
+    /// Set if the controller is sharded. A key of another replica is not queued, and has a record
+    /// only for its deletions.
+    share: Option<Arc<Share>>,
 }
 
 /// When a key should run.
@@ -98,6 +105,7 @@ impl<K: Object> KeyStates<K> {
         queue: WorkQueue<K::Key>,
         authorship: Arc<Authorship>,
         loop_limit: u32,
+        share: Option<Arc<Share>>,
     ) -> Self {
         Self {
             controller: controller.to_owned(),
@@ -106,7 +114,17 @@ impl<K: Object> KeyStates<K> {
             authorship,
             loop_limit,
             slowed: AtomicUsize::new(0),
+            share,
         }
+    }
+
+    pub(crate) fn share(&self) -> Option<&Share> {
+        self.share.as_deref()
+    }
+
+    pub(crate) fn is_ours(&self, key: &K::Key) -> bool {
+        self.share()
+            .is_none_or(|share| share.is_open(bucket_of(key)))
     }
 
     fn enqueue(&self, key: K::Key, schedule: Schedule<K::Key>) {
@@ -121,7 +139,9 @@ impl<K: Object> KeyStates<K> {
 
     /// Queues a key of the first list. It gets no record, which keeps a large start small.
     pub(crate) fn start(&self, key: K::Key) {
-        self.enqueue(key, Schedule::Now(Priority::Low));
+        if self.is_ours(&key) {
+            self.enqueue(key, Schedule::Now(Priority::Low));
+        }
     }
 
     /// What [`wake`](Self::wake) needs to know of a change. `None` if it is news to every key.
@@ -139,6 +159,9 @@ impl<K: Object> KeyStates<K> {
 
     pub(crate) fn wake(&self, key: K::Key, trigger: Trigger, cause: Option<Cause>) {
         let mut records = self.records.lock();
+        if !self.is_ours(&key) {
+            return;
+        }
         let record = records.entry(key.clone()).or_default();
         match cause {
             Some(cause) if record.is_running && record.unjudged.len() < MOST_UNJUDGED => {
@@ -185,19 +208,72 @@ impl<K: Object> KeyStates<K> {
 
     pub(crate) fn resync(&self, key: K::Key) {
         let mut records = self.records.lock();
+        if !self.is_ours(&key) {
+            return;
+        }
         let record = records.entry(key.clone()).or_default();
         record.trigger.get_or_insert(Trigger::Plain("resync"));
         self.enqueue(key, Schedule::Now(Priority::Low));
     }
 
     /// `last` is given if `on_deleted` wants it.
-    pub(crate) fn deleted(&self, key: K::Key, last: Option<Value<K>>) {
+    pub(crate) fn deleted(&self, key: K::Key, last: Option<(&Value<K>, &View<'_, K>)>) {
+        let mut deletion = last.map(|(last, view)| Deletion {
+            last: last.clone(),
+            id: self
+                .share()
+                .and_then(|_| view.object().incarnation())
+                .map(|uid| stable_bits(&self.controller, &format!("{key} {uid}"))),
+        });
         let mut records = self.records.lock();
+        let is_ours = self.is_ours(&key);
+        if let Some(share) = self.share() {
+            deletion = deletion.filter(|deletion| match deletion.id {
+                Some(id) => share.note_deletion(id, bucket_of(&key)),
+                None => is_ours,
+            });
+        }
+        if !is_ours && deletion.is_none() {
+            return;
+        }
         let record = records.entry(key.clone()).or_default();
         record.was_deleted = true;
         record.trigger = Some(Trigger::Plain("deleted"));
-        record.deletions.extend(last);
-        self.enqueue(key, Schedule::Now(Priority::High));
+        record.deletions.extend(deletion);
+        if is_ours {
+            self.enqueue(key, Schedule::Now(Priority::High));
+        }
+    }
+
+    /// Queues the keys with a deletion in these buckets, which have just been opened.
+    pub(crate) fn resume_deletions(&self, buckets: &Buckets) {
+        let has_deletion = |key: &K::Key, record: &Record<K>| {
+            !record.deletions.is_empty() && buckets.contains(&bucket_of(key))
+        };
+        for key in self.keys_where(has_deletion) {
+            self.wake(key, Trigger::Plain("deleted"), None);
+        }
+    }
+
+    /// Forgets the keys that are no longer this replica's, but for deletions that nobody has
+    /// finished. Their next holder starts as after a restart, even if it is this replica.
+    pub(crate) fn forget_others(&self) {
+        let Some(share) = self.share() else { return };
+        let mut records = self.records.lock();
+        let in_use = share.in_use();
+        records.retain(|key, record| {
+            if in_use.contains(&bucket_of(key)) {
+                return true;
+            }
+            let mut old = take(record);
+            if old.is_slowed {
+                self.slowed.fetch_sub(1, SeqCst);
+            }
+            old.deletions
+                .retain(|deletion| deletion.id.is_none_or(|id| share.is_unfinished(id)));
+            record.deletions = old.deletions;
+            !record.deletions.is_empty()
+        });
     }
 
     /// The key must be running, or be woken next, because only the end of a run removes a record.
@@ -207,7 +283,27 @@ impl<K: Object> KeyStates<K> {
         visit: impl FnOnce(&mut ChildHistory) -> T,
     ) -> T {
         let mut records = self.records.lock();
+        if !records.contains_key(key) && !self.is_ours(key) {
+            return visit(&mut ChildHistory::default());
+        }
         visit(&mut records.entry(key.clone()).or_default().history.children)
+    }
+
+    /// The keys that have created a child which no cache has shown since.
+    pub(crate) fn with_unseen_children(&self) -> Vec<K::Key> {
+        self.keys_where(|_, record| record.history.children.has_unseen())
+    }
+
+    fn keys_where(&self, holds: impl Fn(&K::Key, &Record<K>) -> bool) -> Vec<K::Key> {
+        let records = self.records.lock();
+        #[expect(clippy::disallowed_methods, reason = "sorted below")]
+        let mut keys: Vec<_> = records
+            .iter()
+            .filter(|(key, record)| holds(key, record))
+            .map(|(key, _)| key.clone())
+            .collect();
+        keys.sort_unstable();
+        keys
     }
 
     /// Waits for a key. `None` after [`halt`](Self::halt).
@@ -259,14 +355,23 @@ impl<K: Object> KeyStates<K> {
     }
 
     pub(crate) fn next_deletion(&self, key: &K::Key) -> Option<Value<K>> {
-        self.records.lock().get(key)?.deletions.front().cloned()
+        let records = self.records.lock();
+        Some(records.get(key)?.deletions.front()?.last.clone())
     }
 
     pub(crate) fn done_with_deletion(&self, key: &K::Key) {
-        if let Some(record) = self.records.lock().get_mut(key) {
-            record.deletions.pop_front();
+        if let Some(record) = self.records.lock().get_mut(key)
+            && let Some(deletion) = record.deletions.pop_front()
+        {
+            self.tell_finished(&deletion);
         }
         self.queue.forget_failures(key);
+    }
+
+    fn tell_finished(&self, deletion: &Deletion<K>) {
+        if let Some((share, id)) = self.share().zip(deletion.id) {
+            share.finish_deletion(id);
+        }
     }
 
     /// Remembers what the run read, releases its key, and decides when that runs next.
@@ -279,6 +384,7 @@ impl<K: Object> KeyStates<K> {
             }
             Ending::RequeueAfter(delay) => self.requeue(work, run, delay),
             Ending::Waiting(Wait::Awhile, _) => self.requeue(work, run, AWHILE),
+            Ending::Postponed(_, delay) => self.requeue(work, run, delay),
             Ending::Error(_, retry_after) => self.retry(work, run, retry_after),
             Ending::Conflict(_) | Ending::Panic | Ending::Timeout => {
                 self.retry(work, run, Duration::ZERO);
@@ -323,6 +429,9 @@ impl<K: Object> KeyStates<K> {
 
         let is_blank = history.is_blank() && !run.may_have_written;
         if record.trigger.is_none() && (run.object_is_gone || is_blank) {
+            for deletion in take(&mut record.deletions) {
+                self.tell_finished(&deletion);
+            }
             records.remove(key);
             if records.capacity() > SMALL_TABLE && records.len() < records.capacity() / 8 {
                 records.shrink_to_fit();

@@ -15,13 +15,15 @@ use crate::{
 const QUIET_CONFLICTS: u32 = 10;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 
-pub(super) fn ending_of(outcome: Outcome) -> Ending {
+pub(super) fn ending_of(outcome: &Outcome) -> Ending {
     let failure = match outcome {
         Ok(action) => {
             return action
                 .requeue_after
                 .map_or(Ending::Done, Ending::RequeueAfter);
         }
+        Err(failure) if failure.is_panic() => return Ending::Panic,
+        Err(failure) if failure.is_timeout() => return Ending::Timeout,
         Err(failure) => failure,
     };
     let error = &*failure.error;
@@ -37,6 +39,8 @@ pub(super) fn ending_of(outcome: Outcome) -> Ending {
     } else if status.is_some_and(is_namespace_terminating) {
         // An owner outside that namespace may live to see it come back.
         Ending::Waiting(Wait::Awhile, text)
+    } else if let Some(delay) = failure.retry_after {
+        Ending::Postponed(text, delay)
     } else if is_conflict {
         Ending::Conflict(text)
     } else {
@@ -63,7 +67,9 @@ pub(super) fn log_ending(ending: &Ending, timeout: Duration, failures: impl FnOn
                 );
             }
         }
-        Ending::Error(error, _) => tracing::error!(error, "the reconcile failed; retrying"),
+        Ending::Error(error, _) | Ending::Postponed(error, _) => {
+            tracing::error!(error, "the reconcile failed; retrying")
+        }
         Ending::Terminal(error) => {
             tracing::error!(error, "the reconcile failed; waiting for a change")
         }

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
-    controller::keys::{KeyStates, KeyStatus, Report},
+    controller::{
+        keys::{KeyStates, KeyStatus, Report},
+        share::bucket_of,
+    },
     informer::Informer,
     object::Object,
     queue::Position,
@@ -52,7 +55,19 @@ pub(super) fn explain<K: Object>(
         let detail = "this replica waits for its caches or for the lease";
         return json!({"state": "standby", "detail": detail});
     }
-    describe(&keys.status(&key, MOST_READS))
+    let Some(share) = keys.share() else {
+        return describe(&keys.status(&key, MOST_READS));
+    };
+    let bucket = bucket_of(&key);
+    let status = keys.status(&key, MOST_READS);
+    let mut answer = if share.is_open(bucket) || matches!(status.position, Position::Taken) {
+        describe(&status)
+    } else {
+        json!({"state": "elsewhere", "detail": "its bucket is another replica's, or is being handed over"})
+    };
+    answer["bucket"] = json!(bucket);
+    answer["replica"] = json!(share.holder(bucket).as_deref());
+    answer
 }
 
 fn describe(status: &KeyStatus) -> Value {

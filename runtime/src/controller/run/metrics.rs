@@ -26,6 +26,8 @@ pub(crate) struct Metrics {
     pub(super) slowed_now: IntGauge,
     pub(super) key_records: IntGauge,
     pub(crate) write_wait: Histogram,
+    pub(crate) applies_sent: IntCounter,
+    pub(crate) applies_skipped: IntCounter,
     pub(super) group: Group,
 }
 
@@ -38,6 +40,12 @@ impl Metrics {
             "Reconciles that ended.",
             "result",
             results,
+        );
+        let [applies_sent, applies_skipped] = group.counters(
+            "trimtab_controller_applies_total",
+            "Applies, which are skipped if they would change nothing.",
+            "result",
+            ["sent", "skipped"],
         );
         group
             .gauge("controller_runtime_max_concurrent_reconciles", "Workers.")
@@ -93,6 +101,8 @@ impl Metrics {
                 "How long a read waited for the cache to show this process's writes.",
                 &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 30.0],
             ),
+            applies_sent,
+            applies_skipped,
             group,
         }
     }
@@ -106,7 +116,7 @@ impl Metrics {
                 self.conflicts.inc();
                 self.requeue.inc();
             }
-            Ending::Error(..) => self.count_error(),
+            Ending::Error(..) | Ending::Postponed(..) => self.count_error(),
             Ending::Terminal(_) => {
                 self.terminal_errors.inc();
                 self.count_error();

@@ -2,13 +2,18 @@
 
 mod ending;
 mod explain;
+mod failure;
 mod finalizer;
+mod leavers;
 mod metrics;
+mod options;
 mod runner;
 
 pub(crate) use self::runner::AnyController;
 pub(super) use self::{
-    finalizer::with_finalizer,
+    failure::{clearing_condition, set_condition_hook},
+    finalizer::{CleanupFinalizer, Finalizers},
     metrics::Metrics,
-    runner::{ControllerRunner, RunOptions},
+    options::RunOptions,
+    runner::ControllerRunner,
 };

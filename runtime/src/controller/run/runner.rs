@@ -1,7 +1,6 @@
 //! The workers: take a key, run its hooks in isolation, and account for how that ended.
 
 use std::{
-    panic::AssertUnwindSafe,
     pin::pin,
     sync::{
         Arc,
@@ -23,21 +22,28 @@ use tracing::Instrument;
 use super::{
     ending::{ending_of, log_ending, warn_of_loop},
     explain,
+    failure::{isolated, tell_hooks},
+    leavers::Leavers,
     metrics::Metrics,
+    options::RunOptions,
 };
 use crate::{
     cluster::as_run,
     controller::{
         context::{Context, ControllerHandles, Phase},
-        hooks::Hook,
+        hooks::{Action, Outcome},
         keys::{Ending, Finished, Report, Trigger},
+        share::{Buckets, bucket_of},
         trigger::OwnKindHandler,
     },
     error::Result,
+    notifier::Notifier,
     object::Object,
     pacer::TIME_SLICE,
     queue::Work,
 };
+
+const FENCE_RETRY: Duration = Duration::from_millis(100);
 
 /// A [`ControllerRunner`] whose kind is erased, as the manager sees it.
 pub(crate) trait AnyController: Send + Sync {
@@ -45,6 +51,15 @@ pub(crate) trait AnyController: Send + Sync {
 
     /// Queues every key and begins to listen.
     fn start(self: Arc<Self>) -> ControllerTasks;
+
+    /// Whether it works on a share of its keys.
+    fn is_sharded(&self) -> bool;
+
+    /// Queues the keys of buckets that have just been opened.
+    fn take_over(&self, buckets: &Buckets);
+
+    /// Frees what it remembers of other replicas' keys.
+    fn forget_others(&self);
 
     /// Hands out no more keys.
     fn halt(&self);
@@ -63,15 +78,6 @@ pub(crate) struct ControllerTasks {
     pub(crate) background: Vec<BoxFuture<'static, ()>>,
 }
 
-/// What a user has chosen about how keys are run.
-pub(crate) struct RunOptions<K: Object> {
-    pub(crate) workers: usize,
-    pub(crate) timeout: Duration,
-    pub(crate) resync: Option<Duration>,
-    pub(crate) reconcile: Hook<K>,
-    pub(crate) on_deleted: Option<Hook<K>>,
-}
-
 /// Runs one controller. Nothing else sees its fields: a reconcile gets the [`ControllerHandles`].
 ///
 /// Between `KeyStates::begin` and `finish` a key is with one worker, which holds no lock while a
@@ -86,6 +92,7 @@ pub(crate) struct ControllerRunner<K: Object> {
     metrics: Metrics,
     keeps_reports: bool,
     has_started: AtomicBool,
+    on_take_over: Notifier,
     /// Those that have not ended.
     workers_left: AtomicUsize,
 }
@@ -109,6 +116,7 @@ impl<K: Object> ControllerRunner<K> {
             metrics,
             keeps_reports,
             has_started: AtomicBool::new(false),
+            on_take_over: Notifier::default(),
         });
         let weak = Arc::downgrade(&runner);
         let refresh = move || {
@@ -157,6 +165,18 @@ impl<K: Object> ControllerRunner<K> {
     async fn process(&self, work: Work<K::Key>) -> Duration {
         let keys = &self.handles.keys;
         let key = work.key();
+        let mut _turn = None;
+        if let Some(share) = keys.share() {
+            _turn = share.turn(bucket_of(key));
+            if _turn.is_none() {
+                work.succeed();
+                return Duration::ZERO;
+            }
+            // After a pause of the process, the manager has yet to notice that it must stop.
+            while self.handles.cluster.fence.check().is_err() {
+                tokio::time::sleep(FENCE_RETRY).await;
+            }
+        }
         let begun = keys.begin(key);
         let controller = &self.handles.name;
         let span = tracing::info_span!("reconcile", controller, %key, trigger = %begun.trigger);
@@ -169,14 +189,9 @@ impl<K: Object> ControllerRunner<K> {
         let mut object_is_gone = false;
         let mut has_written = false;
         let ending = {
-            let hooks = AssertUnwindSafe(self.run_hooks(&cx, &mut object_is_gone)).catch_unwind();
-            let hooks = pin!(tokio::time::timeout(self.options.timeout, hooks));
+            let hooks = pin!(self.run_isolated(&cx, &mut object_is_gone));
             let hooks = as_run(begun.lineage, &mut has_written, hooks);
-            match hooks.instrument(span.clone()).await {
-                Ok(Ok(ending)) => ending,
-                Ok(Err(_)) => Ending::Panic,
-                Err(_) => Ending::Timeout,
-            }
+            hooks.instrument(span.clone()).await
         };
         let took = Instant::now() - work.taken_at();
         self.metrics.time.observe(took.as_secs_f64());
@@ -196,8 +211,19 @@ impl<K: Object> ControllerRunner<K> {
         took
     }
 
+    async fn run_isolated(&self, cx: &Context<K>, object_is_gone: &mut bool) -> Ending {
+        let outcome = isolated(self.options.timeout, self.run_hooks(cx, object_is_gone)).await;
+        let ending = ending_of(&outcome);
+        match &outcome {
+            Err(failure) => {
+                Box::pin(tell_hooks(&self.options.on_failure, failure, ending, cx)).await
+            }
+            Ok(_) => ending,
+        }
+    }
+
     /// First `on_deleted` for each earlier object with this key, and then the reconcile.
-    async fn run_hooks(&self, cx: &Context<K>, object_is_gone: &mut bool) -> Ending {
+    async fn run_hooks(&self, cx: &Context<K>, object_is_gone: &mut bool) -> Outcome {
         let ControllerHandles {
             keys,
             reconciled,
@@ -218,21 +244,22 @@ impl<K: Object> ControllerRunner<K> {
                 break found;
             }
         };
-        match found {
-            Ok(Some(object)) => {
-                cx.see(object.clone(), Phase::Reconcile);
-                ending_of((self.options.reconcile)(object, cx).await)
-            }
-            Ok(None) => {
-                *object_is_gone = true;
-                Ending::Done
-            }
-            Err(error) => ending_of(Err(error.into())),
+        if let Some(object) = found? {
+            cx.see(object.clone(), Phase::Reconcile);
+            return (self.options.reconcile)(object, cx).await;
+        }
+        *object_is_gone = true;
+        if let Some(delete_strays) = self.options.delete_strays {
+            delete_strays(cx).await?;
+        }
+        match &self.options.leavers {
+            Some(leavers) => leavers.clean_up(cx).await,
+            None => Ok(Action::done()),
         }
     }
 
-    /// Returns the ending of the run if a deletion is not done with.
-    async fn run_on_deleted(&self, cx: &Context<K>) -> Option<Ending> {
+    /// Returns the outcome of the run if a deletion is not done with.
+    async fn run_on_deleted(&self, cx: &Context<K>) -> Option<Outcome> {
         let on_deleted = self.options.on_deleted.as_ref()?;
         let ControllerHandles {
             keys, reconciled, ..
@@ -240,11 +267,12 @@ impl<K: Object> ControllerRunner<K> {
         while let Some(last) = keys.next_deletion(cx.key()) {
             let last = reconciled.informer().store().codec().read(last);
             cx.see(last.clone(), Phase::OnDeleted);
-            match ending_of(on_deleted(last, cx).await) {
+            let outcome = on_deleted(last, cx).await;
+            match ending_of(&outcome) {
                 Ending::Done => {}
                 // It is over for that object, and a new one with its key must still run.
                 terminal @ Ending::Terminal(_) => self.account(cx.key(), &terminal),
-                unfinished => return Some(unfinished),
+                _ => return Some(outcome),
             }
             keys.done_with_deletion(cx.key());
         }
@@ -275,6 +303,15 @@ impl<K: Object> ControllerRunner<K> {
         }
     }
 
+    /// At the start, and for each new share.
+    async fn search_leavers(self: Arc<Self>, leavers: Arc<dyn Leavers<K>>) {
+        loop {
+            let next_share = self.on_take_over.next();
+            leavers.clone().search(self.handles.clone()).await;
+            next_share.await;
+        }
+    }
+
     async fn forward(self: Arc<Self>, mut stream: BoxStream<'static, K::Key>) {
         let ControllerHandles {
             keys, reconciled, ..
@@ -297,6 +334,7 @@ impl<K: Object> AnyController for ControllerRunner<K> {
         self.has_started.store(true, SeqCst);
         for kind in &self.handles.kinds {
             kind.clone().attach();
+            kind.wake_absent_owners();
         }
         self.own_kind.attach(self.handles.reconciled.informer());
 
@@ -309,10 +347,40 @@ impl<K: Object> AnyController for ControllerRunner<K> {
         if let Some(period) = self.options.resync {
             background.push(self.clone().resync(period).boxed());
         }
+        if let Some(leavers) = &self.options.leavers {
+            background.push(self.clone().search_leavers(leavers.clone()).boxed());
+        }
         ControllerTasks {
             workers: workers.collect(),
             background,
         }
+    }
+
+    fn is_sharded(&self) -> bool {
+        self.handles.keys.share().is_some()
+    }
+
+    fn take_over(&self, buckets: &Buckets) {
+        let ControllerHandles {
+            keys,
+            kinds,
+            reconciled,
+            ..
+        } = &*self.handles;
+        keys.resume_deletions(buckets);
+        for key in reconciled.informer().store().keys() {
+            if buckets.contains(&bucket_of(&key)) {
+                keys.start(key);
+            }
+        }
+        for kind in kinds {
+            kind.wake_absent_owners();
+        }
+        self.on_take_over.notify();
+    }
+
+    fn forget_others(&self) {
+        self.handles.keys.forget_others();
     }
 
     fn halt(&self) {

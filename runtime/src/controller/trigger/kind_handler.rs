@@ -7,6 +7,7 @@ use kube::core::ObjectMeta;
 use prometheus::Histogram;
 
 use super::{
+    labelled::Labelled,
     predicate::{Predicate, passes},
     tracker::ReadTracker,
 };
@@ -15,7 +16,7 @@ use crate::{
     controller::keys::{Cause, ChildHistory, KeyStates, TrackedRead, Trigger},
     error::{Result, contain},
     informer::{Listener, Notice},
-    object::{Object, digest},
+    object::{Claims, Object, digest},
     store::{Decodability, Effect, Store, View},
 };
 
@@ -57,6 +58,17 @@ pub(crate) struct KindHandler<K: Object, T: Object> {
     pub(crate) read_predicate: Option<Predicate<T>>,
     /// Set if the controller owns this kind.
     pub(crate) child_meta: Option<fn(&T) -> &ObjectMeta>,
+    pub(crate) options: KindOptions,
+    /// Set for `by_label`, with the scope of the reconciled kind.
+    pub(crate) labelled: Option<(Labelled<K, T>, Scope)>,
+}
+
+/// What a controller has declared about a type, beside its relations.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KindOptions {
+    pub(crate) is_optional: bool,
+    /// A child that an owner reference cannot reach gets a label.
+    pub(crate) is_by_label: bool,
 }
 
 impl<K: Object, T: Object> KindHandler<K, T> {
@@ -75,6 +87,19 @@ impl<K: Object, T: Object> KindHandler<K, T> {
         // An object that is not cached runs anyway when it arrives.
         keys.retain(|key| self.reconciled.contains(key));
         keys
+    }
+
+    /// The key that a child by label names as its owner.
+    fn label_owner(&self, child: &View<'_, T>) -> Option<K::Key> {
+        let (labelled, scope) = self.labelled.as_ref()?;
+        (labelled.owner_of)(scope, child)
+    }
+
+    /// No predicate hides a child whose owner has gone, because nothing else would delete it.
+    fn wake_if_absent(&self, owner: K::Key) {
+        if !self.reconciled.contains(&owner) {
+            self.keys.wake(owner, Trigger::Plain("left a child"), None);
+        }
     }
 
     /// Tells the owners of a child that it has appeared or gone. No predicate hides either.
@@ -130,6 +155,11 @@ impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
             }
             self.wake(route.relation.as_str(), keys, changed, cause);
         }
+        if let Some(child) = &notice.after
+            && let Some(owner) = self.label_owner(child)
+        {
+            self.wake_if_absent(owner);
+        }
         let readers = self
             .tracker
             .readers(notice, || passes(self.read_predicate.as_ref(), notice));
@@ -139,6 +169,23 @@ impl<K: Object, T: Object> Listener<T> for KindHandler<K, T> {
     fn decodability_changed(&self, key: &T::Key, _: Decodability) {
         self.wake("read", self.tracker.readers_of(key), key, || None);
     }
+
+    fn presence_changed(&self) {
+        let trigger = Trigger::Related(format!("read {} installed", self.cache.name()).into());
+        for key in self.tracker.readers_of_presence() {
+            self.keys.wake(key, trigger.clone(), None);
+        }
+    }
+
+    fn listed(&self) {
+        if !self.is_owned() {
+            return;
+        }
+        let trigger = Trigger::Related(format!("owned {} listed", self.cache.name()).into());
+        for key in self.keys.with_unseen_children() {
+            self.keys.wake(key, trigger.clone(), None);
+        }
+    }
 }
 
 /// A [`KindHandler`] whose cached type is erased.
@@ -146,10 +193,24 @@ pub(crate) trait AnyKindHandler<K: Object>: Any + Send + Sync {
     /// Begins to listen.
     fn attach(self: Arc<Self>);
 
+    /// Queues the keys that have no object but a cached child by label.
+    fn wake_absent_owners(&self);
+
     fn tracked_reads(&self) -> usize;
 
-    /// The scope of its cache, if the controller owns this kind.
-    fn owned_scope(&self) -> Option<&Scope>;
+    fn options(&self) -> KindOptions;
+
+    /// The scope of its cache, if that is in a cluster.
+    fn scope(&self) -> Option<&Scope>;
+
+    fn is_present(&self) -> bool;
+
+    fn track_presence(&self, reader: K::Key) -> TrackedRead;
+
+    fn is_owned(&self) -> bool;
+
+    /// Those of the cached object.
+    fn claims(&self, key: &Key) -> Option<Claims>;
 
     fn track_child(&self, reader: K::Key, child: &Key) -> Option<TrackedRead>;
 
@@ -163,6 +224,13 @@ pub(crate) trait AnyKindHandler<K: Object>: Any + Send + Sync {
         key: &'a Key,
         waited: &'a Histogram,
     ) -> BoxFuture<'a, Result<Option<ObjectMeta>>>;
+
+    /// The metadata of the cached children that name `owner` in their annotation.
+    fn children_by_label<'a>(
+        &'a self,
+        owner: &'a K::Key,
+        waited: &'a Histogram,
+    ) -> BoxFuture<'a, Result<Vec<ObjectMeta>>>;
 }
 
 impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
@@ -172,12 +240,49 @@ impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
             .listen(Arc::downgrade(&self) as _, |_| {});
     }
 
+    fn wake_absent_owners(&self) {
+        if self.labelled.is_none() {
+            return;
+        }
+        let store = self.cache.informer().store();
+        let children: Vec<_> = {
+            let state = store.read();
+            let entries = state.ordered(|_, _| true).into_iter();
+            entries.map(|(_, child)| child.value.clone()).collect()
+        };
+        for child in children {
+            if let Some(owner) = self.label_owner(&View::new(&child, store.codec())) {
+                self.wake_if_absent(owner);
+            }
+        }
+    }
+
     fn tracked_reads(&self) -> usize {
         self.tracker.len()
     }
 
-    fn owned_scope(&self) -> Option<&Scope> {
-        self.child_meta.and(self.cache.scope())
+    fn options(&self) -> KindOptions {
+        self.options
+    }
+
+    fn scope(&self) -> Option<&Scope> {
+        self.cache.scope()
+    }
+
+    fn is_present(&self) -> bool {
+        self.cache.is_present()
+    }
+
+    fn track_presence(&self, reader: K::Key) -> TrackedRead {
+        self.tracker.track_presence(reader)
+    }
+
+    fn is_owned(&self) -> bool {
+        self.child_meta.is_some()
+    }
+
+    fn claims(&self, key: &Key) -> Option<Claims> {
+        self.cache.cached_claims(key)
     }
 
     fn track_child(&self, reader: K::Key, child: &Key) -> Option<TrackedRead> {
@@ -208,6 +313,22 @@ impl<K: Object, T: Object> AnyKindHandler<K> for KindHandler<K, T> {
             let view = View::new(&child, informer.store().codec());
             let metadata = view.head().unwrap_or_else(|| meta(view.object()));
             Ok(Some(metadata.clone()))
+        };
+        read.boxed()
+    }
+
+    fn children_by_label<'a>(
+        &'a self,
+        owner: &'a K::Key,
+        waited: &'a Histogram,
+    ) -> BoxFuture<'a, Result<Vec<ObjectMeta>>> {
+        let read = async move {
+            let (Some((labelled, _)), Some(meta)) = (&self.labelled, self.child_meta) else {
+                return Ok(Vec::new());
+            };
+            let query = (labelled.children_of)(owner);
+            let children = self.cache.list(&query, waited).await?;
+            Ok(children.iter().map(|child| meta(child).clone()).collect())
         };
         read.boxed()
     }

@@ -47,15 +47,19 @@ impl<K: Object> Listener<K> for OwnKindHandler<K> {
             Effect::Deleted { last, missed, .. } => {
                 // With a finalizer, a real deletion sets the `deletionTimestamp` first.
                 let was_not_deleted = || !is_terminating(&notice.before);
-                if self.can_strand_finalizer && !missed && was_not_deleted() {
+                if self.can_strand_finalizer
+                    && !missed
+                    && was_not_deleted()
+                    && self.keys.is_ours(&key)
+                {
                     tracing::warn!(
                         %key,
                         "the object left the selector with our finalizer; \
                          it cannot be deleted until it matches again"
                     );
                 }
-                self.keys
-                    .deleted(key, self.wants_last_state.then(|| last.clone()));
+                let before = notice.before.as_ref().filter(|_| self.wants_last_state);
+                self.keys.deleted(key, before.map(|view| (last, view)));
             }
         }
     }

@@ -5,6 +5,7 @@ use kube::core::{ApiResource, ObjectMeta};
 
 use super::{
     kind_handler::{Relation, Route},
+    label_owner::LabelOwner,
     predicate::Predicate,
 };
 use crate::{
@@ -31,7 +32,9 @@ pub(crate) fn owner_route<K: Kind, T: Kind>(
             "`owns` needs a reconciled kind that is read from a cluster",
         ));
     };
-    let owners_changed = Predicate::of_metadata(|old, new| owners(old) != owners(new));
+    let owners_changed = Predicate::of_metadata(|old, new| {
+        owners(old) != owners(new) || LabelOwner::of(old) != LabelOwner::of(new)
+    });
     Ok(Route {
         relation: Relation::Owned,
         predicate: predicate.map(|predicate| predicate.or(owners_changed)),
@@ -42,7 +45,8 @@ pub(crate) fn owner_route<K: Kind, T: Kind>(
 fn owner_keys(scope: &Scope, child: &ObjectMeta) -> Vec<Key> {
     let owner = controller_of(child).filter(|owner| refers_to(owner, &scope.resource));
     let Some(owner) = owner else {
-        return Vec::new();
+        let owner = LabelOwner::of(child).filter(|owner| owner.is_of(&scope.resource));
+        return owner.map(|owner| owner.key).into_iter().collect();
     };
     let sibling = || Key::new(child.namespace.as_deref().unwrap_or_default(), &owner.name);
     match scope.namespaced {

@@ -14,6 +14,8 @@ use crate::{
 
 /// The term of the queries that no index serves. Every change looks it up.
 const UNINDEXED: Term = 0;
+/// The term of those who asked whether the kind is installed.
+const PRESENCE: Term = 1;
 /// Readers of one term are counted no further.
 const CROWD: usize = 32;
 
@@ -45,6 +47,7 @@ struct Read<Reader, T: Object> {
 }
 
 enum Interest<T: Object> {
+    Presence,
     Key(T::Key),
     Query {
         query: Box<Query<T>>,
@@ -136,6 +139,17 @@ impl<Reader: Clone + Send + Sync + 'static, T: Object> ReadTracker<Reader, T> {
         }
     }
 
+    pub(crate) fn track_presence(self: &Arc<Self>, reader: Reader) -> TrackedRead {
+        let id = self
+            .table
+            .lock()
+            .insert(PRESENCE, reader, Interest::Presence);
+        TrackedRead {
+            table: self.clone(),
+            id,
+        }
+    }
+
     pub(crate) fn track_query(self: &Arc<Self>, reader: Reader, query: Query<T>) -> TrackedRead {
         let mut table = self.table.lock();
         let mut terms = table.choose_terms(&query);
@@ -173,6 +187,7 @@ impl<Reader: Clone + Send + Sync + 'static, T: Object> ReadTracker<Reader, T> {
         let mut passes = || *verdict.get_or_insert_with(&passes);
         for read in self.candidates(notice) {
             let is_woken = match &read.interest {
+                Interest::Presence => false,
                 Interest::Key(key) => *key == notice.change.key && passes(),
                 Interest::Query { query, .. } => {
                     match notice.states().filter(|it| query.matches(it)).count() {
@@ -201,6 +216,14 @@ impl<Reader: Clone + Send + Sync + 'static, T: Object> ReadTracker<Reader, T> {
             .collect()
     }
 
+    pub(super) fn readers_of_presence(&self) -> Vec<Reader> {
+        let table = self.table.lock();
+        table
+            .under(PRESENCE)
+            .map(|read| read.reader.clone())
+            .collect()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.table.lock().reads.len()
     }
@@ -223,6 +246,7 @@ impl<Reader: Send + Sync, T: Object> ReadTable for ReadTracker<Reader, T> {
     fn describe(&self, id: ReadId) -> String {
         let read = self.table.lock().reads.get(&id).cloned();
         match read.as_ref().map(|read| &read.interest) {
+            Some(Interest::Presence) => format!("{}: installed", self.kind),
             Some(Interest::Key(key)) => format!("{}: {key}", self.kind),
             Some(Interest::Query { query, .. }) => format!("{}: {query:?}", self.kind),
             None => String::new(),

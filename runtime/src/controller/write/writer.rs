@@ -3,11 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use http::Method;
-use kube::{
-    Client,
-    api::{DeleteParams, Preconditions},
-    core::{ObjectMeta, PartialObjectMeta},
-};
+use kube::{Client, api::DeleteParams};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -75,10 +71,13 @@ impl Writer {
     }
 
     /// `None` if the object does not exist.
-    pub(crate) async fn get_metadata(&self, object: &Address) -> Result<Option<ObjectMeta>> {
-        let call = Call::new(format!("get {object}"), Method::GET, object.path()?);
-        let found = self.find::<PartialObjectMeta>(call).await?;
-        Ok(found.map(|found| found.metadata))
+    pub(crate) async fn get<T: DeserializeOwned>(&self, object: &Address) -> Result<Option<T>> {
+        self.find(Call::new(
+            format!("get {object}"),
+            Method::GET,
+            object.path()?,
+        ))
+        .await
     }
 
     /// A dry run of an empty patch reads an object with no permission but the one to apply.
@@ -103,9 +102,26 @@ impl Writer {
         &self,
         object: &Address,
     ) -> Result<Option<T>> {
+        self.list_selected(object, "", "").await
+    }
+
+    /// Like [`list_one`](Self::list_one), and `None` unless the object matches these selectors.
+    pub(crate) async fn list_selected<T: DeserializeOwned>(
+        &self,
+        object: &Address,
+        labels: &str,
+        fields: &str,
+    ) -> Result<Option<T>> {
         let collection = object_path(&object.resource, &object.key.sibling(""))?;
-        let call = Call::new(format!("read {object}"), Method::GET, collection)
-            .param("fieldSelector", &name_selector(object.key.name()));
+        let mut selector = name_selector(object.key.name());
+        if !fields.is_empty() {
+            selector = format!("{fields},{selector}");
+        }
+        let mut call = Call::new(format!("read {object}"), Method::GET, collection)
+            .param("fieldSelector", &selector);
+        if !labels.is_empty() {
+            call = call.param("labelSelector", labels);
+        }
         let list: List<T> = self.send(call).await?;
         Ok(list.items.into_iter().flatten().next())
     }
@@ -114,17 +130,19 @@ impl Writer {
     pub(crate) async fn apply(
         &self,
         object: &Address,
+        manager: &str,
         body: &Value,
         after_conflict: AfterConflict,
     ) -> Result<Value> {
-        let stored = match self.apply_once(object, body, after_conflict).await {
+        let stored = match self.apply_once(object, manager, body, after_conflict).await {
             Ok(stored)
                 if emptied::is_custom(&object.resource) && emptied::became_null(body, &stored) =>
             {
                 stored
             }
             Err(error) if emptied::may_explain(&error, body) => {
-                self.remove_last_members(object, body, error).await?
+                self.remove_last_members(object, manager, body, error)
+                    .await?
             }
             result => return result,
         };
@@ -132,17 +150,21 @@ impl Writer {
         for precondition in ["uid", "resourceVersion"] {
             body["metadata"][precondition] = stored["metadata"][precondition].clone();
         }
-        self.apply_once(object, &body, after_conflict).await
+        self.apply_once(object, manager, &body, after_conflict)
+            .await
     }
 
     async fn apply_once(
         &self,
         object: &Address,
+        manager: &str,
         body: &Value,
         after_conflict: AfterConflict,
     ) -> Result<Value> {
-        let call = self.managed_call(format!("apply {object}"), Method::PATCH, object.path()?);
-        let call = call.param("force", "true").apply_patch(body);
+        let call = Call::new(format!("apply {object}"), Method::PATCH, object.path()?)
+            .param("fieldManager", manager)
+            .param("force", "true")
+            .apply_patch(body);
         match after_conflict {
             AfterConflict::CacheCatchesUp => self.send(call).await,
             AfterConflict::CallerRereads => self.send(call.rereads_after_conflict()).await,
@@ -154,13 +176,14 @@ impl Writer {
     async fn remove_last_members(
         &self,
         object: &Address,
+        manager: &str,
         body: &Value,
         refusal: Error,
     ) -> Result<Value> {
         let Some(stored) = self.read_by_patch::<Value>(object).await? else {
             return Err(refusal);
         };
-        let mut operations = emptied::operations(body, &stored, &self.field_manager);
+        let mut operations = emptied::operations(body, &stored, manager);
         let is_same_object = body["metadata"]
             .get("uid")
             .is_none_or(|uid| *uid == stored["metadata"]["uid"]);
@@ -184,22 +207,62 @@ impl Writer {
         subresource: Option<&str>,
         patch: &Value,
     ) -> Result<Value> {
+        self.merge_patch_as(&self.field_manager, what, object, subresource, patch)
+            .await
+    }
+
+    pub(crate) async fn merge_patch_as(
+        &self,
+        manager: &str,
+        what: &str,
+        object: &Address,
+        subresource: Option<&str>,
+        patch: &Value,
+    ) -> Result<Value> {
         let url = match subresource {
             Some(subresource) => format!("{}/{subresource}", object.path()?),
             None => object.path()?,
         };
-        let call = self.managed_call(format!("{what} of {object}"), Method::PATCH, url);
+        let call = Call::new(format!("{what} of {object}"), Method::PATCH, url)
+            .param("fieldManager", manager);
         // Strict, or a field that the schema lacks would be dropped without a word.
         self.send(call.param("fieldValidation", "Strict").merge_patch(patch))
             .await
     }
 
-    /// Deletes in the background, and only the object with this uid.
-    pub(crate) async fn delete(&self, object: &Address, uid: Option<String>) -> Result<()> {
-        let options = DeleteParams::background().preconditions(Preconditions {
-            uid,
-            resource_version: None,
-        });
+    /// Only if the object is still as `stored`.
+    pub(crate) async fn set_managed_fields(
+        &self,
+        object: &Address,
+        stored: &Value,
+        entries: Vec<Value>,
+    ) -> Result<Value> {
+        let version = &stored["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
+        self.merge_patch("change the field managers", object, None, &patch)
+            .await
+    }
+
+    /// Fails unless the server would create `body` if its name were free. It validates an object
+    /// before it looks for the name.
+    pub(crate) async fn check_creatable(&self, object: &Address, body: &Value) -> Result<()> {
+        let mut body = body.clone();
+        if let Some(metadata) = body["metadata"].as_object_mut() {
+            metadata.remove("uid");
+            metadata.remove("resourceVersion");
+        }
+        let collection = object_path(&object.resource, &object.key.sibling(""))?;
+        let call = self.managed_call(format!("create {object}"), Method::POST, collection);
+        match self
+            .send::<IgnoredAny>(call.param("dryRun", "All").json(&body))
+            .await
+        {
+            Err(error) if code(&error) != Some(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn delete(&self, object: &Address, options: &DeleteParams) -> Result<()> {
         let call = Call::new(format!("delete {object}"), Method::DELETE, object.path()?);
         self.send::<IgnoredAny>(call.json(&json!(options))).await?;
         Ok(())

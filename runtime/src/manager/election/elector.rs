@@ -4,29 +4,33 @@
 //! Nobody else takes over before the longer lease duration after *seeing* that renewal, so the two
 //! never overlap.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
-use http::Method;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::core::ApiResource;
 use parking_lot::Mutex;
 use prometheus::IntGauge;
-use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
-    lease::{Contender, released},
+    lease::{Contender, SHARDED, released},
     options::LeaderElection,
+    requests::{Leases, is_refusal, within},
 };
 use crate::{
     clock::{Clock, after},
-    cluster::{Call, Cluster, ForElection, InformerFactory, Key, code, object_path},
+    cluster::{Cluster, InformerFactory, Key, code},
     error::{Error, ErrorKind, Result},
     manager::health::Health,
     metrics::Group,
 };
 
-const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
+pub(in crate::manager) const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
 
 /// The caches wait this long at most for a look at the Lease.
 const VACANCY_DEADLINE: Duration = Duration::from_secs(1);
@@ -58,6 +62,8 @@ pub(in crate::manager) struct Elector {
     contender: Mutex<Contender>,
     /// The reply to the last renewal, which saves the next one its read.
     held: Mutex<Option<Lease>>,
+    leases: Leases,
+    has_met_sharding: AtomicBool,
     cluster: Arc<Cluster>,
     clock: Clock,
     health: Arc<Health>,
@@ -72,36 +78,19 @@ impl Elector {
         health: &Arc<Health>,
     ) -> Result<Self> {
         let cluster = factory.0.clone();
-        let key = options.key(cluster.transport.default_namespace());
-        if !cluster.transport.is_connected() {
-            return Err(Error::config("leader election needs a cluster"));
-        }
-        if key.name().is_empty()
-            || key.namespace().is_none()
-            || options.identity.as_deref() == Some("")
-        {
-            return Err(Error::config(
-                "leader election needs a name, a namespace and an identity that are not empty",
-            ));
-        }
-        // A name that makes no valid path fails here, and not at every attempt.
-        object_path(&ApiResource::erase::<Lease>(&()), &key)?;
-        let identity = match &options.identity {
-            Some(identity) => identity.clone(),
-            None => random_identity(clock),
-        };
+        let key = options.checked_key(&cluster, "leader election")?;
+        let identity = options.identity_or_random(clock);
         let contender = Mutex::new(Contender::new(identity, options.lease));
         let mut group = Group::new(&[("name", &options.name)]);
-        let leading = group.gauge(
-            "leader_election_master_status",
-            "1 on the leader and 0 on a standby.",
-        );
+        let leading = leading_gauge(&mut group);
         group.register(factory.registry(), "the election", || {})?;
         Ok(Self {
             options,
             key,
             contender,
             held: Mutex::new(None),
+            leases: Leases(cluster.clone()),
+            has_met_sharding: AtomicBool::new(false),
             cluster,
             clock: clock.clone(),
             health: health.clone(),
@@ -111,7 +100,11 @@ impl Elector {
 
     /// Looks whether the Lease is missing or released, and does not take it.
     pub(in crate::manager) async fn find_vacancy(&self) -> Option<Vacancy> {
-        let Some(lease) = timeout(VACANCY_DEADLINE, self.read()).await.ok()?.ok()? else {
+        let Some(lease) = timeout(VACANCY_DEADLINE, self.leases.get(&self.key))
+            .await
+            .ok()?
+            .ok()?
+        else {
             return Some(Vacancy { next_term: 0 });
         };
         let record = lease.spec.unwrap_or_default();
@@ -185,13 +178,7 @@ impl Elector {
     async fn attempt(&self) -> Result<Attempt> {
         let end = after(Instant::now(), self.options.renew);
         // Half the deadline, so that one request that hangs leaves time for another.
-        let result = match timeout(self.options.renew / 2, self.claim(end)).await {
-            Ok(result) => result,
-            Err(_) => Err(Error::new(
-                ErrorKind::Api,
-                format!("the server did not answer about the lease {}", self.key),
-            )),
-        };
+        let result = within(self.options.renew / 2, &self.key, self.claim(end)).await;
         match &result {
             Ok(Attempt::LeadsUntil(end)) => self.cluster.fence.open_until(*end),
             Ok(Attempt::HeldByAnother) => {}
@@ -200,9 +187,8 @@ impl Elector {
             }
             Err(error) => tracing::warn!(%error, "cannot take or renew the lease"),
         }
-        // Only a refusal that somebody has to fix, such as a missing permission, fails readiness.
         *self.health.election_problem.lock() = match &result {
-            Err(error) if matches!(code(error), Some(400..=404 | 422)) => Some(error.to_string()),
+            Err(error) if is_refusal(error) => Some(error.to_string()),
             _ => None,
         };
         result
@@ -214,7 +200,7 @@ impl Elector {
         let held = self.held.lock().take();
         let found = match held {
             Some(lease) => Some(lease),
-            None => self.read().await?,
+            None => self.leases.get(&self.key).await?,
         };
         let record = found
             .as_ref()
@@ -224,18 +210,19 @@ impl Elector {
             .lock()
             .claim(record.as_ref(), Instant::now(), self.clock.now());
         let Some(claim) = claim else {
+            let holder = record.and_then(|record| record.holder_identity);
+            if holder.as_deref() == Some(SHARDED) && !self.has_met_sharding.swap(true, SeqCst) {
+                tracing::warn!(
+                    lease = %self.key,
+                    "sharded replicas hold the lease until the last of them shuts down; \
+                     if none is running, set its `holderIdentity` to \"\""
+                );
+            }
             return Ok(Attempt::HeldByAnother);
         };
-        // An update carries the `resourceVersion` that was read, so only one of two rivals wins.
-        let method = if found.is_some() {
-            Method::PUT
-        } else {
-            Method::POST
-        };
         let mut lease = found.unwrap_or_default();
-        lease.metadata.name = Some(self.key.name().to_owned());
         lease.spec = Some(claim);
-        let stored = self.call(method, Some(&lease)).await?;
+        let stored = self.leases.write(&self.key, lease).await?;
         *self.held.lock() = Some(stored);
         Ok(Attempt::LeadsUntil(end))
     }
@@ -256,7 +243,7 @@ impl Elector {
 
     async fn release(&self) -> Result<()> {
         loop {
-            let Some(mut lease) = self.read().await? else {
+            let Some(mut lease) = self.leases.get(&self.key).await? else {
                 return Ok(());
             };
             let record = lease.spec.take().unwrap_or_default();
@@ -264,7 +251,7 @@ impl Elector {
                 return Ok(());
             }
             lease.spec = Some(released(record, self.clock.now()));
-            match self.call(Method::PUT, Some(&lease)).await {
+            match self.leases.write(&self.key, lease).await {
                 Ok(_) => return Ok(()),
                 // A renewal that was cancelled can still land.
                 Err(error) if error.kind() == ErrorKind::Conflict => {
@@ -274,42 +261,11 @@ impl Elector {
             }
         }
     }
-
-    async fn read(&self) -> Result<Option<Lease>> {
-        match self.call(Method::GET, None).await {
-            Err(error) if code(&error) == Some(404) => Ok(None),
-            result => result.map(Some),
-        }
-    }
-
-    /// These calls pass by the fence, which they move.
-    async fn call(&self, method: Method, body: Option<&Lease>) -> Result<Lease> {
-        let verb = match method {
-            Method::GET => "get",
-            Method::PUT => "update",
-            _ => "create",
-        };
-        // A create goes to the collection, whose key has no name.
-        let key = if method == Method::POST {
-            self.key.sibling("")
-        } else {
-            self.key.clone()
-        };
-        let path = object_path(&ApiResource::erase::<Lease>(&()), &key)?;
-        let mut call = Call::new(format!("{verb} the lease {}", self.key), method, path);
-        if let Some(lease) = body {
-            call = call.json(&json!(lease));
-        }
-        call.run(|mut request| {
-            request.extensions_mut().insert(ForElection);
-            self.cluster.transport.send(request)
-        })
-        .await
-    }
 }
 
-/// The random part tells apart two processes on one host, and a process from its restart.
-fn random_identity(clock: &Clock) -> String {
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trimtab".to_owned());
-    format!("{host}_{:016x}", clock.random())
+pub(in crate::manager) fn leading_gauge(group: &mut Group) -> IntGauge {
+    group.gauge(
+        "leader_election_master_status",
+        "1 on the leader and 0 on a standby.",
+    )
 }

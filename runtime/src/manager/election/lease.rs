@@ -9,11 +9,14 @@ use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
 use tokio::time::Instant;
 
+/// The holder that keeps electing replicas out while there are sharded ones. Clusters store it.
+pub(in crate::manager) const SHARDED: &str = "trimtab-sharding";
+
 /// One replica's view of a Lease, from which it decides when it may write itself in.
 ///
 /// Invariant: it claims nothing until `hold` has passed since the record last changed. It takes no
 /// lock, and is given the time.
-pub(super) struct Contender {
+pub(in crate::manager) struct Contender {
     identity: String,
     /// The `leaseDurationSeconds` that this replica writes.
     seconds: i32,
@@ -30,7 +33,7 @@ struct Observation {
 }
 
 impl Contender {
-    pub(super) fn new(identity: String, duration: Duration) -> Self {
+    pub(in crate::manager) fn new(identity: String, duration: Duration) -> Self {
         let seconds = i32::try_from(duration.as_millis().div_ceil(1000)).unwrap_or(i32::MAX);
         Self {
             identity,
@@ -40,12 +43,12 @@ impl Contender {
         }
     }
 
-    pub(super) fn holds(&self, record: &LeaseSpec) -> bool {
+    pub(in crate::manager) fn holds(&self, record: &LeaseSpec) -> bool {
         record.holder_identity.as_ref() == Some(&self.identity)
     }
 
     /// The record to write over `found`, or `None` while another replica may hold the lease.
-    pub(super) fn claim(
+    pub(in crate::manager) fn claim(
         &mut self,
         found: Option<&LeaseSpec>,
         now: Instant,
@@ -101,7 +104,7 @@ impl Contender {
 }
 
 /// The record of a lease that anybody may take at once.
-pub(super) fn released(record: LeaseSpec, time: Timestamp) -> LeaseSpec {
+pub(in crate::manager) fn released(record: LeaseSpec, time: Timestamp) -> LeaseSpec {
     LeaseSpec {
         holder_identity: Some(String::new()),
         lease_duration_seconds: Some(1),

@@ -3,10 +3,16 @@
 // What a contender may write, given what it has read. It sends nothing.
 mod lease;
 
+mod requests;
+
 mod options;
 
-// The requests, and the fence that they open.
+// The attempts, and the fence that they open.
 mod elector;
 
-pub(super) use self::elector::Elector;
 pub use self::options::LeaderElection;
+pub(super) use self::{
+    elector::{Elector, RELEASE_DEADLINE, leading_gauge},
+    lease::{Contender, SHARDED, released},
+    requests::{Leases, is_refusal, within},
+};

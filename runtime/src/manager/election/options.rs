@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use crate::{cluster::Key, error::Error};
+use super::requests::path;
+use crate::{
+    clock::Clock,
+    cluster::{Cluster, Key},
+    error::Error,
+};
 
 /// The options of leader election. See
 /// [`Manager::leader_election`](crate::Manager::leader_election).
@@ -19,12 +24,12 @@ use crate::{cluster::Key, error::Error};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LeaderElection {
-    pub(super) name: String,
+    pub(in crate::manager) name: String,
     namespace: Option<String>,
-    pub(super) identity: Option<String>,
-    pub(super) lease: Duration,
-    pub(super) renew: Duration,
-    pub(super) retry: Duration,
+    identity: Option<String>,
+    pub(in crate::manager) lease: Duration,
+    pub(in crate::manager) renew: Duration,
+    pub(in crate::manager) retry: Duration,
 }
 
 impl LeaderElection {
@@ -86,5 +91,36 @@ impl LeaderElection {
             self.namespace.as_deref().unwrap_or(default_namespace),
             &self.name,
         )
+    }
+
+    /// `what` names the feature in an error.
+    pub(in crate::manager) fn checked_key(
+        &self,
+        cluster: &Cluster,
+        what: &str,
+    ) -> Result<Key, Error> {
+        if !cluster.transport.is_connected() {
+            return Err(Error::config(format!("{what} needs a cluster")));
+        }
+        let key = self.key(cluster.transport.default_namespace());
+        if key.name().is_empty()
+            || key.namespace().is_none()
+            || self.identity.as_deref() == Some("")
+        {
+            return Err(Error::config(format!(
+                "{what} needs a name, a namespace and an identity that are not empty"
+            )));
+        }
+        // A name that makes no valid path fails here, and not at every attempt.
+        path(&key)?;
+        Ok(key)
+    }
+
+    /// The random part tells apart two processes on one host, and a process from its restart.
+    pub(in crate::manager) fn identity_or_random(&self, clock: &Clock) -> String {
+        self.identity.clone().unwrap_or_else(|| {
+            let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trimtab".to_owned());
+            format!("{host}_{:016x}", clock.random())
+        })
     }
 }

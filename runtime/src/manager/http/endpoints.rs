@@ -12,7 +12,7 @@ use std::{
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use prometheus::TextEncoder;
 
-use crate::manager::health::Health;
+use crate::{controller::BUCKETS, manager::health::Health};
 
 /// A manager's routes as a tower `Service`. All are read-only, and none asks who is calling.
 ///
@@ -20,10 +20,11 @@ use crate::manager::health::Health;
 /// - `/healthz`: 200, or 503 and what is wrong, if the manager has stopped, a health check fails,
 ///   or the API server has accepted no credentials for 2 minutes.
 /// - `/readyz`: 200, or 503 and what is wrong, while a cache is not synced, the Lease is refused or
-///   a ready check fails.
+///   a ready check fails. With webhooks, their certificate counts in place of the first two.
 /// - `/explain?controller=NAME&key=NAMESPACE/NAME`: the state of one key as JSON, after
 ///   [`Manager::explain`](crate::Manager::explain).
-/// - `/explain`: up to 20 keys of each controller whose last run failed, with their errors.
+/// - `/explain`: up to 20 keys of each controller whose last run failed, with their errors. With
+///   sharding, also the buckets that this replica works on, and whether it is the leader.
 ///
 /// ```
 /// let manager = trimtab::Manager::without_cluster();
@@ -67,7 +68,14 @@ impl Endpoints {
                 .iter()
                 .flat_map(|controller| controller.failing())
                 .collect();
-            return json(&serde_json::json!({"failing": failing}));
+            let mut answer = serde_json::json!({"failing": failing});
+            if let Some(share) = self.0.share.get() {
+                let mut buckets = share.in_use();
+                // The one after the last stands for all that is not sharded.
+                answer["leader"] = buckets.remove(&BUCKETS).into();
+                answer["buckets"] = buckets.into_iter().collect();
+            }
+            return json(&answer);
         }
         let controller = match parameter("controller") {
             Some(name) => controllers

@@ -113,14 +113,19 @@ async fn ten_objects_and_ten_thousand_have_the_same_series() {
 }
 
 async fn the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist(world: World) {
-    let manager = world
+    let elected = world
         .link
         .manager()
-        .controller(probe(world.mode, IDLE, IDLE).0)
         .leader_election(LeaderElection::new("x"));
-    let (endpoints, _running) = (manager.endpoints(), TestManager::start(manager));
-    wait(1).await;
-    let text = get(&endpoints, "/metrics").await.1;
+    let sharded = world.link.manager().sharding(trimtab::Sharding::new("y"));
+    let mut text = String::new();
+    for manager in [elected, sharded] {
+        let manager = manager.controller(probe(world.mode, IDLE, IDLE).0.sharded());
+        let endpoints = manager.endpoints();
+        let _running = TestManager::start(manager);
+        wait(1).await;
+        text += &get(&endpoints, "/metrics").await.1;
+    }
     let exported: BTreeSet<_> = text
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())

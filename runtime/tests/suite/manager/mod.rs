@@ -5,7 +5,7 @@ mod rbac;
 
 use trimtab::Endpoints;
 
-async fn get(endpoints: &Endpoints, uri: &str) -> (u16, String) {
+pub(crate) async fn get(endpoints: &Endpoints, uri: &str) -> (u16, String) {
     let Ok(response) =
         tower::ServiceExt::oneshot(endpoints.clone(), http::Request::get(uri).body(()).unwrap())
             .await;

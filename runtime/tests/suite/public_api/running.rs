@@ -4,7 +4,7 @@ use std::{future::pending, time::Duration};
 
 use serde_json::Value;
 use tower::ServiceExt;
-use trimtab::{Action, Endpoints, LeaderElection, prometheus::Registry, queue::Retry};
+use trimtab::{Action, Endpoints, LeaderElection, Sharding, prometheus::Registry, queue::Retry};
 use trimtab_testing::TestManager;
 
 use crate::{
@@ -74,6 +74,32 @@ pub(super) async fn names(routes: &[String]) -> Vec<String> {
         lines.extend(explanation(&leader, name).await);
     }
     lines.extend(fields("/explain", &get_json(&leader, "/explain").await));
+    lines.extend(names_of_sharding().await);
+    lines
+}
+
+async fn names_of_sharding() -> Vec<String> {
+    let world = World::new(crate::world::Mode::Default, Default::default());
+    world.put("done", 1);
+    let replicas = ["a", "b"].map(|name| {
+        let (controller, _) = probe(world.mode, IDLE, IDLE);
+        let manager = world.cluster.link(name).manager();
+        let manager = manager
+            .sharding(Sharding::new("names"))
+            .controller(controller.sharded());
+        (
+            manager.registry().clone(),
+            manager.endpoints(),
+            TestManager::start(manager),
+        )
+    });
+    wait(10).await;
+    let mut lines = Vec::new();
+    for (registry, endpoints, _) in &replicas {
+        lines.extend(metrics(registry));
+        lines.extend(explanation(endpoints, "done").await);
+        lines.extend(fields("/explain", &get_json(endpoints, "/explain").await));
+    }
     lines
 }
 

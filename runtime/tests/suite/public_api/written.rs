@@ -96,6 +96,7 @@ pub(super) fn environment_variables() -> Vec<String> {
         ("trimtab-fake-apiserver", FAKE_APISERVER),
         ("gpu-jobs", "examples/gpu-jobs/src/lib.rs"),
         ("gpu-jobs", GPU_JOBS),
+        ("gpu-jobs", "runtime/src/cli/mod.rs"),
     ] {
         for item in Crate::read(root).items() {
             // An inline module's items are listed on their own, without its tests.
@@ -134,6 +135,7 @@ fn variable_read(call: &Call) -> Option<String> {
     }
 }
 
+const RUNTIME: &str = "runtime/src/lib.rs";
 const GPU_JOBS: &str = "examples/gpu-jobs/src/main.rs";
 const FAKE_APISERVER: &str = "testing/src/bin/trimtab-fake-apiserver.rs";
 
@@ -141,6 +143,7 @@ const FAKE_APISERVER: &str = "testing/src/bin/trimtab-fake-apiserver.rs";
 pub(super) fn command_lines() -> Vec<String> {
     let mut lines = Vec::new();
     for (program, root) in [
+        ("cli", RUNTIME),
         ("gpu-jobs", GPU_JOBS),
         ("trimtab-fake-apiserver", FAKE_APISERVER),
     ] {
@@ -163,6 +166,19 @@ pub(super) fn command_lines() -> Vec<String> {
 fn command_line(krate: &Crate, command: &str, fields: &Fields) -> Vec<String> {
     let mut lines = Vec::new();
     for field in fields {
+        let ty = super::text(&field.ty);
+        if ty == "cli::Run" {
+            let runtime = Crate::read(RUNTIME);
+            let Some(Item::Struct(run)) = local_type(&runtime, &field.ty) else {
+                panic!("the runtime has no `Run`");
+            };
+            lines.extend(command_line(&runtime, command, &run.fields));
+            continue;
+        }
+        // It stands for a user's own.
+        if ty == "Flags" {
+            continue;
+        }
         match local_type(krate, &field.ty) {
             Some(Item::Struct(group)) if has_argument(&group.attrs, "derive", "Args") => {
                 lines.extend(command_line(krate, command, &group.fields));

@@ -23,6 +23,8 @@ struct State {
     requests: Vec<Exchange>,
     /// By the plural of the watched resource.
     lags: BTreeMap<String, Duration>,
+    /// By the same plural. The body of each open watch holds a clone.
+    watches: BTreeMap<String, Arc<()>>,
 }
 
 /// A request that has been answered. Watches are left out.
@@ -62,7 +64,11 @@ impl Link {
                         .requests
                         .push(Exchange { method, path, code });
                 }
+                let token = watched
+                    .clone()
+                    .map(|plural| link.state.lock().watches.entry(plural).or_default().clone());
                 let delay = move |frame| {
+                    let _open = &token;
                     let (link, watched) = (link.clone(), watched.clone());
                     async move {
                         if let Some(plural) = watched {
@@ -98,6 +104,14 @@ impl Link {
     /// already.
     pub(crate) fn lag(&self, plural: &str, lag: Duration) {
         self.state.lock().lags.insert(plural.to_owned(), lag);
+    }
+
+    pub(crate) fn open_watches(&self, plural: &str) -> usize {
+        let state = self.state.lock();
+        state
+            .watches
+            .get(plural)
+            .map_or(0, |token| Arc::strong_count(token) - 1)
     }
 
     pub(crate) fn requests(&self) -> Vec<Exchange> {

@@ -2,6 +2,7 @@
 
 mod kinds;
 mod link;
+mod rbac;
 mod running;
 
 use std::{
@@ -15,8 +16,8 @@ use std::{
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
-    Api, Client,
-    api::{DeleteParams, Patch},
+    Api, Client, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams},
     core::{ApiResource, ClusterResourceScope, DynamicObject},
 };
 use serde_json::{Value, from_value, json};
@@ -76,6 +77,8 @@ pub(crate) struct Server {
     /// Also a name that no cluster-scoped object of another test has.
     pub(crate) namespace: String,
     pub(crate) mode: Mode,
+    /// `None` on the real control plane.
+    pub(crate) fake: Option<FakeCluster>,
 }
 
 impl Server {
@@ -85,7 +88,11 @@ impl Server {
         cluster.install::<Gadget>().unwrap();
         cluster.install::<Fleet>().unwrap();
         cluster.install::<Region>().unwrap();
-        Self::new(cluster.client(), mode).await
+        let server = Self::new(cluster.client(), mode).await;
+        Self {
+            fake: Some(cluster),
+            ..server
+        }
     }
 
     pub(crate) async fn real() -> Self {
@@ -102,6 +109,7 @@ impl Server {
             admin,
             namespace: format!("case-{}", COUNT.fetch_add(1, SeqCst)),
             mode,
+            fake: None,
         };
         server
             .of::<Namespace>()
@@ -112,7 +120,11 @@ impl Server {
 
     /// Another namespace on the same server, with a link of its own.
     pub(crate) async fn sibling(&self) -> Self {
-        Self::new(self.admin.clone(), self.mode).await
+        let server = Self::new(self.admin.clone(), self.mode).await;
+        Self {
+            fake: self.fake.clone(),
+            ..server
+        }
     }
 
     /// The objects of one kind, as somebody other than the controller sees them.
@@ -159,6 +171,19 @@ pub(crate) fn is_namespaced<K: Kind>() -> bool {
     !scope.is::<PhantomData<ClusterResourceScope>>()
 }
 
+/// An object with this name and content.
+pub(crate) fn named<T: serde::de::DeserializeOwned>(name: &str, mut content: Value) -> T {
+    content["metadata"]["name"] = json!(name);
+    from_value(content).unwrap()
+}
+
+/// The least that a Deployment or a StatefulSet needs, as its `spec`.
+pub(crate) fn workload(app: &str) -> Value {
+    let labels = json!({"app": app});
+    let pod = json!({"containers": [{"name": "main", "image": "app:1"}]});
+    json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}})
+}
+
 pub(crate) fn reference_to(owner: &Value) -> Value {
     json!({
         "apiVersion": owner["apiVersion"],
@@ -171,7 +196,7 @@ pub(crate) fn reference_to(owner: &Value) -> Value {
 
 /// Objects as JSON, so that no Rust type hides what the server has stored.
 pub(crate) struct Objects {
-    api: Api<DynamicObject>,
+    pub(crate) api: Api<DynamicObject>,
     resource: ApiResource,
 }
 
@@ -206,6 +231,24 @@ impl Objects {
                 .await
                 .unwrap()
         )
+    }
+
+    pub(crate) async fn apply_as(&self, manager: &str, name: &str, mut content: Value) -> Value {
+        content["apiVersion"] = json!(self.resource.api_version);
+        content["kind"] = json!(self.resource.kind);
+        content["metadata"]["name"] = json!(name);
+        let options = PatchParams::apply(manager).force();
+        json!(
+            self.api
+                .patch(name, &options, &Patch::Apply(content))
+                .await
+                .unwrap()
+        )
+    }
+
+    pub(crate) async fn names(&self) -> Vec<String> {
+        let list = self.api.list(&Default::default()).await.unwrap();
+        list.iter().map(ResourceExt::name_any).collect()
     }
 
     pub(crate) async fn patch_status(&self, name: &str, status: Value) -> Value {

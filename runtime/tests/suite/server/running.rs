@@ -1,19 +1,32 @@
 //! Managers as programs run them. `TestManager` would turn `explain` on.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinHandle};
-use trimtab::{IntoController, Kind, prelude::*, prometheus::Registry};
+use tower::ServiceExt;
+use trimtab::{Endpoints, IntoController, Kind, prelude::*, prometheus::Registry};
 
 use super::{Server, is_namespaced};
 use crate::{
     probe::{Hook, IDLE, Probe, Runs, probe},
-    world::{Widget, in_mode, metric},
+    world::{Mode, Widget, in_mode, metric},
 };
+
+pub(crate) async fn is_ready(endpoints: &Endpoints) -> bool {
+    let request = http::Request::get("/readyz").body(()).unwrap();
+    endpoints
+        .clone()
+        .oneshot(request)
+        .await
+        .unwrap()
+        .status()
+        .is_success()
+}
 
 /// Dropping it is a crash.
 #[must_use]
@@ -107,6 +120,28 @@ impl Server {
         Running::start(Manager::new(self.link.client()).controller(controller))
     }
 
+    /// Like [`start_with_ending`](Self::start_with_ending), with only the rights that `adjust`
+    /// declares. The link stays so.
+    pub(crate) async fn start_under_rbac(
+        &mut self,
+        reconcile: Hook,
+        ending: Hook,
+        adjust: impl Fn(Controller<Probe>) -> Controller<Probe>,
+    ) -> (Running, Runs) {
+        let runs = Runs::default();
+        let mode = self.mode;
+        let controller = || {
+            let probe = Probe {
+                reconcile,
+                ending,
+                runs: runs.clone(),
+            };
+            adjust(Controller::new(probe).cache::<Widget>(|watch| in_mode(mode, watch)))
+        };
+        *self = self.clone().under_rbac(controller()).await;
+        (self.run(controller()), runs)
+    }
+
     pub(crate) fn start(
         &self,
         reconcile: Hook,
@@ -177,5 +212,37 @@ macro_rules! script {
     (|$server:pat_param, $cx:pat_param| $body:block) => {
         move |$server, $cx| Box::pin(async move { $body })
     };
+    // For a body that is named before it is passed.
+    ($kind:ty, $($body:tt)*) => {
+        $crate::server::typed::<$kind, _>(script!($($body)*))
+    };
 }
 pub(crate) use script;
+
+pub(crate) fn typed<K: Object, F>(body: F) -> F
+where
+    F: for<'a> FnOnce(Server, &'a Context<K>) -> BoxFuture<'a, ()>,
+{
+    body
+}
+
+pub(crate) fn owning<R: Reconciler<Kind: Kind>, T: Kind<DynamicType = ()> + Serialize>(
+    mode: Mode,
+    controller: Controller<R>,
+) -> Controller<R> {
+    controller
+        .owns::<T>(None)
+        .cache::<T>(|watch| in_mode(mode, watch))
+}
+
+/// Waits until the cache has `name` as the server has returned it, or lacks it if that is null.
+pub(crate) async fn caught_up<T: Kind>(cx: &Context<Widget>, name: &str, stored: &Value) {
+    loop {
+        let cached = cx.get::<T>(cx.key().sibling(name)).await.unwrap();
+        let version = cached.and_then(|cached| cached.meta().resource_version.clone());
+        if version.as_deref() == stored["metadata"]["resourceVersion"].as_str() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}

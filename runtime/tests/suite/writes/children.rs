@@ -367,3 +367,35 @@ async fn an_idle_owner_costs_no_record(server: Server) {
         maps.delete("child").await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_comes_and_goes_between_two_lists_is_repaired() {
+    let reconcile: Hook = hook!(|widget, cx, _| {
+        match widget.spec.size {
+            1 => drop(cx.apply_owned(map("child")).await?),
+            2 => drop(cx.apply_owned(map("child")).shared().await?),
+            _ => {}
+        }
+    });
+    for size in [1, 2] {
+        let world = World::new(Mode::Default, trimtab_testing::StreamingLists::Served);
+        world.put("a", 0);
+        let (_manager, _) = world
+            .start(reconcile, |it| it.owns::<ConfigMap>(None))
+            .await;
+        world.link.hold("configmaps");
+        world.put("a", size);
+        wait(1).await;
+        world
+            .while_disconnected(|| {
+                world
+                    .cluster
+                    .delete::<ConfigMap>("default", "child")
+                    .unwrap()
+            })
+            .await;
+        world.link.release("configmaps");
+        wait(60).await;
+        assert_eq!(world.cluster.list::<ConfigMap>().len(), 1, "{size}");
+    }
+}

@@ -3,10 +3,6 @@
 use std::{process::Command, sync::Arc};
 
 use k8s_openapi::api::{apps::v1::StatefulSet, policy::v1::PodDisruptionBudget};
-use kube::{
-    Client, ResourceExt,
-    core::{ApiResource, GroupVersionKind},
-};
 use serde_json::{Value, from_value, json};
 use trimtab::prelude::*;
 use trimtab_testing::ControlPlane;
@@ -41,32 +37,10 @@ impl Reconcile<Widget> for Database {
     }
 }
 
-/// Grants what the manager asks for, and returns a link that has no other rights.
-async fn link_under_rbac(server: &Server) -> Link {
-    let namespace = &server.namespace;
-    let manager =
-        Manager::without_cluster().controller(Controller::new(Database).namespaces([namespace]));
-    for object in manager.rbac(namespace, "database").unwrap() {
-        let kind = GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap();
-        let objects = server.objects(ApiResource::from_gvk(&kind), object.namespace().is_some());
-        objects.create(&object.name_any(), json!(object)).await;
-    }
-    let mut config = control_plane().config();
-    config.auth_info.impersonate = Some(format!("system:serviceaccount:{namespace}:database"));
-    let client = Client::try_from(config).unwrap();
-    let widgets = kube::Api::<Widget>::namespaced(client.clone(), namespace);
-    until("the role counts", async || {
-        widgets.list(&Default::default()).await.is_ok()
-    })
-    .await;
-    Link::new(client)
-}
-
 #[tokio::test]
 #[ignore = "needs a real control plane"]
 async fn it_converges_follows_an_edit_survives_a_restart_and_keeps_its_orphans() {
-    let mut server = Server::real().await;
-    server.link = link_under_rbac(&server).await;
+    let server = Server::real().await.under_rbac(Database).await;
     let widgets = server.of::<Widget>();
     let kinds = [
         (server.of::<Gadget>(), "replicas"),

@@ -9,9 +9,10 @@ mod failure;
 pub(crate) mod finalizers;
 mod json;
 pub(crate) mod names;
-pub(crate) mod quantity;
 mod requirement;
 pub(crate) mod yaml;
+
+pub(crate) use trimtab_protobuf::quantity;
 
 pub(crate) use self::{
     causes::{Causes, Reason, bad_option},

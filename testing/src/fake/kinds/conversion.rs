@@ -6,14 +6,24 @@ use serde_json::Value;
 
 use super::{Conversion, Form, Kind, autoscaling, defaults, event};
 use crate::fake::{
+    base::Failure,
     schema::{Nulls, Schema},
     types::{AUTOSCALER, EVENT},
 };
 
 impl Kind {
-    pub(crate) fn to_storage(&self, value: &mut Value) {
+    pub(crate) fn to_storage(&self, value: &mut Value) -> Result<(), Failure> {
         match &self.conversion {
-            None | Some(Conversion::Webhook) => {}
+            None => {}
+            Some(Conversion::Webhook {
+                converter,
+                stored_as,
+                stored_schema,
+            }) => {
+                let converted = converter.convert(value, &self.kind, &self.api_version, stored_as);
+                *value = converted.map_err(|why| self.conversion_failure(&why))?;
+                fit(stored_schema, value);
+            }
             Some(Conversion::Event) => {
                 event::to_core(value);
                 EVENT.normalize(value);
@@ -25,6 +35,39 @@ impl Kind {
             }
             Some(Conversion::Schema(stored)) => fit(stored, value),
         }
+        Ok(())
+    }
+
+    /// Fails if a request in this API version needs a conversion webhook that is down.
+    pub(crate) fn check_webhook(&self) -> Result<(), Failure> {
+        match &self.conversion {
+            Some(Conversion::Webhook { converter, .. }) => converter
+                .check_reachable()
+                .map_err(|why| self.conversion_failure(&why)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ask this before an object is served. [`to_served`](Self::to_served) cannot fail, and gives one
+    /// that does not convert as it is.
+    pub(crate) fn check_convertible(&self, stored: &Value) -> Result<(), Failure> {
+        if let Some(Conversion::Webhook {
+            converter,
+            stored_as,
+            ..
+        }) = &self.conversion
+        {
+            let converted = converter.convert(stored, &self.kind, stored_as, &self.api_version);
+            converted.map_err(|why| self.conversion_failure(&why))?;
+        }
+        Ok(())
+    }
+
+    fn conversion_failure(&self, why: &str) -> Failure {
+        Failure::unclassified(format!(
+            "conversion webhook for {}, Kind={} failed: {why}",
+            self.api_version, self.kind
+        ))
     }
 
     pub(crate) fn to_served<'a>(&self, stored: &'a Value) -> Cow<'a, Value> {
@@ -35,7 +78,16 @@ impl Kind {
         match conversion {
             Conversion::Event => event::from_core(&mut value),
             Conversion::Autoscaler => autoscaling::from_v2(&mut value),
-            Conversion::Schema(_) | Conversion::Webhook => {}
+            Conversion::Webhook {
+                converter,
+                stored_as,
+                ..
+            } => {
+                value = converter
+                    .convert(stored, &self.kind, stored_as, &self.api_version)
+                    .unwrap_or(value);
+            }
+            Conversion::Schema(_) => {}
         }
         match &self.form {
             Form::Builtin(of) => of.normalize(&mut value),

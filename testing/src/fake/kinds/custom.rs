@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Column, Conversion, Form, Kind, ScalePaths, kind::SelectableField, rbac};
+use super::{Column, Conversion, Converter, Form, Kind, ScalePaths, kind::SelectableField, rbac};
 use crate::fake::{
     base::{Json, names},
     schema::Schema,
 };
 
 /// One kind for each API version that the CRD serves.
-pub(crate) fn defined_by(crd: &Value) -> Vec<Arc<Kind>> {
+pub(crate) fn defined_by(crd: &Value, converter: &Arc<Converter>) -> Vec<Arc<Kind>> {
     let versions = crd["spec"]["versions"].items();
     let Some(stored) = versions.iter().find(|version| version["storage"] == true) else {
         return Vec::new();
@@ -23,7 +23,11 @@ pub(crate) fn defined_by(crd: &Value) -> Vec<Arc<Kind>> {
         let is_alike = version["schema"] == stored["schema"];
         let conversion =
             if crd["spec"]["conversion"]["strategy"] == "Webhook" && version["storage"] != true {
-                Some(Conversion::Webhook)
+                Some(Conversion::Webhook {
+                    converter: converter.clone(),
+                    stored_as: format!("{}/{}", crd["spec"]["group"].text(), stored["name"].text()),
+                    stored_schema: stored_schema.clone(),
+                })
             } else {
                 (!is_alike).then(|| Conversion::Schema(stored_schema.clone()))
             };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::converter::Converter;
 use super::strategy::Strategy;
 use crate::fake::{
     base::{GroupResource, names::Syntax},
@@ -62,8 +63,12 @@ pub(crate) enum Conversion {
     Autoscaler,
     /// To the storage version of a CRD, which has this schema.
     Schema(Arc<Schema>),
-    /// The CRD names a webhook, which the fake does not call.
-    Webhook,
+    /// By the CRD's webhook, to the storage version, which has this API version and schema.
+    Webhook {
+        converter: Arc<Converter>,
+        stored_as: String,
+        stored_schema: Arc<Schema>,
+    },
 }
 
 /// Where the structure of a kind comes from.

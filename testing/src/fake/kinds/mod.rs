@@ -7,6 +7,7 @@
 // What all kinds share.
 mod builtin;
 mod conversion;
+mod converter;
 mod defaults;
 mod kind;
 mod metadata;
@@ -39,12 +40,15 @@ mod volume;
 mod volume_source;
 mod webhooks;
 
+#[cfg(feature = "trimtab")]
+pub(crate) use self::converter::Convert;
 pub(crate) use self::{
     builtin::{
         CLAIMS, CRDS, DAEMON_SETS, DEPLOYMENTS, JOBS, NAMESPACES, NODES, PODS, REPLICA_SETS,
         REVISIONS, SCALE, SERVICES, STATEFUL_SETS, VOLUMES, builtin_kinds,
     },
     container::is_extended,
+    converter::Converter,
     custom::defined_by,
     kind::{Column, Conversion, Form, Kind, ScalePaths, Verbs},
     strategy::{Propagation, Subresource},

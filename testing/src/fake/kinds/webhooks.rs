@@ -1,4 +1,4 @@
-//! Validation of the objects that name a server to call. The fake stores them, and calls none.
+//! Validation of the objects that name a server to call.
 
 use super::metadata;
 use crate::fake::base::{Check, Json, names};

@@ -69,7 +69,7 @@ impl Server {
             kind.set_defaults(value);
         }
         kind.validate(None, value)?;
-        store_custom(kind, value);
+        store_custom(kind, value)?;
         Ok(Effect::Create)
     }
 
@@ -82,7 +82,7 @@ impl Server {
     ) -> Result<(), Failure> {
         let kind = &*write.kind;
         if !kind.is_custom() {
-            kind.to_storage(value);
+            kind.to_storage(value)?;
         }
         if write.part != Part::Status {
             admission::run(self, write, old, value)?;
@@ -187,7 +187,7 @@ impl Server {
         if write.part == Part::Status {
             kind.validate_status(&before, value)?;
         }
-        store_custom(kind, value);
+        store_custom(kind, value)?;
         if *value == old.value && Manager::same_ownership(managers, &old.managers) {
             return Ok(Effect::Keep(old));
         }
@@ -202,13 +202,14 @@ impl Server {
 
 /// A custom resource is validated in the version in which it was sent, and converted afterwards.
 /// The defaults that it gets when it is read, such as that of an emptied status, are stored with it.
-fn store_custom(kind: &Kind, value: &mut Value) {
+fn store_custom(kind: &Kind, value: &mut Value) -> Result<(), Failure> {
     if kind.is_custom() {
         if kind.has_status && value["status"].is_null() {
             kind.set_defaults(value);
         }
-        kind.to_storage(value);
+        kind.to_storage(value)?;
     }
+    Ok(())
 }
 
 fn carry_over_metadata(old: &Object, metadata: &mut Value) {

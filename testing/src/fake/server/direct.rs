@@ -46,7 +46,7 @@ impl Server {
             metadata.set("generation", before.saturating_add(1));
         }
         let revision = self.storage.next_revision();
-        kind.to_storage(&mut value);
+        kind.to_storage(&mut value)?;
         let object = Object::new(value, Vec::new(), revision);
         self.store(kind, object);
         Ok(())

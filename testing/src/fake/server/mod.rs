@@ -21,6 +21,9 @@ mod prepared;
 mod registry;
 mod scale;
 mod submission;
+mod webhook_calls;
+mod webhook_rules;
+mod webhooks;
 
 pub(crate) use self::{
     admission::NOT_READY,
@@ -29,4 +32,5 @@ pub(crate) use self::{
     delete::DeleteOptions,
     registry::Server,
     submission::{Part, Patch, Submission, Validation, Write},
+    webhook_calls::{Question, WebhookCalls},
 };

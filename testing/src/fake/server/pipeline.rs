@@ -35,8 +35,17 @@ impl Server {
         submission: Submission,
     ) -> Result<Written, Failure> {
         let old = self.get(&write.kind, &write.namespace, &write.name);
-        let prepared = self.prepare(write, submission, old)?;
-        self.finish(prepared)
+        if let Ok(old) = &old {
+            write.kind.check_convertible(&old.value)?;
+        }
+        let mut prepared = self.prepare(write, submission, old)?;
+        self.mutate_by_webhooks(&mut prepared)?;
+        if prepared.old.is_none() {
+            self.ensure_name(&prepared.write, prepared.value.at("metadata"));
+        }
+        let admitted = self.admit(prepared)?;
+        self.validate_by_webhooks(&admitted)?;
+        self.commit(admitted)
     }
 
     pub(super) fn finish(&mut self, prepared: PreparedWrite) -> Result<Written, Failure> {

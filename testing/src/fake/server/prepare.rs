@@ -12,15 +12,15 @@ use crate::fake::{
 };
 
 impl Server {
-    /// Decodes or patches, checks the client's preconditions, and generates a name if need be. It
-    /// stores nothing. `old` is what the name in the URL leads to.
+    /// Decodes or patches, and checks the client's preconditions. It stores nothing.
+    /// `old` is what the name in the URL leads to.
     pub(super) fn prepare(
-        &mut self,
+        &self,
         write: Write,
         submission: Submission,
         old: Result<Arc<Object>, Failure>,
     ) -> Result<PreparedWrite, Failure> {
-        let mut prepared = match submission {
+        Ok(match submission {
             Submission::Create(value) => self.prepare_create(write, value)?,
             Submission::Update(value) => self.prepare_update(write, value, old)?,
             Submission::Patch(patch) => {
@@ -28,11 +28,7 @@ impl Server {
                 patched.write.drop_repeated_owners(&mut patched.value);
                 patched
             }
-        };
-        if prepared.old.is_none() {
-            self.ensure_name(&prepared.write, prepared.value.at("metadata"));
-        }
-        Ok(prepared)
+        })
     }
 
     fn prepare_create(&self, mut write: Write, mut value: Value) -> Result<PreparedWrite, Failure> {
@@ -82,7 +78,7 @@ impl Server {
         }
     }
 
-    fn ensure_name(&mut self, write: &Write, metadata: &mut Value) {
+    pub(super) fn ensure_name(&mut self, write: &Write, metadata: &mut Value) {
         let prefix = metadata["generateName"].text();
         if metadata["name"].text().is_empty() && !prefix.is_empty() {
             let name = self.generate_name(&write.kind, &write.namespace, prefix);

@@ -1,14 +1,18 @@
 //! The server's state: the kinds that it serves, and their objects.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
+use super::webhook_calls::WebhookCalls;
 use crate::fake::{
-    base::{Clock, Failure},
-    kinds::{self, CRDS, Kind},
+    base::{Clock, Failure, Json},
+    kinds::{self, CRDS, Converter, Kind},
     merge::Manager,
-    storage::{Object, Storage},
+    storage::{Object, Scope, Storage},
 };
 
 /// The served kinds and the stored objects.
@@ -27,7 +31,17 @@ pub(crate) struct Server {
     pub(crate) redefined: Vec<Arc<str>>,
     /// The Nodes that admission has tainted, and that no kubelet has reported on yet.
     pub(crate) joining: Vec<String>,
-    random: fastrand::Rng,
+    /// The names of the webhook configurations that a manager in this process has ever served. No
+    /// other is called.
+    pub(crate) hosted: BTreeSet<String>,
+    /// By the name of the CRD.
+    pub(crate) converters: BTreeMap<String, Arc<Converter>>,
+    /// By the name of a CRD with a webhook: the API version that its objects were stored in before it
+    /// got another, with their uids.
+    unconverted: BTreeMap<String, (String, BTreeSet<String>)>,
+    /// Set while a request is answered. The helpers and the controllers cannot wait for a webhook.
+    pub(super) webhook_calls: Option<WebhookCalls>,
+    pub(super) random: fastrand::Rng,
 }
 
 impl Server {
@@ -39,6 +53,10 @@ impl Server {
             kinds: kinds::builtin_kinds(),
             redefined: Vec::new(),
             joining: Vec::new(),
+            hosted: BTreeSet::new(),
+            converters: BTreeMap::new(),
+            unconverted: BTreeMap::new(),
+            webhook_calls: None,
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -71,12 +89,59 @@ impl Server {
     pub(super) fn store(&mut self, kind: &Kind, object: Object) -> Arc<Object> {
         let object = Arc::new(object);
         let old = self.storage.put(&kind.collection, object.clone());
-        if kind.is(&CRDS) && old.is_none_or(|old| old.value["spec"] != object.value["spec"]) {
+        if kind.is(&CRDS)
+            && old
+                .as_ref()
+                .is_none_or(|old| old.value["spec"] != object.value["spec"])
+        {
             self.withdraw(object.name());
-            self.kinds.extend(kinds::defined_by(&object.value));
+            let converter = self.converters.entry(object.name().into()).or_default();
+            self.kinds
+                .extend(kinds::defined_by(&object.value, converter));
             self.storage.begin_history(object.name());
+            if let Some(old) = old {
+                self.note_storage_version(&old, &object);
+            }
         }
         object
+    }
+
+    fn note_storage_version(&mut self, old: &Object, crd: &Object) {
+        let before = stored_as(old);
+        if crd.value["spec"]["conversion"]["strategy"] == "Webhook" && before != stored_as(crd) {
+            let objects = self.storage.list(crd.name(), Scope::All);
+            let uids = objects.map(|object| object.uid().to_owned()).collect();
+            self.unconverted
+                .entry(crd.name().into())
+                .or_insert((before, uids));
+            self.convert_stored(crd.name());
+        }
+    }
+
+    /// A real server converts an old object whenever it reads it. Here all are converted once, as soon
+    /// as there is a webhook.
+    pub(crate) fn convert_stored(&mut self, name: &str) {
+        let converter = self
+            .converters
+            .get(name)
+            .filter(|converter| converter.has_function());
+        let kind = self.kinds.iter().find(|kind| &*kind.collection == name);
+        let (Some(converter), Some(kind), Ok(crd)) =
+            (converter.cloned(), kind.cloned(), self.get(&CRDS, "", name))
+        else {
+            return;
+        };
+        let Some((before, uids)) = self.unconverted.remove(name) else {
+            return;
+        };
+        let objects: Vec<_> = self.storage.list(name, Scope::All).cloned().collect();
+        for old in objects.iter().filter(|object| uids.contains(object.uid())) {
+            if let Ok(value) = converter.convert(&old.value, &kind.kind, &before, &stored_as(&crd))
+            {
+                let revision = self.storage.next_revision();
+                self.store(&kind, Object::new(value, old.managers.clone(), revision));
+            }
+        }
     }
 
     /// Stores a change made by the control plane itself, which needs no validation and belongs to
@@ -137,4 +202,18 @@ impl Server {
             }
         }
     }
+}
+
+/// The API version in which a CRD stores its objects.
+fn stored_as(crd: &Object) -> String {
+    let spec = &crd.value["spec"];
+    let stored = spec["versions"]
+        .items()
+        .iter()
+        .find(|version| version["storage"] == true);
+    format!(
+        "{}/{}",
+        spec["group"].text(),
+        stored.map_or("", |version| version["name"].text())
+    )
 }

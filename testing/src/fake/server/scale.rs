@@ -23,7 +23,7 @@ impl Server {
         namespace: &str,
         name: &str,
     ) -> Result<Arc<Object>, Failure> {
-        let object = self.get(kind, namespace, name)?;
+        let object = served(kind, self.get(kind, namespace, name)?);
         if lookup(&object.value, &paths.wanted).is_null() {
             let why = format!(
                 "Internal error occurred: the spec replicas field \".{}\" does not exist",
@@ -43,8 +43,13 @@ impl Server {
     ) -> Result<Written, Failure> {
         let kind = write.kind.clone();
         let old = self.get(&kind, &write.namespace, &write.name)?;
-        let mut scale = scale_of(&old, paths, Manager::of_scale(&old.managers, &paths.wanted));
-        if lookup(&old.value, &paths.wanted).is_null() {
+        let shown = served(&kind, old.clone());
+        let mut scale = scale_of(
+            &shown,
+            paths,
+            Manager::of_scale(&old.managers, &paths.wanted),
+        );
+        if lookup(&shown.value, &paths.wanted).is_null() {
             let mut value = scale.value.clone();
             value.at("spec").set("replicas", UNSET);
             scale = Arc::new(Object::new(value, scale.managers.clone(), scale.revision));
@@ -67,7 +72,7 @@ impl Server {
             scale.get("spec.replicas").at_least(0)
         })?;
 
-        let mut value = kind.to_served(&old.value).into_owned();
+        let mut value = shown.value.clone();
         *lookup_mut(&mut value, &paths.wanted) = scaled.value["spec"]["replicas"].int().into();
         let managers = Manager::after_scale(
             &old.managers,
@@ -83,10 +88,19 @@ impl Server {
             managers,
         })?;
         Ok(Written {
-            object: scale_of(&written.object, paths, Vec::new()),
+            object: scale_of(&served(&kind, written.object.clone()), paths, Vec::new()),
             ..written
         })
     }
+}
+
+/// The paths of a Scale are those of the API version that is asked for.
+fn served(kind: &Kind, stored: Arc<Object>) -> Arc<Object> {
+    if kind.conversion.is_none() {
+        return stored;
+    }
+    let value = kind.to_served(&stored.value).into_owned();
+    Arc::new(Object::new(value, stored.managers.clone(), stored.revision))
 }
 
 fn scale_of(object: &Object, paths: &ScalePaths, managers: Vec<Manager>) -> Arc<Object> {

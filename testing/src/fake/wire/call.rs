@@ -76,7 +76,7 @@ pub(crate) struct Call {
     pub(crate) name: String,
     pub(crate) subresource: String,
     /// Whom it impersonates, if anyone.
-    pub(super) user: Option<User>,
+    pub(crate) user: Option<User>,
     pub(super) accept: String,
     pub(super) content_type: String,
     pub(super) user_agent: String,

@@ -19,6 +19,7 @@ pub(super) fn one(server: &mut Server, kind: &Arc<Kind>, call: &Call) -> Result<
     let view = View::negotiate(call, kind, server.clock, Cardinality::One)?;
     let options = delete_options(call)?;
     let old = server.get(kind, &call.namespace, &call.name)?;
+    server.validate_deletion(kind, &call.name, &old, options.dry_run)?;
     let deletion = server.delete(kind, &old, &options)?;
     if !deletion.gone || kind.delete_returns_object {
         return Ok(Reply::bytes(200, view.object(&deletion.object)));
@@ -48,6 +49,9 @@ pub(super) fn collection(
         .filter(|object| selector.matches(object))
         .cloned()
         .collect();
+    for object in &objects {
+        server.validate_deletion(kind, "", object, options.dry_run)?;
+    }
     for object in &objects {
         server.delete(kind, object, &options)?;
     }

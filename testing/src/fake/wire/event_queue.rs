@@ -14,6 +14,7 @@ use crate::fake::{
 
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 const LAST_BOOKMARK_BEFORE_END: Duration = Duration::from_secs(2);
+const CONVERSION_RETRY: Duration = Duration::from_secs(1);
 /// A watch with more unread events than both of these is ended, as a real server ends one that is
 /// not read.
 const BACKLOG_EVENTS: usize = 100;
@@ -203,6 +204,25 @@ impl EventQueue {
 
     /// `revision` is the one that the kind's cache has reached.
     pub(crate) fn step(&mut self, delivery: Delivery, revision: u64, now: Instant) -> Step {
+        // A watch stays open and sends nothing while its next object does not convert.
+        let kind = self.kind();
+        let next = self
+            .initial
+            .front()
+            .or(self.events.front().map(|event| &event.object));
+        if next.is_some_and(|next| {
+            kind.check_webhook()
+                .and_then(|()| kind.check_convertible(&next.value))
+                .is_err()
+        }) {
+            if now >= self.deadline {
+                return Step::End;
+            }
+            return Step::Wait {
+                until: now + CONVERSION_RETRY,
+                wake: self.wake.clone(),
+            };
+        }
         if let Some(object) = self.initial.pop_front() {
             return self.send(self.view.event("ADDED", &object));
         }

@@ -24,5 +24,6 @@ pub(super) fn answer(
         return Ok(Reply::from(failure).after(CATCH_UP));
     }
     let object = server.get(kind, &call.namespace, &call.name)?;
+    kind.check_convertible(&object.value)?;
     Ok(Reply::bytes(200, view.object(&object)))
 }

@@ -103,6 +103,10 @@ pub(super) fn answer(
     let mut listed = listed.filter(|object| selector.matches(object)).peekable();
     let objects: Vec<_> = listed.by_ref().take(limit.unwrap_or(usize::MAX)).collect();
 
+    for object in &objects {
+        kind.check_convertible(&object.value)?;
+    }
+
     let revision = if from_cache { reached } else { start.revision };
     let mut metadata = json!({"resourceVersion": revision.to_string()});
     if let Some(last) = objects.last()

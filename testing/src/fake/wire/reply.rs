@@ -28,7 +28,7 @@ pub(crate) struct Reply {
     pub(crate) content: Content,
     /// How long the server takes to send the body, or for an error to answer at all.
     pub(crate) delay: Duration,
-    pub(super) warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     content_type: &'static str,
     pub(crate) retry_after: Option<u64>,
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::fake::{
     base::Failure,
-    kinds::{Conversion, Kind, Subresource, Verbs},
+    kinds::{Kind, Subresource, Verbs},
     server::Server,
 };
 
@@ -53,13 +53,7 @@ impl Backend<'_> {
             return Err(Failure::no_such_path());
         }
         self.caches.check_ready(&kind, call)?;
-        if let Some(Conversion::Webhook) = kind.conversion {
-            let why = format!(
-                "conversion webhook for {} failed: the fake API server calls no webhooks",
-                kind.resource()
-            );
-            return Err(Failure::unclassified(why));
-        }
+        kind.check_webhook()?;
         match call.subresource.as_str() {
             "" => self.route_object(link, &kind, call),
             "status" if kind.has_status => self.route_object(link, &kind, call),

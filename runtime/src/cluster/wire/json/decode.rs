@@ -172,7 +172,7 @@ impl Decoder {
         }
         let version = meta.resource_version.clone()?;
         let revision = Revision::new(meta.uid.as_deref(), &version);
-        let news = News::Changed(object.key(), revision, Ok(content));
+        let news = News::Changed(object.key(), revision, Ok(content), Box::default());
         Some(FeedEvent { version, news })
     }
 

@@ -73,7 +73,7 @@ fn read(is_watch: bool, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<Confi
             let WatchFrame::Event(event) = decoded.ok()? else {
                 return None;
             };
-            let News::Changed(_, _, content) = event.news else {
+            let News::Changed(_, _, content, _) = event.news else {
                 return None;
             };
             objects.push(content.map(|content| (*codec.read(codec.encode(content))).clone()));

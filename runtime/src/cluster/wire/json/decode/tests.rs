@@ -89,7 +89,7 @@ fn read(shape: Shape, bytes: &[u8], cuts: &[Index]) -> Option<Vec<Result<ConfigM
             let WatchFrame::<ConfigMap>::Event(event) = event.ok()? else {
                 return None;
             };
-            let News::Changed(_, _, content) = event.news else {
+            let News::Changed(_, _, content, _) = event.news else {
                 return None;
             };
             objects.push(content.map(|content| content.object().unwrap().clone()));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// The value of the quantity `1`.
-pub(crate) const ONE: i128 = 1_000_000_000;
+pub const ONE: i128 = 1_000_000_000;
 
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -54,7 +54,7 @@ impl Suffix {
 }
 
 /// The value in billionths, and 0 for anything that is not a quantity.
-pub(crate) fn amount(value: &Value) -> i128 {
+pub fn amount(value: &Value) -> i128 {
     let quantity = value.as_str().and_then(parse);
     quantity.map_or(0, |quantity| quantity.nanos)
 }
@@ -92,12 +92,12 @@ fn parse(text: &str) -> Option<Quantity> {
 }
 
 /// The one spelling of a quantity. `None` if `text` is not one.
-pub(crate) fn canonical(text: &str) -> Option<String> {
+pub fn canonical(text: &str) -> Option<String> {
     parse(text.trim()).map(spell)
 }
 
 /// Rounds up to thousandths, as in every list of resources.
-pub(crate) fn round_up(value: &mut Value) {
+pub fn round_up(value: &mut Value) {
     const MILLI: i128 = ONE / 1000;
     if let Some(mut quantity) = value.as_str().and_then(parse)
         && quantity.nanos % MILLI != 0
@@ -130,7 +130,7 @@ fn spell(Quantity { nanos, notation }: Quantity) -> String {
 }
 
 /// The number in a text such as `25%`.
-pub(crate) fn percentage(value: &Value) -> Option<u32> {
+pub fn percentage(value: &Value) -> Option<u32> {
     let digits = value.as_str()?.strip_suffix('%')?;
     digits.parse().ok().filter(|_| !digits.starts_with('+'))
 }
