@@ -20,6 +20,15 @@
 //! `read` and `list` make a first pass, N more as a warm-up, and then repeat for a quarter of a
 //! second. `first_nanos` is for one read of the first pass, and `nanos` for one repeated read or
 //! list.
+//!
+//! In the role `operator`, a subject reconciles Apps and prints nothing unasked. Its only command is
+//! `count`, which answers with the reconciles that are `running`, the `reconciles` that have ended,
+//! and how many Apps it has reconciled with the harness's annotation, as `touched`.
+//!
+//! The role `shard` is alike, and answers with its `reconciles` and its `buckets`.
+//!
+//! In the role `webhook`, it reads no cluster, prints nothing and takes no commands. The folder of
+//! `KUBECONFIG` has `tls.crt`, `tls.key`, and in `port` where to listen.
 
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
@@ -38,7 +47,7 @@ use crate::figures::percentile;
 use crate::passes::Passes;
 use crate::probe::Probe;
 use crate::role::Role;
-use crate::subjects::{Cache, Program, Subject, download, go};
+use crate::subjects::{Cache, Program, Subject, TRIMTAB, Tally, download, go, shard, webhook};
 use crate::usage::Usage;
 
 pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
@@ -66,16 +75,30 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
         }
     };
 
-    let commands = match role {
-        Role::Sync => None,
-        Role::Cache | Role::Controller | Role::Custom => Some(read_commands()),
-    };
+    let commands = (role != Role::Sync).then(read_commands);
     let probe = Arc::new(Probe::default());
-    let config = config.await?;
     let cache = match role {
-        Role::Sync | Role::Cache => library.start::<Pod>(config, None).await?,
-        Role::Controller => library.start::<Pod>(config, Some(probe.clone())).await?,
-        Role::Custom => library.start::<Database>(config, None).await?,
+        Role::Sync | Role::Cache => library.start::<Pod>(config.await?, None).await?,
+        Role::Controller => {
+            library
+                .start::<Pod>(config.await?, Some(probe.clone()))
+                .await?
+        }
+        Role::Custom => library.start::<Database>(config.await?, None).await?,
+        Role::Operator => {
+            let tally = Arc::new(Tally::default());
+            let operator = library.operate(config.await?, tally.clone());
+            return answer_counts(commands, || tally.to_string(), operator).await;
+        }
+        Role::Webhook => {
+            ensure!(subject.name == TRIMTAB, "it has no webhook server");
+            return webhook::serve().await;
+        }
+        Role::Shard => {
+            ensure!(subject.name == TRIMTAB, "it has no sharding");
+            let (count, replica) = shard::start(config.await?)?;
+            return answer_counts(commands, count, replica).await;
+        }
     };
     print_synced(cache.len(), began.elapsed())?;
     if let Some(mut commands) = commands {
@@ -85,6 +108,27 @@ pub(crate) async fn run(subject: &Subject, role: Role) -> Result<()> {
     }
     // Freeing a large cache takes seconds, and tells us nothing.
     process::exit(0)
+}
+
+/// Runs `controller`, whose only command is `count`.
+async fn answer_counts(
+    commands: Option<mpsc::UnboundedReceiver<String>>,
+    count: impl Fn() -> String,
+    controller: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let mut commands = commands.context("this role takes commands")?;
+    let answer_all = async {
+        while let Some(line) = commands.recv().await {
+            ensure!(line == "count", "unknown command {line:?}");
+            println!("{}", count());
+        }
+        Ok(())
+    };
+    tokio::select! {
+        biased;
+        answered = answer_all => answered,
+        ended = controller => ended.context("the controller failed"),
+    }
 }
 
 fn print_synced(objects: usize, took: Duration) -> Result<()> {

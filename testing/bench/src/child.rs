@@ -7,7 +7,7 @@ use std::process::{self, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -17,7 +17,7 @@ use crate::subjects::{Program, Subject, go};
 use crate::usage::Usage;
 
 /// Long enough for a million pods on a slow machine.
-const DEADLINE: Duration = Duration::from_secs(900);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(900);
 
 pub(crate) struct Child {
     process: process::Child,
@@ -33,6 +33,18 @@ impl Child {
         kubeconfig: &Path,
         count: u64,
     ) -> Result<(Self, Figures)> {
+        let mut child = Self::spawn(subject, role, kubeconfig)?;
+        let synced = child.next_line().await.context("while it synced")?;
+        let objects = synced.get("objects")?;
+        ensure!(
+            objects == count as f64,
+            "it cached {objects} of {count} objects"
+        );
+        Ok((child, synced))
+    }
+
+    /// Starts the subject, and waits for nothing.
+    pub(crate) fn spawn(subject: &Subject, role: Role, kubeconfig: &Path) -> Result<Self> {
         let mut command = match subject.program {
             Program::Go { tuned } => go::command(&go::program()?, tuned, role),
             Program::Rust(_) | Program::Download => {
@@ -60,14 +72,7 @@ impl Child {
                 .map_while(Result::ok)
                 .try_for_each(|line| sender.send(line))
         });
-        let mut child = Self { process, lines };
-        let synced = child.next_line().await.context("while it synced")?;
-        let objects = synced.get("objects")?;
-        ensure!(
-            objects == count as f64,
-            "it cached {objects} of {count} objects"
-        );
-        Ok((child, synced))
+        Ok(Self { process, lines })
     }
 
     /// Sends one of the commands that [`crate::agent`] lists.
@@ -112,6 +117,14 @@ impl Child {
                 Instant::now() < deadline,
                 "it did not go idle within {DEADLINE:?}"
             );
+        }
+    }
+
+    /// Waits until a subject that was asked nothing ends or speaks, either of which is an error.
+    pub(crate) async fn failure(&mut self) -> Error {
+        match self.next_line().await {
+            Ok(_) => anyhow!("it answered without being asked"),
+            Err(error) => error,
         }
     }
 

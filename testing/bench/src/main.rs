@@ -1,14 +1,16 @@
 //! Measures Trimtab beside kube-runtime and controller-runtime.
 //!
-//! The harness serves [`pods`] or [`databases`], from a real control plane or from a generated
-//! [`source`], and runs each of the [`subjects`] in a process of its own, which it steers through
-//! the line protocol of [`agent`]. So each of the [`workloads`] is written once, for Rust and Go
-//! alike. Memory and CPU come from `/proc`, so it needs Linux.
+//! The harness serves [`pods`], [`databases`] or [`apps`], from a real control plane or from a
+//! generated [`source`], and runs each of the [`subjects`] in a process of its own, which it steers
+//! through the line protocol of [`agent`]. So each of the [`workloads`] is written once, for Rust
+//! and Go alike. Memory and CPU come from `/proc`, so it needs Linux.
 
 mod agent;
+mod apps;
 mod child;
 mod databases;
 mod figures;
+mod meter;
 mod options;
 mod passes;
 mod plan;

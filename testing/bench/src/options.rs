@@ -28,10 +28,13 @@ pub(crate) struct Options {
     /// Objects in `custom` [default: 20000]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     custom_resources: Option<u64>,
+    /// Owners in `operator`, each with five children, and keys in `sharding` [default: 1000]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    owners: Option<u64>,
     /// Keys queued in each round of `dispatch` [default: 20000]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     dispatch_keys: Option<u64>,
-    /// Seconds of events in `latency` [default: 4]
+    /// Seconds of events in `latency`, and of reviews in `webhook` [default: 4]
     #[arg(long, value_parser = value_parser!(u64).range(1..))]
     latency_seconds: Option<u64>,
     /// Pods in `read`, `churn` and the smaller half of `scale` [default: 5000]
@@ -67,6 +70,9 @@ impl Options {
             slow_runs: self.runs.unwrap_or(1),
             pods: size(self.pods, 20_000, 60),
             custom_resources: size(self.custom_resources, 20_000, 60),
+            owners: size(self.owners, 1_000, 4),
+            quiet: Duration::from_millis(size(None, 2_000, 300)),
+            share_server: self.tiny,
             dispatch_keys: size(self.dispatch_keys, 20_000, 200),
             dispatch_rounds: size(None, 3, 1),
             latency: self.latency_seconds.map_or(

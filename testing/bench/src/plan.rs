@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use crate::subjects::{DOWNLOAD, PEERS, Subject, TRIMTAB, TRIMTAB_DECODED, TRIMTAB_PACKED};
+use crate::subjects::{
+    CONTROLLER_RUNTIME, DOWNLOAD, KUBE_RUNTIME, PEERS, Subject, TRIMTAB, TRIMTAB_DECODED,
+    TRIMTAB_PACKED,
+};
 
 /// The options, with every default filled in.
 pub(crate) struct Plan {
@@ -15,6 +18,13 @@ pub(crate) struct Plan {
     pub(crate) slow_runs: u32,
     pub(crate) pods: u64,
     pub(crate) custom_resources: u64,
+    pub(crate) owners: u64,
+    /// How long an operator must do nothing before it counts as quiet. It must exceed
+    /// kube-runtime's debounce.
+    pub(crate) quiet: Duration,
+    /// Whether the runs of `operator` use one control plane, which is quicker but favours the later
+    /// ones.
+    pub(crate) share_server: bool,
     pub(crate) dispatch_keys: u64,
     pub(crate) dispatch_rounds: u64,
     pub(crate) latency: Duration,
@@ -31,6 +41,12 @@ pub(crate) enum Workload {
     Sync,
     /// Fill a cache with custom resources
     Custom,
+    /// A whole operator on a real kube-apiserver: converging, at rest and restarted
+    Operator,
+    /// Four sharded replicas beside one, on a real kube-apiserver
+    Sharding,
+    /// Mutate pods over TLS
+    Webhook,
     /// Peak memory while listing again with nothing changed
     Relist,
     /// Empty reconciles a second
@@ -59,6 +75,9 @@ impl Workload {
         match subject.name {
             _ if self == Self::FakeStart => false,
             TRIMTAB => true,
+            _ if self == Self::Sharding => false,
+            name if self == Self::Operator => matches!(name, KUBE_RUNTIME | CONTROLLER_RUNTIME),
+            name if self == Self::Webhook => name == CONTROLLER_RUNTIME,
             TRIMTAB_PACKED => matches!(
                 self,
                 Self::Sync | Self::Custom | Self::Read | Self::Dispatch

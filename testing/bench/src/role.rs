@@ -12,6 +12,12 @@ pub(crate) enum Role {
     Controller,
     /// As `Cache`, with custom resources in place of pods.
     Custom,
+    /// Give each app its children and its status.
+    Operator,
+    /// Give each pod under review a sidecar.
+    Webhook,
+    /// Be one replica of a sharded controller of apps.
+    Shard,
 }
 
 impl Role {
@@ -21,6 +27,9 @@ impl Role {
             Self::Cache => "cache",
             Self::Controller => "controller",
             Self::Custom => "custom",
+            Self::Operator => "operator",
+            Self::Webhook => "webhook",
+            Self::Shard => "shard",
         }
     }
 }

@@ -8,7 +8,10 @@ use crate::report::{Metric, Report};
 use crate::subjects::{
     CONTROLLER_RUNTIME, CONTROLLER_RUNTIME_TUNED, DOWNLOAD, FAKE, PEERS, TRIMTAB, TRIMTAB_DECODED,
 };
-use crate::workloads::{churn, custom, dispatch, fake_start, latency, read, relist, scale, sync};
+use crate::workloads::{
+    churn, custom, dispatch, fake_start, latency, operator, read, relist, scale, sharding, sync,
+    webhook,
+};
 
 type Names = &'static [&'static str];
 
@@ -22,6 +25,15 @@ const TARGETS: &[Target] = &[
     Target::ratio(sync::TIME, TRIMTAB, AtMost(1.2), &[DOWNLOAD]),
     Target::ratio(custom::PEAK, TRIMTAB, AtMost(1.0 / 4.0), PEERS),
     Target::ratio(custom::CPU, TRIMTAB, AtMost(1.0), PEERS),
+    Target::ratio(operator::TIME, TRIMTAB, AtMost(1.0), PEERS),
+    Target::ratio(operator::CPU, TRIMTAB, AtMost(1.0), PEERS),
+    Target::ratio(operator::REQUESTS, TRIMTAB, AtMost(1.0), PEERS),
+    Target::own(operator::REST_WRITES, TRIMTAB, AtMost(0.0)),
+    Target::own(operator::RESTART_WRITE_RATE, TRIMTAB, AtMost(1.0)),
+    Target::ratio(webhook::RATE, TRIMTAB, AtLeast(2.0), PEERS),
+    Target::ratio(webhook::P99, TRIMTAB, AtMost(1.0), PEERS),
+    Target::own(sharding::GAIN, TRIMTAB, AtLeast(3.4)),
+    Target::own(sharding::BUSIEST, TRIMTAB, AtMost(1.25)),
     Target::ratio(read::REPEATED, TRIMTAB, AtMost(2.0), &[TRIMTAB_DECODED]),
     Target::ratio(read::LIST, TRIMTAB, AtMost(1.25), &[TRIMTAB_DECODED]),
     Target::ratio(dispatch::RATE, TRIMTAB, AtLeast(2.5), PEERS),
@@ -181,7 +193,7 @@ mod tests {
             "{text}"
         );
         assert!(
-            text.contains("did not measure 15 of the 17 targets"),
+            text.contains("did not measure 24 of the 26 targets"),
             "{text}"
         );
     }

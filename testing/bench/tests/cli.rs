@@ -19,7 +19,7 @@ fn bench(arguments: &[&str]) -> Output {
 fn it_measures_what_it_can_and_says_what_it_skipped() {
     let output = bench(&[
         "--tiny",
-        "--workloads=sync,custom,dispatch,read",
+        "--workloads=sync,custom,operator,dispatch,read",
         "--subjects=kube-runtime,controller-runtime",
     ]);
     assert!(output.status.success(), "{output:?}");
@@ -30,6 +30,7 @@ fn it_measures_what_it_can_and_says_what_it_skipped() {
         "| Dispatch: empty reconciles",
         "Skipped controller-runtime",
         "Skipped sync: cannot find etcd",
+        "Skipped operator: cannot find etcd",
     ] {
         assert!(report.contains(expected), "{report}");
     }

@@ -1,9 +1,10 @@
 // The controller-runtime peer of trimtab-bench.
 //
-//	controller-runtime [-tuned] sync|cache|controller|custom
+//	controller-runtime [-tuned] sync|cache|controller|custom|operator|webhook
 //
 // It caches all Pods of the cluster in KUBECONFIG, or all Databases in the role custom, and speaks the line protocol
-// that the harness's agent.rs defines.
+// that the harness's agent.rs defines. In the role operator it reconciles Apps, and in the role webhook it mutates
+// pods.
 package main
 
 import (
@@ -31,8 +32,8 @@ func fail(err error) {
 }
 
 func run(ctx context.Context, role string, tuned bool) error {
-	if !slices.Contains([]string{"sync", "cache", "controller", "custom"}, role) {
-		return errors.New("the role must be sync, cache, controller or custom")
+	if !slices.Contains([]string{"sync", "cache", "controller", "custom", "operator", "webhook"}, role) {
+		return errors.New("the role must be sync, cache, controller, custom, operator or webhook")
 	}
 	// Falling back to ~/.kube/config could put this load on a cluster that matters.
 	if os.Getenv("KUBECONFIG") == "" {
@@ -41,6 +42,12 @@ func run(ctx context.Context, role string, tuned bool) error {
 	commands := make(chan string)
 	if role != "sync" {
 		go readCommands(commands)
+	}
+	if role == "operator" {
+		return operate(ctx, commands)
+	}
+	if role == "webhook" {
+		return serveWebhook(ctx)
 	}
 
 	began := time.Now()

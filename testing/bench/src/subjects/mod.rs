@@ -7,8 +7,11 @@ mod cache;
 pub(crate) mod download;
 pub(crate) mod go;
 mod kube_runtime;
+mod operator;
+pub(crate) mod shard;
 mod skim;
 mod trimtab;
+pub(crate) mod webhook;
 
 use std::sync::Arc;
 
@@ -18,6 +21,7 @@ use kube::Config;
 
 pub(crate) use self::cache::Cache;
 use self::cache::Cached;
+pub(crate) use self::operator::Tally;
 use self::trimtab::Storage;
 use crate::probe::Probe;
 
@@ -96,6 +100,14 @@ impl Library {
             Self::Trimtab(storage) => trimtab::start::<K>(config, probe, storage).await,
             Self::KubeRuntime { tuned: false } => kube_runtime::plain::<K>(config, probe).await,
             Self::KubeRuntime { tuned: true } => kube_runtime::tuned::<K>(config, probe).await,
+        }
+    }
+
+    /// Runs the library's [`operator`], which has no variants, until it fails.
+    pub(crate) async fn operate(self, config: Config, tally: Arc<Tally>) -> Result<()> {
+        match self {
+            Self::Trimtab(_) => operator::trimtab::run(config, tally).await,
+            Self::KubeRuntime { .. } => operator::kube_runtime::run(config, tally).await,
         }
     }
 }

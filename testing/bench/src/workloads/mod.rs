@@ -8,18 +8,25 @@ pub(crate) mod custom;
 pub(crate) mod dispatch;
 pub(crate) mod fake_start;
 pub(crate) mod latency;
+pub(crate) mod operator;
 pub(crate) mod read;
 pub(crate) mod relist;
 mod runner;
 pub(crate) mod scale;
+pub(crate) mod sharding;
 pub(crate) mod sync;
+pub(crate) mod webhook;
+
+use std::io;
 
 use anyhow::Result;
+use trimtab_testing::ControlPlane;
 
 use self::runner::Runner;
+use crate::apps::CHILDREN;
 use crate::plan::{Plan, Workload};
 use crate::report::Report;
-use crate::subjects::{Program, Subject, go};
+use crate::subjects::{Program, Subject, go, shard};
 
 pub(crate) async fn run_all(mut plan: Plan) -> Result<Report> {
     let mut report = Report::default();
@@ -48,10 +55,12 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
         ));
         return Ok(());
     }
-    if workload == Workload::Sync
-        && let Err(missing) = sync::find_programs()
+    if matches!(
+        workload,
+        Workload::Sync | Workload::Operator | Workload::Sharding
+    ) && let Err(missing) = find_programs()
     {
-        report.note(format!("Skipped sync: {missing}."));
+        report.note(format!("Skipped {}: {missing}.", workload.name()));
         return Ok(());
     }
     let mut runner = Runner {
@@ -65,6 +74,13 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
         Workload::Custom => {
             runner
                 .each(async |subject| custom::run(subject, plan).await)
+                .await
+        }
+        Workload::Operator => operator::run(plan, &mut runner).await?,
+        Workload::Sharding => sharding::run(plan, &mut runner).await?,
+        Workload::Webhook => {
+            runner
+                .each(async |subject| webhook::run(subject, plan).await)
                 .await
         }
         Workload::Relist => {
@@ -103,12 +119,30 @@ async fn run(workload: Workload, plan: &Plan, report: &mut Report) -> Result<()>
     Ok(())
 }
 
+/// Fails, with advice, on a machine that lacks the programs of a control plane.
+fn find_programs() -> io::Result<()> {
+    for name in ["etcd", "kube-apiserver"] {
+        ControlPlane::program(name)?;
+    }
+    Ok(())
+}
+
 /// How much work it is, for the report.
 fn size(workload: Workload, plan: &Plan) -> String {
     match workload {
         Workload::FakeStart => format!("{} starts", fake_start::STARTS),
         Workload::Sync => format!("{} pods on a real server", plan.pods),
         Workload::Custom => format!("{} generated custom resources", plan.custom_resources),
+        Workload::Operator => format!(
+            "{} owners with {CHILDREN} children each on a real server",
+            plan.owners
+        ),
+        Workload::Sharding => format!("{} reconciles that wait {:?}", plan.owners, shard::WAIT),
+        Workload::Webhook => format!(
+            "{} reviews a second for {:?}",
+            webhook::REVIEWS_PER_SECOND,
+            plan.latency
+        ),
         Workload::Relist => format!("{} generated pods", plan.pods),
         Workload::Dispatch => format!(
             "{} keys a round, {} timed",

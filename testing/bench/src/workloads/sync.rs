@@ -10,11 +10,9 @@
 //! once it has reconciled every pod and gone idle. The Rust subjects hand each pod to the
 //! reconcile. controller-runtime hands over only a key, and is not made to read the pod.
 
-use std::io;
 use std::path::Path;
 
 use anyhow::Result;
-use trimtab_testing::ControlPlane;
 
 use super::runner::{Runner, Sample};
 use crate::child::Child;
@@ -59,12 +57,4 @@ async fn measure(subject: &Subject, kubeconfig: &Path, pods: u64) -> Result<Samp
         sample.push((RECONCILED_PEAK, child.settle().await?.peak_rss_mib));
     }
     Ok(sample)
-}
-
-/// Fails, with advice, on a machine that lacks the programs of a control plane.
-pub(super) fn find_programs() -> io::Result<()> {
-    for name in ["etcd", "kube-apiserver"] {
-        ControlPlane::program(name)?;
-    }
-    Ok(())
 }
