@@ -99,13 +99,10 @@ fn relation(related: &Related) -> TokenStream {
             names,
         } => {
             let namespaces = option(namespaces.as_ref().map(|names| quote!(&[#(#names),*])));
-            let arguments = quote!(&[#(#verbs),*], #namespaces);
-            match names {
-                Some(names) => {
-                    quote_spanned!(ty.span()=> .writes_named::<#ty>(#arguments, &[#(#names),*]))
-                }
-                None => quote_spanned!(ty.span()=> .writes::<#ty>(#arguments)),
-            }
+            let names = names
+                .as_ref()
+                .map(|names| quote!(.resource_names(&[#(#names),*])));
+            quote_spanned!(ty.span()=> .writes::<#ty>(&[#(#verbs),*], #namespaces) #names)
         }
     };
     let mut calls = TokenStream::new();

@@ -4,18 +4,19 @@
 //! runs on tokio's paused clock, and injects faults through a [`Link`]. [`ControlPlane`] runs a
 //! real etcd and kube-apiserver. Both serve any `kube` program.
 //!
-//! With the default feature `trimtab`, `TestManager` runs a Trimtab manager in a test, and
-//! `Simulation` runs one through seeded faults and crashes.
+//! With the default feature `trimtab`, `deploy` installs and starts an operator on either,
+//! `TestManager` runs any manager in a test, and `Simulation` runs one through seeded faults and
+//! crashes.
 
 mod control_plane;
+#[cfg(feature = "trimtab")]
+mod deploy;
 mod error;
 mod fake;
 #[cfg(feature = "trimtab")]
 mod managers;
 #[cfg(feature = "trimtab")]
 mod simulation;
-#[cfg(feature = "webhooks")]
-mod webhooks;
 
 pub use control_plane::{ControlPlane, ControlPlaneBuilder, ProxiedWrite, Proxy};
 pub use error::{Error, Result};

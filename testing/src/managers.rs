@@ -24,12 +24,17 @@ impl Link {
     ///
     /// Outside a tokio runtime, as every [`kube::Client`] does.
     pub fn manager(&self) -> Manager {
+        self.manager_in("default")
+    }
+
+    /// `namespace` is its client's default one.
+    pub(crate) fn manager_in(&self, namespace: &str) -> Manager {
         // Replicas, and one replica before and after a restart, need different random identities.
         let now = self.cluster.now();
         let mut seed = DefaultHasher::new();
         (self.index, now).hash(&mut seed);
         let link = self.clone();
-        Manager::new(self.client())
+        Manager::new(kube::Client::new(self.clone(), namespace))
             .clock(Clock::simulated(now, seed.finish()))
             .__host_webhooks(Box::new(move |objects, review, convert| {
                 Ok(Box::new(link.host(objects, review, convert)?))
@@ -102,7 +107,6 @@ impl TestManager {
     }
 
     /// Fails with the text of `/readyz`.
-    #[cfg(feature = "webhooks")]
     pub(crate) fn check_ready(&self) -> Result<(), String> {
         let request = http::Request::get("/readyz").body(()).unwrap_or_default();
         match self.endpoints.clone().call(request).now_or_never() {

@@ -15,6 +15,14 @@ pub(super) const PORT: u16 = 8080;
 /// that of the program, and of each of those.
 ///
 /// The container gets `run` with the flags of [`Run`](super::Run), and then `args`.
+///
+/// ```
+/// # fn operator(manager: trimtab::Manager) -> trimtab::Manager { manager }
+/// let manager = operator(trimtab::Manager::without_cluster());
+/// let yaml = trimtab::cli::manifests("websites", manager, "websites:1.0", &[])?;
+/// assert!(yaml.contains("kind: Deployment"));
+/// # Ok::<(), trimtab::Error>(())
+/// ```
 pub fn manifests(
     name: &str,
     manager: Manager,
@@ -83,21 +91,12 @@ pub(super) fn crds(name: &str, manager: &Manager) -> Result<String> {
     to_yaml(&crds)
 }
 
-/// A CRD that has a conversion stands for the one of the same name.
 pub(super) fn crd_objects(_namespace: &str, manager: &Manager) -> Result<Vec<Value>> {
     #[cfg(feature = "webhooks")]
     let mut crds = super::webhooks::crds(_namespace, manager)?;
     #[cfg(not(feature = "webhooks"))]
     let mut crds: Vec<Value> = Vec::new();
-    for crd in &manager.crds {
-        let name = crd.metadata.name.as_deref();
-        if !crds
-            .iter()
-            .any(|known| known["metadata"]["name"].as_str() == name)
-        {
-            crds.push(json!(crd));
-        }
-    }
+    crds.extend(manager.plain_crds().map(|crd| json!(crd)));
     Ok(crds)
 }
 

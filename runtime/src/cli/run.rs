@@ -9,6 +9,27 @@ use crate::{error::Failure, manager::Manager};
 
 /// The flags of `run`, to flatten into a command of your own: `--metrics-addr`, `--explain`,
 /// `--leader-elect` and `--log-format`.
+///
+/// ```no_run
+/// use trimtab::cli::{self, clap::{self, Parser}};
+///
+/// #[derive(Parser)]
+/// enum Command {
+///     Run(cli::Run),
+///     Version,
+/// }
+///
+/// # fn operator(manager: trimtab::Manager) -> trimtab::Manager { manager }
+/// fn main() -> std::process::ExitCode {
+///     match Command::parse() {
+///         Command::Run(run) => run.main("websites", |manager| Ok(operator(manager))),
+///         Command::Version => {
+///             println!("1.0");
+///             std::process::ExitCode::SUCCESS
+///         }
+///     }
+/// }
+/// ```
 #[derive(Args, Debug)]
 #[command(about = None, long_about = None)]
 #[group(skip)]

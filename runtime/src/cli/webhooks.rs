@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    error::{Error, Result},
+    error::Result,
     manager::Manager,
     webhook::{self, DEFAULT_PORT, tls_secret},
 };
@@ -19,14 +19,6 @@ pub(super) fn add(namespace: &str, manager: &Manager, objects: &mut Vec<Value>) 
     let (Some(spec), Some(deployment)) = (manager.webhook_spec(), objects.last_mut()) else {
         return Ok(());
     };
-    if let Some(named) = &spec.namespace
-        && named != namespace
-    {
-        return Err(Error::config(format!(
-            "the webhooks name the namespace {named}, but the program may be deployed in another; \
-             remove `Webhooks::namespace`"
-        )));
-    }
     let port = spec
         .listen
         .as_ref()

@@ -73,6 +73,26 @@ pub trait OnDeleted<K: Object> {
 /// Hears that `reconcile` or `cleanup` has failed, timed out or panicked, usually to show that on
 /// the object. [`Controller::failure_condition`](crate::Controller::failure_condition) is a
 /// ready-made one.
+///
+/// ```
+/// use std::sync::Arc;
+/// use trimtab::{k8s_openapi::api::core::v1::Service, prelude::*};
+///
+/// #[derive(Reconciler)]
+/// #[reconciler(kind = Service, on_failure)]
+/// struct Records;
+/// # impl Reconcile<Service> for Records {
+/// #     async fn reconcile(&self, _: Arc<Service>, _: &Context<Service>) -> Outcome { Ok(Action::done()) }
+/// # }
+///
+/// impl OnFailure<Service> for Records {
+///     async fn on_failure(&self, _: Arc<Service>, failure: &Failure, cx: &Context<Service>) -> Result<(), Failure> {
+///         let reason = if failure.is_timeout() { "DnsTimedOut" } else { "DnsFailed" };
+///         cx.warning(reason, failure.to_string()).await;
+///         Ok(())
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is declared with `on_failure` but has no `on_failure` for `{K}`",
     note = "add `impl OnFailure<{K}> for {Self}` with `async fn on_failure(&self, object: Arc<{K}>, failure: &Failure, cx: &Context<{K}>) -> Result<(), Failure>`"

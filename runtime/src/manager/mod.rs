@@ -13,6 +13,7 @@ mod rbac;
 mod sharding;
 mod shutdown;
 mod supervisor;
+mod test_kit;
 #[cfg(feature = "webhooks")]
 mod webhooks;
 
@@ -24,7 +25,6 @@ use std::{
 };
 
 use futures::FutureExt;
-#[cfg(feature = "cli")]
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Client, Config, core::DynamicObject};
 use prometheus::Registry;
@@ -72,7 +72,6 @@ pub struct Manager {
     /// Beside those of the controllers, the election and the webhooks.
     grants: Vec<Grant>,
     host: Option<Host>,
-    #[cfg(feature = "cli")]
     pub(crate) crds: Vec<CustomResourceDefinition>,
 }
 
@@ -137,7 +136,6 @@ impl Manager {
             client: OnceLock::new(),
             grants: Vec::new(),
             host: None,
-            #[cfg(feature = "cli")]
             crds: Vec::new(),
         }
     }
@@ -147,6 +145,16 @@ impl Manager {
         self.spec
             .controllers
             .push(controller.into_controller().into_spec());
+        self
+    }
+
+    /// Declares a CRD of this operator. The commands `crds` and `manifests` print it, and the test
+    /// kit's `deploy` and simulation install it. The manager itself does not.
+    pub fn crd<K: kube::CustomResourceExt>(mut self) -> Self {
+        let crd = K::crd();
+        self.crds
+            .retain(|known| known.metadata.name != crd.metadata.name);
+        self.crds.push(crd);
         self
     }
 
@@ -258,13 +266,6 @@ impl Manager {
         self
     }
 
-    /// Not part of the API. The test kit's fake takes the webhooks through this, in place of a server.
-    #[doc(hidden)]
-    pub fn __host_webhooks(mut self, host: Host) -> Self {
-        self.host = Some(host);
-        self
-    }
-
     /// The registry behind `/metrics`. Register your own metrics here.
     pub fn registry(&self) -> &Registry {
         self.spec.factory.registry()
@@ -332,20 +333,21 @@ impl Manager {
     pub async fn run_until(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {
         lifecycle::run(self.spec, stop.boxed()).await
     }
+
+    /// The declared CRDs, but for those that have a conversion, which the webhooks describe.
+    pub(crate) fn plain_crds(&self) -> impl Iterator<Item = &CustomResourceDefinition> {
+        self.crds.iter().filter(|_crd| {
+            #[cfg(feature = "webhooks")]
+            if let (Some(webhooks), Some(name)) = (&self.spec.webhooks, &_crd.metadata.name) {
+                return !webhooks.converts(name);
+            }
+            true
+        })
+    }
 }
 
 #[cfg(feature = "cli")]
 impl Manager {
-    /// Declares a custom resource of this operator, for the commands `crds` and `manifests`. The
-    /// manager does not install it.
-    pub fn crd<K: kube::CustomResourceExt>(mut self) -> Self {
-        let crd = K::crd();
-        self.crds
-            .retain(|known| known.metadata.name != crd.metadata.name);
-        self.crds.push(crd);
-        self
-    }
-
     /// Replaces those of every controller and webhook, unless there are none.
     pub(crate) fn in_namespaces(mut self, namespaces: &[String]) -> Self {
         if !namespaces.is_empty() {

@@ -22,6 +22,17 @@ pub(super) struct Caches {
 }
 
 /// One write that is being admitted.
+///
+/// ```
+/// use trimtab::{Key, k8s_openapi::api::core::v1::ConfigMap, webhook::{Admission, Denial}};
+///
+/// async fn check_template(cx: &Admission, namespace: &str, name: &str) -> Result<(), Denial> {
+///     if cx.get::<ConfigMap>(Key::new(namespace, name)).await?.is_none() {
+///         cx.warn("the template does not exist yet");
+///     }
+///     Ok(())
+/// }
+/// ```
 pub struct Admission {
     user: UserInfo,
     is_dry_run: bool,

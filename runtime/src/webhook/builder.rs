@@ -23,7 +23,8 @@ pub struct Webhooks(pub(crate) Spec);
 
 impl Webhooks {
     /// `name` is that of the webhook configurations, and begins those of the Service and the Secret.
-    /// Clusters store it, so keep it the same from release to release.
+    /// Clusters store it, so keep it the same from release to release. The Secret is in the client's
+    /// default namespace.
     pub fn new(name: &str) -> Self {
         Self(Spec::new(name))
     }
@@ -144,6 +145,35 @@ impl Webhooks {
     /// The two `From`s must be pure and must not fail: one object that does not convert breaks every
     /// list of that version. The metadata is kept; a `From` that passes it on can change the
     /// annotations, to keep there what its version has no field for.
+    ///
+    /// ```
+    /// use trimtab::{Manager, webhook::{Webhooks, check_round_trip}};
+    /// # macro_rules! version { ($module:ident, $version:literal, $field:ident) => { mod $module {
+    /// #     #[derive(kube::CustomResource, Clone, Debug, serde::Deserialize, schemars::JsonSchema, serde::Serialize)]
+    /// #     #[kube(group = "example.com", version = $version, kind = "Website", namespaced)]
+    /// #     pub struct Spec { pub $field: i32 }
+    /// # }}}
+    /// # version!(v1, "v1", replicas);
+    /// # version!(v1alpha1, "v1alpha1", size);
+    ///
+    /// impl From<v1alpha1::Website> for v1::Website {
+    ///     fn from(old: v1alpha1::Website) -> Self {
+    ///         Self { metadata: old.metadata, spec: v1::Spec { replicas: old.spec.size } }
+    ///     }
+    /// }
+    ///
+    /// impl From<v1::Website> for v1alpha1::Website {
+    ///     fn from(new: v1::Website) -> Self {
+    ///         Self { metadata: new.metadata, spec: v1alpha1::Spec { size: new.spec.replicas } }
+    ///     }
+    /// }
+    ///
+    /// let webhooks = Webhooks::new("websites").convert::<v1::Website, v1alpha1::Website>();
+    /// let manager = Manager::without_cluster().webhooks(webhooks).migrate_storage::<v1::Website>();
+    ///
+    /// let site = v1::Website::new("shop", v1::Spec { replicas: 2 });
+    /// check_round_trip::<v1::Website, v1alpha1::Website>(&site).unwrap();
+    /// ```
     pub fn convert<Hub, Other>(mut self) -> Self
     where
         Hub: Kind<DynamicType = ()> + CustomResourceExt + Serialize + From<Other>,
@@ -188,13 +218,6 @@ impl Webhooks {
             }
             Err(error) => self.0.note_mistake(error.to_string()),
         }
-        self
-    }
-
-    /// The namespace of the Service and of the CA's Secret. By default it is the client's, and in
-    /// manifests the operator's.
-    pub fn namespace(mut self, namespace: &str) -> Self {
-        self.0.namespace = Some(namespace.to_owned());
         self
     }
 

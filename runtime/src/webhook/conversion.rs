@@ -154,7 +154,7 @@ where
 /// webhook would make it. The error names the first field that differs.
 ///
 /// Check both directions. A client of an old version reads, edits and writes back, and erases what
-/// does not survive that.
+/// does not survive that. [`Webhooks::convert`](super::Webhooks::convert) has an example.
 pub fn check_round_trip<K, Via>(object: &K) -> Result<(), Error>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned + Serialize + From<Via>,

@@ -63,7 +63,7 @@ pub(super) fn targets(spec: &Spec) -> Vec<Target> {
     configurations.chain(crds).collect()
 }
 
-/// `namespace` is the operator's, unless the webhooks name their own.
+/// `namespace` is the operator's.
 pub(crate) fn grants(spec: &Spec, namespace: &str) -> Result<Vec<Grant>> {
     spec.check()?;
     let mut grants = Vec::new();
@@ -84,7 +84,7 @@ pub(crate) fn grants(spec: &Spec, namespace: &str) -> Result<Vec<Grant>> {
         });
     }
     let secrets = ApiResource::erase::<Secret>(&());
-    let namespaces = [spec.namespace.as_deref().unwrap_or(namespace).to_owned()];
+    let namespaces = [namespace.to_owned()];
     // RBAC cannot limit a create to one name.
     grants.push(Grant::new(&secrets, &namespaces, &["create"]));
     grants.push(Grant {
@@ -97,7 +97,6 @@ pub(crate) fn grants(spec: &Spec, namespace: &str) -> Result<Vec<Grant>> {
 /// The CRDs that have a conversion.
 pub(crate) fn crds(spec: &Spec, namespace: &str) -> Result<Vec<Value>> {
     spec.check()?;
-    let namespace = spec.namespace.as_deref().unwrap_or(namespace);
     let with_conversion = |crd| {
         let mut crd = json!(crd);
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client_config(spec, namespace, CONVERT_PATH)});
@@ -112,7 +111,6 @@ pub(crate) fn crds(spec: &Spec, namespace: &str) -> Result<Vec<Value>> {
 /// a wrong one is never established.
 pub(crate) fn objects(spec: &Spec, namespace: &str) -> Result<Vec<Value>> {
     let mut objects = crds(spec, namespace)?;
-    let namespace = spec.namespace.as_deref().unwrap_or(namespace);
     if spec.url.is_none() {
         objects.push(json!({
             "apiVersion": "v1",

@@ -114,10 +114,7 @@ impl Running {
         clock: &Clock,
     ) -> Result<(Self, BoxFuture<'static, Result<()>>)> {
         let Prepared { router, .. } = Prepared::new(spec, cluster)?;
-        let namespace = spec
-            .namespace
-            .as_deref()
-            .unwrap_or(cluster.transport.default_namespace());
+        let namespace = cluster.transport.default_namespace();
         let (address, hosts) = address_and_hosts(spec, namespace)?;
         let certificate = Arc::new(Current::new(&cluster.metrics)?);
         let current = certificate.clone();

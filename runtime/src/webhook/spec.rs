@@ -40,7 +40,6 @@ pub(super) type MakeCache =
 
 pub(crate) struct Spec {
     pub(crate) name: String,
-    pub(crate) namespace: Option<String>,
     /// Where writes are admitted, if not everywhere.
     pub(crate) only_in: Vec<String>,
     pub(super) admission: Vec<Declared>,
@@ -62,7 +61,6 @@ impl Spec {
         const DAY: i64 = 86_400;
         Self {
             name: name.to_owned(),
-            namespace: None,
             only_in: Vec::new(),
             admission: Vec::new(),
             conversions: Conversions::default(),
@@ -84,19 +82,20 @@ impl Spec {
         self.mistake.get_or_insert(mistake.into());
     }
 
+    pub(crate) fn converts(&self, crd: &str) -> bool {
+        self.crds.contains_key(crd)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let name = &self.name;
         let is_valid = is_dns_label(name)
             && name.len() <= LONGEST_NAME
             && name.starts_with(char::is_alphabetic);
-        let mistake = match (&self.mistake, &self.namespace) {
-            (Some(mistake), _) => mistake.clone(),
+        let mistake = match &self.mistake {
+            Some(mistake) => mistake.clone(),
             _ if !is_valid => format!(
                 "their name must be 1 to {LONGEST_NAME} small letters, digits or `-`, a letter first"
             ),
-            (_, Some(namespace)) if !is_dns_label(namespace) => {
-                format!("{namespace:?} is not a valid namespace")
-            }
             _ if self.admits_its_own_crds() => {
                 "a webhook on CRDs beside `convert` needs `labels` or \
                  `ignore_failure`, or no replica could put its CA into its own CRD"

@@ -188,7 +188,7 @@ impl ControlPlane {
 }
 
 /// Fails unless `kind` is in discovery and can be listed.
-async fn check_served(client: &Client, kind: &ApiResource) -> io::Result<()> {
+pub(crate) async fn check_served(client: &Client, kind: &ApiResource) -> io::Result<()> {
     let group = client.list_api_group_resources(&kind.api_version).await;
     let resources = group.map_err(io::Error::other)?.resources;
     if !resources

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, Resource};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,8 +25,13 @@ const MANAGER: &str = "trimtab-testing";
 impl FakeCluster {
     /// Installs the CRD of `K`, or brings it up to date. The kind is served at once.
     pub fn install<K: CustomResourceExt>(&self) -> Result<()> {
-        let config = to_json(&CRDS.kind, &K::crd())?;
-        let write = Write::internal(&CRDS, "", K::crd_name(), MANAGER);
+        self.install_crd(&K::crd())
+    }
+
+    pub(crate) fn install_crd(&self, crd: &CustomResourceDefinition) -> Result<()> {
+        let config = to_json(&CRDS.kind, crd)?;
+        let name = crd.metadata.name.as_deref().unwrap_or_default();
+        let write = Write::internal(&CRDS, "", name, MANAGER);
         let patch = Patch::Apply {
             config,
             conflicts: Conflicts::Force,

@@ -29,13 +29,13 @@ impl Replicas<'_> {
     /// Restarts a manager whenever it crashes or gives up, as a Deployment would.
     async fn keep_one_running(&self, replica: usize, slot: &mut Option<TestManager>) -> String {
         let chaos = self.chaos;
-        let mut needs_roles = self.options.rbac && replica == 0;
+        let mut is_first = replica == 0;
         loop {
             let manager = self.manager(replica);
-            if std::mem::take(&mut needs_roles)
-                && let Err(error) = self.grant_roles(&manager)
+            if std::mem::take(&mut is_first)
+                && let Err(error) = self.install(&manager)
             {
-                return format!("the manager's RBAC cannot be installed: {error}");
+                return format!("the manager's CRDs or RBAC cannot be installed: {error}");
             }
             self.shards.started(replica, manager.endpoints());
             let manager = slot.insert(TestManager::spawn(manager, |_| {}));
@@ -78,11 +78,15 @@ impl Replicas<'_> {
         })
     }
 
-    fn grant_roles(&self, manager: &Manager) -> Result<(), trimtab::Failure> {
-        for object in manager.rbac(NAMESPACE, ACCOUNT)? {
-            self.links[0]
-                .cluster
-                .insert_any(serde_json::to_value(object)?)?;
+    fn install(&self, manager: &Manager) -> Result<(), trimtab::Failure> {
+        let cluster = &self.links[0].cluster;
+        for crd in manager.__plain_crds() {
+            cluster.install_crd(&crd)?;
+        }
+        if self.options.rbac {
+            for object in manager.rbac(NAMESPACE, ACCOUNT)? {
+                cluster.insert_any(serde_json::to_value(object)?)?;
+            }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use k8s_openapi::api::{
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use trimtab::{Manager, cli, webhook::check_round_trip};
+use trimtab::webhook::check_round_trip;
 use trimtab_testing::{FakeCluster, Fault, Link, Nodes, TestManager};
 
 use crate::{ORDERS, image, is_ready, is_up, ready};
@@ -30,17 +30,13 @@ impl Lab {
     /// With a Database that is ready.
     async fn start() -> Self {
         let cluster = FakeCluster::new();
-        let manifests = cli::manifests(NAME, operator(Manager::without_cluster()), "operator", &[]);
-        cluster.load_yaml(&manifests.unwrap()).unwrap();
+        let manager = cluster.deploy(NAME, operator).unwrap();
         cluster.load_yaml(ORDERS).unwrap();
-        let link = cluster
-            .link("operator")
-            .impersonating("system:serviceaccount:databases:databases");
         let lab = Self {
             nodes: cluster.run_workloads(),
-            manager: TestManager::start(operator(link.manager())),
+            manager,
+            link: cluster.link("controller"),
             cluster,
-            link,
         };
         lab.cluster.settle().await.unwrap();
         assert!(is_ready(&lab.database()));
@@ -86,7 +82,7 @@ async fn a_restart_writes_nothing() {
         0.0
     );
 
-    lab.manager = TestManager::start(operator(lab.link.manager()));
+    lab.manager = lab.cluster.deploy(NAME, operator).unwrap();
     lab.cluster.clear_requests();
     lab.cluster.settle().await.unwrap();
     assert_eq!(lab.writes(), [""; 0]);
@@ -112,11 +108,7 @@ async fn scaling_down_prunes_the_settings_and_a_deletion_leaves_only_the_volumes
     lab.cluster.delete::<Database>("default", "orders").unwrap();
     sleep(Duration::from_secs(60)).await;
     assert!(lab.cluster.get::<ClusterRoleBinding>("", BINDING).is_none());
-    let services = lab.cluster.list::<Service>();
-    assert_eq!(
-        Vec::from_iter(services.iter().map(|it| it.name_any())),
-        ["databases-webhooks"]
-    );
+    assert!(lab.cluster.list::<Service>().is_empty());
     assert!(lab.instances().is_empty());
     assert_eq!(lab.cluster.list::<PersistentVolumeClaim>().len(), 3);
 }
@@ -190,12 +182,12 @@ async fn the_pull_secret_follows_the_one_in_the_operators_namespace() {
             .filter(|account| account.image_pull_secrets.is_some());
         (lab.cluster.list::<Secret>().len(), references.count())
     };
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: registry}, stringData: {.dockerconfigjson: '{}'}}";
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: registry, namespace: databases}, stringData: {.dockerconfigjson: '{}'}}";
     lab.cluster.load_yaml(secret).unwrap();
     lab.cluster.settle().await.unwrap();
     assert_eq!(counts(), (3, 1));
 
-    lab.cluster.delete::<Secret>("default", "registry").unwrap();
+    lab.cluster.delete::<Secret>(NAME, "registry").unwrap();
     lab.cluster.settle().await.unwrap();
     assert_eq!(counts(), (1, 0));
 }

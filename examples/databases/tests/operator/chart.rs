@@ -124,7 +124,8 @@ async fn it_installs_upgrades_and_uninstalls() {
 
     lab.plane.install::<ServiceMonitor>().await.unwrap();
     let values = "image=two,replicas=3,resources.limits.memory=1Gi,namespaces={default,tools,default},\
-                  serviceMonitor.enabled=true,serviceMonitor.labels.team=db";
+                  serviceMonitor.enabled=true,serviceMonitor.labels.team=db,\
+                  env[0].name=RUST_LOG,env[0].value=debug";
     helm(&format!("upgrade db {chart} --set {values}")).unwrap();
     let container = |field| {
         get(
@@ -136,6 +137,7 @@ async fn it_installs_upgrades_and_uninstalls() {
         [container("image"), container("resources.limits.memory")],
         ["two", "1Gi"]
     );
+    assert_eq!(container("env[0].value"), "debug");
     assert_eq!(get("deployment/databases", ".spec.replicas"), "3");
     assert!(args().contains(r#""--namespace=default","--namespace=tools","--shard""#));
     assert_eq!(
@@ -208,4 +210,24 @@ async fn it_installs_upgrades_and_uninstalls() {
     }
     assert_eq!(lab.all::<Database>().await.len(), 1);
     helm(&install).unwrap();
+
+    helm("uninstall db").unwrap();
+    let renamed = format!("install other {chart}");
+    assert!(helm(&renamed).unwrap_err().contains("ownership"));
+    helm(&format!("{renamed} --take-ownership")).unwrap();
+
+    // From the plain manifests to a release.
+    helm("uninstall other").unwrap();
+    let plain = command(
+        PROGRAM,
+        &lab.file("none"),
+        &format!("manifests --image old {url}"),
+    );
+    lab.apply(&output(plain).unwrap()).unwrap();
+    let adopt = format!("install db {chart} -n databases --take-ownership --force-conflicts");
+    let program = ControlPlane::program("helm").unwrap();
+    output(command(program, lab.plane.kubeconfig(), &adopt)).unwrap();
+    let image = "get deployment databases -n databases -o jsonpath={..image}";
+    assert_eq!(lab.kubectl(image).unwrap(), "three");
+    assert_eq!(lab.all::<Database>().await.len(), 1);
 }

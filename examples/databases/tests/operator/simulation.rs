@@ -50,9 +50,6 @@ fn sharded_under_faults() {
 
 fn scenario(scenario: &mut Scenario) -> Result<(), Failure> {
     let cluster = scenario.cluster().clone();
-    cluster.install::<Database>()?;
-    cluster.install::<Backup>()?;
-    cluster.load_yaml("{apiVersion: v1, kind: Namespace, metadata: {name: databases}}")?;
     let nodes = cluster.run_workloads();
     scenario.manager(operator);
 

@@ -74,6 +74,7 @@ impl Chart {
 
         let mut workload = of_kinds(&everywhere, &["ServiceAccount", "Deployment", "Service"]);
         let mut values = json!({
+            "env": [],
             "image": self.image.as_deref().unwrap_or_default(),
             "imagePullSecrets": [],
             "namespaces": self.namespaces,
@@ -164,6 +165,7 @@ fn move_into_values(deployment: &mut Value, values: &mut Value) {
     let container = &mut pod["containers"][0];
     values["resources"] = container["resources"].take();
     container["resources"] = computed(".Values.resources");
+    container["env"] = computed(".Values.env");
     container["image"] = computed(r#"required "the value `image` is not set" .Values.image"#);
 }
 
@@ -203,6 +205,7 @@ fn schema() -> Value {
         "additionalProperties": false,
         "properties": {
             "enabled": {"type": "boolean"},
+            "env": {"type": "array", "items": {"type": "object", "required": ["name"]}},
             "extra": {"type": "object"},
             "global": {"type": "object"},
             "image": {"type": "string"},

@@ -224,17 +224,6 @@ impl<R: Reconciler> Controller<R> {
         self.with_write(DeclaredWrite::new(Watch::<T>::new(), verbs, namespaces))
     }
 
-    /// Like [`writes`](Self::writes), only for the objects with these names.
-    pub fn writes_named<T: Kind<DynamicType = ()>>(
-        self,
-        verbs: &[&str],
-        namespaces: Option<&[&str]>,
-        names: &[&str],
-    ) -> Self {
-        let write = DeclaredWrite::new(Watch::<T>::new(), verbs, namespaces);
-        self.with_write(write.and_then(|write| write.only_for(names)))
-    }
-
     /// Like [`writes`](Self::writes), for a kind that is known only at run time. For one that is
     /// cluster-scoped, give an empty list of `namespaces`.
     pub fn writes_dynamic(
@@ -248,6 +237,16 @@ impl<R: Reconciler> Controller<R> {
             verbs,
             namespaces,
         ))
+    }
+
+    /// Limits the last [`writes`](Self::writes) or [`writes_dynamic`](Self::writes_dynamic) to the
+    /// objects with these names, as `resourceNames` does in a role.
+    pub fn resource_names(mut self, names: &[&str]) -> Self {
+        let write = match self.spec.writes.pop() {
+            Some(write) => write.only_for(names),
+            None => Err(Error::config("`resource_names` must follow one")),
+        };
+        self.with_write(write)
     }
 
     fn with_write(mut self, write: Result<DeclaredWrite, Error>) -> Self {

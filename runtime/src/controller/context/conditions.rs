@@ -65,6 +65,15 @@ impl<K: Kind + Serialize> Context<K> {
     ///
     /// It fails as [`set_status`](Self::set_status) does. The status may not exist yet, so its other
     /// fields must not be required.
+    ///
+    /// ```
+    /// use trimtab::{k8s_openapi::api::core::v1::Service, prelude::*};
+    ///
+    /// async fn report(cx: &Context<Service>) -> Outcome {
+    ///     cx.set_condition("Published", true, "RecordCreated", "The DNS record exists").await?;
+    ///     Ok(Action::done())
+    /// }
+    /// ```
     pub async fn set_condition(
         &self,
         kind: &str,

@@ -21,6 +21,18 @@ impl<K: Kind> Context<K> {
     /// An object that nobody controls, such as a Secret that a user has provided, is returned and is
     /// not adopted. One that something else controls gives an
     /// [`ErrorKind::NotOwner`](crate::ErrorKind::NotOwner).
+    ///
+    /// ```
+    /// use trimtab::{k8s_openapi::api::core::v1::{Secret, Service}, prelude::*};
+    ///
+    /// async fn password(cx: &Context<Service>, fresh: String) -> Result<Secret, Failure> {
+    ///     let mut secret = Secret::default();
+    ///     secret.metadata.name = Some(child_name(cx.key().name(), "admin"));
+    ///     secret.string_data = Some([("password".to_owned(), fresh)].into());
+    ///     // From the second call on, this has the first password.
+    ///     Ok(cx.create_owned(secret).await?)
+    /// }
+    /// ```
     pub async fn create_owned<T: Kind + Serialize>(&self, child: T) -> Result<T, Error> {
         let request = self
             .request(child, Ownership::Owned, Options::default())

@@ -41,6 +41,17 @@ impl<K: Object> Context<K> {
     /// has answered. The key is reconciled again when that changes.
     ///
     /// A kind that is not installed has no objects. A source that has never answered cannot be read.
+    ///
+    /// ```
+    /// use trimtab::{Kind, k8s_openapi::api::core::v1::Service, prelude::*};
+    ///
+    /// async fn apply_if_installed<T: Kind + serde::Serialize>(cx: &Context<Service>, child: T) -> Outcome {
+    ///     if cx.installed::<T>().await? {
+    ///         cx.apply_owned(child).await?;
+    ///     }
+    ///     Ok(Action::done())
+    /// }
+    /// ```
     pub async fn installed<T: Object>(&self) -> Result<bool, Error> {
         let kind = self.kind::<T>()?;
         self.keep(kind.tracker.track_presence(self.key().clone()));

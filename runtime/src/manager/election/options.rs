@@ -74,7 +74,7 @@ impl LeaderElection {
         let fits = lease.as_secs() < i32::MAX as u64;
         if !is_ordered || !fits {
             return Err(Error::config(format!(
-                "the election's timings need lease ({lease:?}) > renew ({renew:?}) \
+                "a Lease's timings need lease ({lease:?}) > renew ({renew:?}) \
                  > 1.25 x retry ({retry:?}) > 0"
             )));
         }

@@ -118,8 +118,10 @@ async fn the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist(worl
         .manager()
         .leader_election(LeaderElection::new("x"));
     let sharded = world.link.manager().sharding(trimtab::Sharding::new("y"));
+    let folder = tempfile::tempdir().unwrap();
+    let serving = crate::webhooks::serving(world.link.client(), folder.path());
     let mut text = String::new();
-    for manager in [elected, sharded] {
+    for manager in [elected, sharded, serving] {
         let manager = manager.controller(probe(world.mode, IDLE, IDLE).0.sharded());
         let endpoints = manager.endpoints();
         let _running = TestManager::start(manager);
@@ -132,6 +134,7 @@ async fn the_manual_the_rules_and_the_dashboard_name_the_metrics_that_exist(worl
         .collect();
 
     let prefixes = [
+        "certwatcher_",
         "controller_runtime_",
         "workqueue_",
         "leader_election_",

@@ -13,7 +13,15 @@ use crate::{
 };
 
 /// The labels whose values come from the program or its cluster. The others have a fixed set.
-const OPEN_LABELS: [&str; 6] = ["code", "controller", "host", "informer", "method", "name"];
+const OPEN_LABELS: [&str; 7] = [
+    "code",
+    "controller",
+    "host",
+    "informer",
+    "method",
+    "name",
+    "webhook",
+];
 
 /// Each Widget's name decides the state that it comes to.
 const RECONCILE: Hook = hook!(|_, cx, runs| {
@@ -75,6 +83,7 @@ pub(super) async fn names(routes: &[String]) -> Vec<String> {
     }
     lines.extend(fields("/explain", &get_json(&leader, "/explain").await));
     lines.extend(names_of_sharding().await);
+    lines.extend(names_of_webhooks().await);
     lines
 }
 
@@ -101,6 +110,16 @@ async fn names_of_sharding() -> Vec<String> {
         lines.extend(fields("/explain", &get_json(endpoints, "/explain").await));
     }
     lines
+}
+
+async fn names_of_webhooks() -> Vec<String> {
+    let cluster = trimtab_testing::FakeCluster::new();
+    let folder = tempfile::tempdir().unwrap();
+    let manager = crate::webhooks::serving(cluster.client(), folder.path());
+    let registry = manager.registry().clone();
+    let _manager = TestManager::start(manager);
+    wait(1).await;
+    metrics(&registry)
 }
 
 fn metrics(registry: &Registry) -> Vec<String> {

@@ -23,17 +23,16 @@ use crate::{
     world::{capture_logs, logs, until},
 };
 
+fn operator(manager: Manager) -> Manager {
+    manager.webhooks(webhooks()).migrate_storage::<Note>()
+}
+
 #[tokio::test(start_paused = true)]
 async fn on_the_fake() {
     let cluster = FakeCluster::new();
     cluster.install::<v1alpha1::Note>().unwrap();
     store_an_old_note(&cluster.client()).await;
-    let manager = TestManager::start(
-        cluster
-            .manager()
-            .webhooks(webhooks())
-            .migrate_storage::<Note>(),
-    );
+    let manager = cluster.deploy("notes", operator).unwrap();
     in_time(suite(cluster.client(), manager)).await;
 }
 
@@ -43,11 +42,7 @@ async fn on_the_real_server() {
     let plane = ControlPlane::start().await.unwrap();
     plane.install::<v1alpha1::Note>().await.unwrap();
     store_an_old_note(&plane.client()).await;
-    let manager = Manager::from_config(plane.config())
-        .unwrap()
-        .webhooks(webhooks())
-        .migrate_storage::<Note>();
-    let manager = plane.start_with_webhooks(manager).await.unwrap();
+    let manager = plane.deploy("notes", operator).await.unwrap();
     in_time(suite(plane.client(), manager)).await;
 }
 

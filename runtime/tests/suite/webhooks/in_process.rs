@@ -39,7 +39,6 @@ fn a_mistake_names_its_remedy() {
         (Webhooks::new("a").ignore_failure(), "must follow"),
         (validating().labels("a in"), "in `labels`"),
         (validating().timeout(Duration::from_secs(31)), "1 to 30"),
-        (validating().namespace("No"), "not a valid namespace"),
         (
             validating().lifetimes(Duration::MAX, Duration::ZERO),
             "100 years",
@@ -216,4 +215,18 @@ fn a_webhook_that_would_block_its_own_start_is_refused() {
     let error = objects(webhooks().validate(Any)).unwrap_err();
     assert!(error.to_string().contains("`ignore_failure`"), "{error}");
     objects(webhooks().validate(Any).ignore_failure()).unwrap();
+}
+
+#[test]
+fn with_certificate_files_the_manifests_leave_the_certificates_to_cert_manager() {
+    let manager = Manager::without_cluster().webhooks(webhooks().certificate_files("/tls"));
+    let manifests = trimtab::cli::manifests("operator", manager, "image", &[]).unwrap();
+    for part in [
+        "cert-manager.io/inject-ca-from: operator/notes-webhook-tls",
+        "secretName: notes-webhook-tls",
+        "mountPath: /tls",
+    ] {
+        assert!(manifests.contains(part), "{part} in {manifests}");
+    }
+    assert!(!manifests.contains("webhook-ca"), "{manifests}");
 }

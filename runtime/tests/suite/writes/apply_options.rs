@@ -445,7 +445,10 @@ async fn only_a_child_of_ours_is_created_again(server: Server) {
         assert_mentions(error, &["`create` without `names(..)`"]);
     });
     server
-        .inside(|it| it.writes_named::<Service>(&[], None, &["web"]), body)
+        .inside(
+            |it| it.writes::<Service>(&[], None).resource_names(&["web"]),
+            body,
+        )
         .await;
 }
 
