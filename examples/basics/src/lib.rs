@@ -1,8 +1,7 @@
 //! The programs are in `src/bin`. This library only makes the code in the manual run as
 //! documentation tests.
 //!
-//! The tutorial's blocks are parts of one file, which `.ci/outside` builds and tests as a crate of
-//! its own.
+//! The recipes are run by `tests/recipes`, and `.ci/outside` follows the tutorial.
 
 #[cfg(doctest)]
 mod manual {
@@ -15,10 +14,10 @@ mod manual {
 
     pages! {
         Readme: "README.md",
+        Cli: "docs/cli.md",
         Derive: "docs/derive.md",
         Fake: "docs/fake-api-server.md",
         Informers: "docs/informers.md",
-        Operators: "docs/operators.md",
         Production: "docs/production.md",
         Testing: "docs/testing.md",
         Webhooks: "docs/webhooks.md",

@@ -1,4 +1,4 @@
-//! The test at the end of each program.
+//! The test at the end of each program, and those of the manual.
 #![expect(dead_code, reason = "each program's `main`")]
 
 #[path = "../src/bin/buckets.rs"]
@@ -11,3 +11,6 @@ mod reloader;
 mod secret_sync;
 #[path = "../src/bin/tour.rs"]
 mod tour;
+
+mod links;
+mod recipes;
