@@ -75,7 +75,7 @@ impl FakeCluster {
 impl ControlPlane {
     /// Does what [`FakeCluster::deploy`] does, and returns when the operator is ready, or fails with
     /// the reasons after a minute. Its webhooks are served on a free loopback port, with certificates
-    /// of their own.
+    /// of their own. A garbage collector then knows every CRD.
     ///
     /// ```no_run
     /// # fn operator(manager: trimtab::Manager) -> trimtab::Manager { manager }
@@ -120,6 +120,7 @@ impl ControlPlane {
             }
             sleep(Duration::from_millis(25)).await;
         }
+        self.refresh_garbage_collector().await?;
         if !webhooks.is_empty() {
             sleep(SETTLING).await;
         }

@@ -6,7 +6,7 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
 use serde_json::{from_value, json};
 use trimtab::prelude::*;
 
-use crate::website::Website;
+use crate::website::{Website, WebsiteStatus};
 
 // The caches, the watches and the RBAC follow from this.
 #[derive(Reconciler)]
@@ -39,7 +39,12 @@ impl Reconcile<Website> for Websites {
 
         let is_ready = is_rolled_out(&deployment);
         let reason = if is_ready { "Available" } else { "Progressing" };
-        cx.set_condition("Ready", is_ready, reason, "").await?;
+        let observed = deployment.status.unwrap_or_default();
+        let status = WebsiteStatus {
+            ready_replicas: observed.ready_replicas.unwrap_or(0),
+            conditions: vec![cx.condition("Ready", is_ready, reason, "")],
+        };
+        cx.set_status(status).await?;
         Ok(Action::done())
     }
 }

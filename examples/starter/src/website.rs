@@ -28,6 +28,8 @@ pub struct WebsiteSpec {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WebsiteStatus {
+    /// The number of pods that are ready.
+    pub ready_replicas: i32,
     /// `Ready` is true when every pod is up to date and available.
     pub conditions: Vec<Condition>,
 }

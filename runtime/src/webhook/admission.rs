@@ -70,15 +70,17 @@ impl Admission {
     /// The cached object with this key. `T` must be in [`Webhooks::reads`](super::Webhooks::reads), or
     /// have one cache in the manager's controllers. It waits for that cache's first list.
     ///
-    /// The cache can trail other processes' writes, so this cannot enforce a limit exactly.
+    /// If the cache lacks the object, the server is asked, so one that has just been created is found.
+    /// One that the cache has can trail other processes' writes.
     pub async fn get<T: Object>(&self, key: T::Key) -> Result<Option<Arc<T>>, Error> {
         self.cache::<T>()
             .await?
-            .get(&key, &self.caches.write_wait)
+            .get_confirmed(&key, &self.caches.write_wait)
             .await
     }
 
-    /// The cached objects that `query` selects, as for [`get`](Self::get).
+    /// The cached objects that `query` selects, as for [`get`](Self::get). The server is not asked, so
+    /// this cannot enforce a limit exactly.
     pub async fn list<T: Object>(&self, query: Query<T>) -> Result<Vec<Arc<T>>, Error> {
         self.cache::<T>()
             .await?

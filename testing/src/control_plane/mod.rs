@@ -39,6 +39,24 @@ pub use self::proxy::{ProxiedWrite, Proxy};
 pub struct ControlPlane {
     servers: Servers,
     access: Access,
+    controller_manager: Option<ControllerManager>,
+}
+
+const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+
+/// What it takes to start it.
+struct ControllerManager {
+    program: PathBuf,
+    controllers: String,
+}
+
+impl ControllerManager {
+    async fn start(&self, servers: &Servers, access: &Access) -> io::Result<()> {
+        let flag = format!("--controllers={}", self.controllers);
+        servers
+            .start_component(CONTROLLER_MANAGER, &self.program, access, &[&flag])
+            .await
+    }
 }
 
 /// Chooses what runs beside the API server. Made by [`ControlPlane::builder`].
@@ -54,8 +72,8 @@ impl ControlPlaneBuilder {
     /// Runs kube-controller-manager's garbage collector, and the controller that empties deleted
     /// namespaces.
     ///
-    /// The collector looks for new kinds every 30 seconds, so it can take that long to act on a new
-    /// CRD.
+    /// The collector looks for new kinds every 30 seconds. Until it has found a CRD it is late, and
+    /// may delete a child that was to be orphaned. `deploy` sees to it that it knows them all.
     pub fn garbage_collector(mut self, run: bool) -> Self {
         self.garbage_collector = run;
         self
@@ -91,24 +109,29 @@ impl ControlPlaneBuilder {
         if self.workloads {
             controllers.push("deployment,replicaset,statefulset,daemonset,job");
         }
-        let manager = find_if(!controllers.is_empty(), "kube-controller-manager")?;
+        let manager = find_if(!controllers.is_empty(), CONTROLLER_MANAGER)?;
+        let controller_manager = manager.map(|program| ControllerManager {
+            program,
+            controllers: controllers.join(","),
+        });
         let scheduler = find_if(self.scheduler, "kube-scheduler")?;
         let etcd = programs::find("etcd")?;
         let api_server = programs::find(API_SERVER)?;
 
         let (servers, access) = Servers::start(&etcd, &api_server).await?;
-        if let Some(program) = manager {
-            let flags = [&*format!("--controllers={}", controllers.join(","))];
-            servers
-                .start_component("kube-controller-manager", &program, &access, &flags)
-                .await?;
+        if let Some(manager) = &controller_manager {
+            manager.start(&servers, &access).await?;
         }
         if let Some(program) = scheduler {
             servers
                 .start_component("kube-scheduler", &program, &access, &[])
                 .await?;
         }
-        Ok(ControlPlane { servers, access })
+        Ok(ControlPlane {
+            servers,
+            access,
+            controller_manager,
+        })
     }
 }
 
@@ -165,6 +188,22 @@ impl ControlPlane {
         self.servers
             .processes
             .wait_until(API_SERVER, &format!("serve {name}"), served)
+            .await
+    }
+
+    /// Makes the garbage collector, if there is one, follow every kind that is served now. A restart
+    /// is much quicker than its next look at discovery.
+    #[cfg_attr(not(feature = "trimtab"), expect(dead_code))]
+    pub(crate) async fn refresh_garbage_collector(&self) -> io::Result<()> {
+        let manager = self.controller_manager.as_ref();
+        let Some(manager) = manager.filter(|it| it.controllers.contains("garbagecollector")) else {
+            return Ok(());
+        };
+        let processes = &self.servers.processes;
+        processes.kill(CONTROLLER_MANAGER);
+        manager.start(&self.servers, &self.access).await?;
+        processes
+            .wait_for_log(CONTROLLER_MANAGER, "Proceeding to collect garbage")
             .await
     }
 

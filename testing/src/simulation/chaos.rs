@@ -43,6 +43,8 @@ struct State {
     turns: BTreeMap<Target, usize>,
     /// The step that is crashing a replica, as an index into `happened`.
     crashing: BTreeMap<usize, usize>,
+    /// How many calls to each outside service have succeeded. `None` once the faults have stopped.
+    outside_turns: Option<BTreeMap<String, usize>>,
 }
 
 impl Chaos {
@@ -52,6 +54,7 @@ impl Chaos {
             happened: Plan::default(),
             turns: BTreeMap::new(),
             crashing: BTreeMap::new(),
+            outside_turns: Some(BTreeMap::new()),
         };
         Self(Arc::new(Shared {
             state: Mutex::new(state),
@@ -112,6 +115,39 @@ impl Chaos {
             self.crash(state, replica);
         }
         Some(mishap.fault)
+    }
+
+    /// Whether this call to `service` fails.
+    pub(super) fn fails_outside(&self, service: &str) -> bool {
+        let state = &mut *self.0.state.lock();
+        let Some(turns) = &mut state.outside_turns else {
+            return false;
+        };
+        let turns = turns.entry(service.to_owned()).or_default();
+        let turn = *turns;
+        let fails = match &mut state.source {
+            Source::Drawn(dice) => dice.fails_outside(),
+            Source::Planned(plan) => {
+                let found = plan.steps.iter().position(|step| {
+                    matches!(&step.trouble, Trouble::Outage { service: its, turn: due }
+                        if its == service && *due == turn)
+                });
+                found.map(|index| plan.steps.remove(index)).is_some()
+            }
+        };
+        if !fails {
+            *turns += 1;
+            return false;
+        }
+        let note = format!("fault: a call to {service} fails");
+        self.0.journal.note(note);
+        let service = service.to_owned();
+        self.record(state, Trouble::Outage { service, turn }, None);
+        true
+    }
+
+    pub(super) fn end_outages(&self) {
+        self.0.state.lock().outside_turns = None;
     }
 
     fn record(&self, state: &mut State, trouble: Trouble, downtime: Option<Duration>) {

@@ -17,6 +17,7 @@ pub(super) struct Dice {
     requests: Rng,
     disturbances: Rng,
     extra: Rng,
+    outside: Rng,
     /// The most milliseconds between two disturbances.
     pace: u64,
     /// The most milliseconds that a step of the garbage collector takes.
@@ -75,6 +76,7 @@ impl Dice {
             requests,
             disturbances,
             extra,
+            outside: Rng::with_seed(seed ^ 0x6f75_7473_6964),
             failing,
             lost,
             crashing,
@@ -122,6 +124,10 @@ impl Dice {
     /// The time until the next disturbance.
     pub(super) fn lull(&mut self) -> Duration {
         millis(&mut self.disturbances, self.pace)
+    }
+
+    pub(super) fn fails_outside(&mut self) -> bool {
+        self.outside.u8(..100) < 20
     }
 
     pub(super) fn victim(&mut self) -> usize {

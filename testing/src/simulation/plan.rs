@@ -35,6 +35,8 @@ pub(super) enum Trouble {
     },
     /// The garbage collector takes this long for its next step.
     CollectorLag(Duration),
+    /// A call to a service outside the cluster fails. `turn` counts those that succeeded before.
+    Outage { service: String, turn: usize },
 }
 
 /// What requests have in common that stand for each other in two runs.
@@ -124,6 +126,7 @@ impl fmt::Display for Step {
                 disturbance,
             } => write!(f, "{}: {disturbance}", link_name(*replica)),
             Trouble::CollectorLag(length) => write!(f, "the garbage collector lags by {length:?}"),
+            Trouble::Outage { service, .. } => write!(f, "a call to {service} fails"),
         }
     }
 }

@@ -58,7 +58,7 @@ pub(super) async fn one(
         .collect();
     let chaos = Chaos::new(source, links.len(), journal.clone());
     limit_requests(&cluster, links.len(), journal.clone());
-    let mut scenario = Scenario::new(seed, cluster.clone());
+    let mut scenario = Scenario::new(seed, cluster.clone(), chaos.clone());
     let play = async {
         describe(&mut scenario)
             .map_err(|failure| format!("the scenario could not be set up: {failure}"))?;
@@ -143,6 +143,7 @@ async fn play(
             link.clear_faults();
         }
         cluster.set_collector_lags(false);
+        chaos.end_outages();
         converge(cluster, goals, journal).await?;
         restart_changes_nothing(cluster, chaos, journal).await
     };

@@ -5,6 +5,7 @@ use std::{any::Any, fmt};
 use futures::{FutureExt, future::LocalBoxFuture};
 use trimtab::{Failure, Manager};
 
+use super::chaos::Chaos;
 use crate::FakeCluster;
 
 /// Fills in the scenario of one seed.
@@ -31,6 +32,7 @@ pub(super) struct Goal {
 /// I/O or another thread.
 pub struct Scenario {
     seed: u64,
+    chaos: Chaos,
     pub(super) cluster: FakeCluster,
     pub(super) build: Option<Box<dyn Fn(Manager) -> Manager>>,
     pub(super) scripts: Vec<LocalBoxFuture<'static, Result<(), Failure>>>,
@@ -40,9 +42,10 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub(super) fn new(seed: u64, cluster: FakeCluster) -> Self {
+    pub(super) fn new(seed: u64, cluster: FakeCluster, chaos: Chaos) -> Self {
         Self {
             seed,
+            chaos,
             cluster,
             build: None,
             scripts: Vec::new(),
@@ -66,6 +69,44 @@ impl Scenario {
     /// stop when they are dropped.
     pub fn keep(&mut self, value: impl Any) {
         self.kept.push(Box::new(value));
+    }
+
+    /// A function for your fake of a service outside the cluster to call. It fails one time in five
+    /// until the faults stop, and each failure is a fault of the run, which the report shows.
+    ///
+    /// ```
+    /// use trimtab::Failure;
+    ///
+    /// struct FakeDns {
+    ///     fault: Box<dyn Fn() -> Result<(), Failure> + Send + Sync>,
+    /// }
+    ///
+    /// impl FakeDns {
+    ///     fn put(&self, host: &str) -> Result<(), Failure> {
+    ///         // The request is lost.
+    ///         (self.fault)()?;
+    ///         println!("stored {host}");
+    ///         // The reply is lost.
+    ///         (self.fault)()
+    ///     }
+    /// }
+    ///
+    /// fn fake_dns(scenario: &trimtab_testing::Scenario) -> FakeDns {
+    ///     FakeDns { fault: Box::new(scenario.flaky("DNS")) }
+    /// }
+    /// ```
+    pub fn flaky(
+        &self,
+        service: &str,
+    ) -> impl Fn() -> Result<(), Failure> + Clone + Send + Sync + use<> {
+        let chaos = self.chaos.clone();
+        let service = service.to_owned();
+        move || {
+            if chaos.fails_outside(&service) {
+                return Err(format!("{service} is unavailable").into());
+            }
+            Ok(())
+        }
     }
 
     /// Adds the controllers to a manager that is connected already. It is called again after each

@@ -1,6 +1,8 @@
 //! The integration tests of the test kit, in one binary because linking is slow.
 
 mod conformance;
+#[cfg(feature = "trimtab")]
+mod deploy;
 mod differential;
 mod faults;
 mod helpers;

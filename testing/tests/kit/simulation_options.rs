@@ -365,3 +365,45 @@ async fn a_late_write_lands_after_its_error() {
         [false, true]
     );
 }
+
+/// Calls a service outside every second.
+#[derive(Reconciler)]
+#[reconciler(kind = ConfigMap)]
+struct Visits<F: Fn() -> Result<(), Failure> + Send + Sync + 'static>(F);
+
+impl<F: Fn() -> Result<(), Failure> + Send + Sync + 'static> Reconcile<ConfigMap> for Visits<F> {
+    async fn reconcile(&self, _: Arc<ConfigMap>, _: &Cx) -> Outcome {
+        (self.0)()?;
+        Ok(Action::requeue_after(Duration::from_secs(1)))
+    }
+}
+
+#[test]
+fn a_flaky_service_fails_until_the_faults_stop_and_shrinks_like_any_fault() {
+    let simulation = |most_failures: usize| {
+        Simulation::new(move |scenario| {
+            let failures = Arc::new(Mutex::new(Vec::new()));
+            let flaky = scenario.flaky("DNS");
+            let seen = failures.clone();
+            let begun = tokio::time::Instant::now();
+            let call = move || flaky().inspect_err(|_| seen.lock().unwrap().push(begun.elapsed()));
+            scenario.manager(move |manager| manager.controller(Visits(call.clone())));
+            scenario.script(async |cluster| {
+                add_map(&cluster)?;
+                sleep(Duration::from_secs(30)).await;
+                Ok(())
+            });
+            scenario.eventually("it failed rarely, and not lately", move |_| {
+                let failures = failures.lock().unwrap();
+                failures.len() <= most_failures && failures.iter().all(|at| at.as_secs() <= 35)
+            });
+            Ok(())
+        })
+        .seeds(3)
+    };
+    simulation(usize::MAX).run();
+    report(
+        simulation(0).shrink(),
+        &["It needs 1 of", "a call to DNS fails"],
+    );
+}

@@ -12,7 +12,7 @@ use trimtab_testing::{ControlPlane, FakeCluster};
 
 use self::{
     site::{Server, until},
-    website::Website,
+    website::{Website, WebsiteStatus},
 };
 
 include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
@@ -31,6 +31,7 @@ async fn on_the_real_server() {
 
 async fn every_recipe(server: &Server) {
     a_failure_shows_in_ready(server).await;
+    the_status_follows_the_deployment(server).await;
     spare_children_are_pruned(server).await;
     the_password_stays(server).await;
     a_crd_is_used_once_it_is_installed(server).await;
@@ -53,6 +54,32 @@ async fn a_failure_shows_in_ready(server: &Server) {
     site.put("nginx:1", 1).await;
     site.when::<Website>(|all| all[0]["status"]["conditions"][0]["status"] == "True")
         .await;
+}
+
+async fn the_status_follows_the_deployment(server: &Server) {
+    let site = server.deploy("counts", Counts).await;
+    site.put("nginx:1", 2).await;
+    let name = child_name("shop", "web");
+    let labels = json!({"a": "b"});
+    let pod = json!({"containers": [{"name": "web", "image": "nginx:1"}]});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    let deployment = from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap();
+    let deployments = site.api::<Deployment>();
+    deployments
+        .create(&Default::default(), &deployment)
+        .await
+        .unwrap();
+    let status = Patch::Merge(json!({"status": {"replicas": 2, "readyReplicas": 2}}));
+    deployments
+        .patch_status(&name, &Default::default(), &status)
+        .await
+        .unwrap();
+    let sites = site
+        .when::<Website>(|all| all[0]["status"]["readyReplicas"] == 2)
+        .await;
+    assert_eq!(sites[0]["status"]["conditions"][0]["status"], "True");
+    site.assert_no_errors();
 }
 
 async fn spare_children_are_pruned(server: &Server) {

@@ -45,7 +45,7 @@ fn without_a_cluster_run_says_so_in_one_line() {
             "{error}"
         );
         assert!(
-            error.contains("cannot use KUBECONFIG") && !error.contains("hunter2"),
+            error.contains("no cluster is configured") && !error.contains("hunter2"),
             "{error}"
         );
     }

@@ -63,6 +63,17 @@ impl Key {
         self.name().is_empty()
     }
 
+    /// Whether some kind could have an object with this key.
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn could_exist(&self) -> bool {
+        let name = self.name();
+        // Few kinds allow more than 253 bytes, and the name must fit into a URL.
+        (1..=1024).contains(&name.len())
+            && !matches!(name, "." | "..")
+            && !name.contains(['/', '%'])
+            && self.namespace().is_none_or(super::selector::is_dns_label)
+    }
+
     /// The namespace and the name.
     fn parts(&self) -> (&str, &str) {
         self.0.split_once(SEPARATOR).unwrap_or_default()

@@ -243,6 +243,27 @@ impl<T: Object> Cache<T> {
         Ok(value.map(|value| self.informer.store().codec().read(value)))
     }
 
+    /// Like [`get`](Self::get), but an absence is confirmed by the server.
+    #[cfg(feature = "webhooks")]
+    pub(crate) async fn get_confirmed(
+        &self,
+        key: &T::Key,
+        waited: &Histogram,
+    ) -> Result<Option<Arc<T>>> {
+        let found = self.get(key, waited).await?;
+        let (None, Some(Kubernetes { pending_writes, .. })) = (&found, &self.kubernetes) else {
+            return Ok(found);
+        };
+        let missing = (pending_writes.keys.to_kubernetes)(key).clone();
+        // The server would refuse the question, and the cache would then list everything again.
+        if !missing.could_exist() || !self.is_present() {
+            return Ok(None);
+        }
+        // As after a write whose reply was lost, the next read waits for a live check.
+        pending_writes.record(&WriteResult::Unknown { key: missing }, None);
+        self.get(key, waited).await
+    }
+
     /// Like [`get`](Self::get), but decodes nothing.
     pub(crate) async fn find(&self, key: &T::Key, waited: &Histogram) -> Result<Option<Value<T>>> {
         self.check_ready()?;

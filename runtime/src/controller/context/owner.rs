@@ -165,6 +165,16 @@ impl<K: Kind> Context<K> {
         self.check_owner_live(Dependent::Former).await
     }
 
+    /// The user wants the children kept. Once the collector is done, they are no longer children.
+    pub(super) fn check_not_orphaning(&self) -> Result<()> {
+        let owner = self.object()?;
+        if owner.is_terminating() && owner.finalizers().iter().any(|name| name == "orphan") {
+            let message = format!("the children of {} are being orphaned", self.key());
+            return Err(Error::waiting(Wait::Awhile, message));
+        }
+        Ok(())
+    }
+
     /// Whether a child has gone, or the cache knows of the object's deletion by now.
     pub(super) fn has_sign_of_deletion(&self) -> Result<bool> {
         let keys = &self.controller.keys;

@@ -44,6 +44,9 @@ impl<K: Kind> Context<K> {
     /// Nothing else prunes, so a reconcile that returns early or fails deletes nothing. Of a
     /// [shared](crate::Apply::shared) child that has other owners, only this object's fields go.
     ///
+    /// While the garbage collector is orphaning the object's children, this fails with an
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict), which `?` turns into a quiet wait.
+    ///
     /// ```
     /// use trimtab::{k8s_openapi::api::core::v1::{ConfigMap, Service}, prelude::*};
     ///
@@ -88,6 +91,7 @@ impl<K: Kind> Context<K> {
                 let claims = kind.claims(&address.key).unwrap_or_default();
                 let claim = |manager: &str, operation| find_claim(&claims, manager, operation);
                 if let Some(share) = self.share(child.meta(), claim) {
+                    self.check_not_orphaning()?;
                     Box::pin(self.drop_child(&address, child.meta().clone(), share)).await?;
                 }
             }

@@ -1,6 +1,6 @@
 //! What is remembered of one key.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, mem::replace};
 
 use super::{
     children::ChildHistory,
@@ -49,15 +49,37 @@ pub(super) struct History {
     pub(super) children: ChildHistory,
     /// The last run failed, so the key waits for its backoff or for news.
     pub(super) has_failed: bool,
-    pub(super) reads_of_success: Vec<TrackedRead>,
+    reads_of_success: Vec<TrackedRead>,
     /// Those of the last run that failed since. It may have stopped before it had read everything.
-    pub(super) reads_of_failure: Vec<TrackedRead>,
+    reads_of_failure: Vec<TrackedRead>,
+    /// Those of the failed run before it that read the most. It may have stored a decision that
+    /// rests on them, which its retries take for granted.
+    reads_of_longest_failure: Vec<TrackedRead>,
     pub(super) report: Option<Box<Report>>,
 }
 
 impl History {
     pub(super) fn reads(&self) -> impl Iterator<Item = &TrackedRead> {
-        self.reads_of_success.iter().chain(&self.reads_of_failure)
+        let of_failures = [&self.reads_of_failure, &self.reads_of_longest_failure];
+        self.reads_of_success
+            .iter()
+            .chain(of_failures.into_iter().flatten())
+    }
+
+    pub(super) fn keep_reads_of_success(&mut self, reads: Vec<TrackedRead>) {
+        self.reads_of_success = reads;
+        self.reads_of_failure = Vec::new();
+        self.reads_of_longest_failure = Vec::new();
+    }
+
+    pub(super) fn keep_reads_of_failure(&mut self, reads: Vec<TrackedRead>) {
+        let previous = replace(&mut self.reads_of_failure, reads);
+        if previous.len() > self.reads_of_longest_failure.len() {
+            self.reads_of_longest_failure = previous;
+        }
+        if self.reads_of_failure.len() >= self.reads_of_longest_failure.len() {
+            self.reads_of_longest_failure = Vec::new();
+        }
     }
 
     pub(super) fn is_blank(&self) -> bool {

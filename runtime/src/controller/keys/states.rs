@@ -421,10 +421,9 @@ impl<K: Object> KeyStates<K> {
         let history = &mut record.history;
         history.report = run.report;
         if run.ending.is_success() {
-            history.reads_of_success = run.reads;
-            history.reads_of_failure = Vec::new();
+            history.keep_reads_of_success(run.reads);
         } else {
-            history.reads_of_failure = run.reads;
+            history.keep_reads_of_failure(run.reads);
         }
 
         let is_blank = history.is_blank() && !run.may_have_written;

@@ -23,7 +23,9 @@ pub(super) fn infer() -> Result<Config> {
         kubeconfig::read_all(&paths)
             .and_then(kubeconfig::current_cluster)
             .map_err(|cause| {
-                Error::config(format!("cannot use KUBECONFIG={variable:?}: {cause}"))
+                Error::config(format!(
+                    "cannot use KUBECONFIG={variable:?}, so no cluster is configured: {cause}"
+                ))
             })?
     };
     config.apply_debug_overrides();

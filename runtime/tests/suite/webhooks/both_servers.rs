@@ -234,10 +234,7 @@ impl Lab {
             .create(&PostParams::default(), &named("long-notes", json!({})))
             .await
             .unwrap();
-        until("the cache has it", async || {
-            self.create("long", 888).await.is_ok()
-        })
-        .await;
+        self.create("long", 888).await.unwrap();
 
         // A mutator comes before the schema.
         let body = json!({"apiVersion": "notes.example.com/v1", "kind": "Note", "metadata": {"name": "x"}, "spec": {"pages": "hunter2"}});

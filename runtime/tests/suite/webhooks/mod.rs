@@ -4,6 +4,7 @@ mod both_servers;
 mod certificates;
 mod in_process;
 mod notes;
+mod reads;
 mod sockets;
 
 /// A manager that exports every metric of webhooks. `folder` need not hold a certificate.

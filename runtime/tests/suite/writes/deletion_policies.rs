@@ -16,6 +16,7 @@ on_both_servers![
     an_orphan_stays_whatever_the_caches_have_seen,
     a_collected_child_is_not_created_again_whatever_the_caches_have_seen,
     a_cleanup_creates_a_child_and_adopts_no_orphan,
+    a_cleanup_prunes_no_child_that_is_to_be_orphaned,
     a_cleanup_that_a_namespace_deletion_blocks_is_reported_once,
     a_manager_that_starts_after_the_deletion_creates_no_child,
     seeded_races_lose_no_orphan_and_bring_back_no_collected_child,
@@ -190,6 +191,57 @@ async fn a_cleanup_creates_a_child_and_adopts_no_orphan(server: Server) {
         play(DeleteParams::background(), false),
     ])
     .await;
+}
+
+const PRUNE: Hook = hook!(|_, cx, _| { cx.prune::<ConfigMap>().await? });
+
+async fn a_cleanup_prunes_no_child_that_is_to_be_orphaned(server: Server) {
+    let children: Hook = hook!(|_, cx, _| {
+        // So many that a real collector is still at work when the cleanup begins.
+        for number in 0..30 {
+            cx.apply_owned(map(&format!("child-{number}"))).await?;
+        }
+    });
+    let (widgets, maps) = (server.of::<Widget>(), server.of::<ConfigMap>());
+    server.put("a", 1).await;
+    let (manager, _) = server.start_with_ending(children, PRUNE, |c| {
+        c.owns::<ConfigMap>(None).finalizer(OURS)
+    });
+    maps.exists("child-29").await;
+    server.settle().await;
+
+    widgets.delete_with("a", &DeleteParams::orphan()).await;
+    widgets.gone("a").await;
+    assert_eq!(maps.list().await.len(), 30);
+    assert_eq!(manager.errors(), 0.0);
+}
+
+#[test]
+fn nor_does_it_when_the_collector_lags() {
+    let scenario = |scenario: &mut trimtab_testing::Scenario| {
+        scenario.manager(|manager| {
+            let (controller, _) = probe(Mode::Default, ONE_CHILD, PRUNE);
+            let controller = controller.owns::<ConfigMap>(None).finalizer(OURS);
+            manager.crd::<Widget>().controller(controller)
+        });
+        scenario.script(async |cluster| {
+            cluster.create(&named::<Widget>("a", json!({"spec": {"size": 1}})))?;
+            while cluster.list::<ConfigMap>().is_empty() {
+                sleep(seconds(1)).await;
+            }
+            let widgets = kube::Api::<Widget>::default_namespaced(cluster.client());
+            widgets.delete("a", &DeleteParams::orphan()).await?;
+            Ok(())
+        });
+        scenario.eventually("only the child is left", |cluster| {
+            cluster.list::<Widget>().is_empty() && cluster.list::<ConfigMap>().len() == 1
+        });
+        Ok(())
+    };
+    trimtab_testing::Simulation::new(scenario)
+        .lagging_garbage_collector()
+        .seeds(20)
+        .run();
 }
 
 async fn a_cleanup_that_a_namespace_deletion_blocks_is_reported_once(server: Server) {
