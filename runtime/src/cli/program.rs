@@ -37,7 +37,7 @@ enum Commands<Flags: Args> {
     /// Prints the CustomResourceDefinitions
     Crds {
         #[command(flatten)]
-        wiring: Wiring<Flags>,
+        common: Common<Flags>,
     },
     /// Prints everything that deploys the operator
     Manifests {
@@ -62,6 +62,14 @@ struct Wiring<Flags: Args> {
     /// Spreads the sharded controllers over all replicas, in place of electing one
     #[arg(long)]
     shard: bool,
+    #[command(flatten)]
+    common: Common<Flags>,
+}
+
+// What can change the CRDs too.
+#[derive(Args)]
+#[group(skip)]
+struct Common<Flags: Args> {
     /// Has the API server call the webhooks at https://HOST:PORT, for a process outside the cluster
     #[cfg(feature = "webhooks")]
     #[arg(long, value_name = "URL")]
@@ -117,13 +125,13 @@ pub fn main_with_flags<Flags: Args>(
     let matches = Cli::<Flags>::command().name(name).get_matches();
     let cli = Cli::<Flags>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let wire = |manager, wiring: Wiring<Flags>| {
-        let mut manager = build(manager, wiring.flags)?.in_namespaces(&wiring.namespaces);
+        let mut manager = build(manager, wiring.common.flags)?.in_namespaces(&wiring.namespaces);
         if wiring.shard {
             // As the manifests do, so that a run by hand keeps out the same replicas.
             manager = manager.with_some_election(name).with_some_sharding(name);
         }
         #[cfg(feature = "webhooks")]
-        if let Some(url) = wiring.webhook_url {
+        if let Some(url) = wiring.common.webhook_url {
             return Ok(manager.webhook_url(&url)?);
         }
         Ok(manager)
@@ -134,7 +142,14 @@ pub fn main_with_flags<Flags: Args>(
     };
     let printed = match cli.command {
         Commands::Run { run, wiring } => return run.main(name, |manager| wire(manager, wiring)),
-        Commands::Crds { wiring } => print(|| Ok(crds(name, &wire(offline(name), wiring)?)?)),
+        Commands::Crds { common } => print(|| {
+            let wiring = Wiring {
+                namespaces: Vec::new(),
+                shard: false,
+                common,
+            };
+            Ok(crds(name, &wire(offline(name), wiring)?)?)
+        }),
         Commands::Manifests {
             image,
             helm: None,
@@ -270,7 +285,7 @@ mod tests {
         else {
             panic!("other commands");
         };
-        assert_eq!(again.flags, first.flags);
+        assert_eq!(again.common.flags, first.common.flags);
         assert_eq!(again.namespaces, ["shop"]);
     }
 }

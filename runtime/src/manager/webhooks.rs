@@ -27,8 +27,13 @@ impl Manager {
             let hosted = Prepared::new(&spec, &self.spec.factory.0)
                 .map_err(|error| error.to_string())
                 .and_then(|prepared| {
+                    // A test's objects are in `default`, which must not be spared as the operator's own.
+                    let namespace = match self.spec.factory.0.transport.default_namespace() {
+                        "default" => &spec.name,
+                        own => own,
+                    };
                     let objects =
-                        webhook::objects(&spec, &spec.name).map_err(|error| error.to_string())?;
+                        webhook::objects(&spec, namespace).map_err(|error| error.to_string())?;
                     let handlers = prepared.clone();
                     let review = move |target, body| handlers.clone().review(target, body).boxed();
                     host(

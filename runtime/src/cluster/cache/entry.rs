@@ -255,11 +255,10 @@ impl<T: Object> Cache<T> {
             return Ok(found);
         };
         let missing = (pending_writes.keys.to_kubernetes)(key).clone();
-        // The server would refuse the question, and the cache would then list everything again.
-        if !missing.could_exist() || !self.is_present() {
+        if !missing.could_exist() || !self.is_present() || !pending_writes.exists(&missing).await? {
             return Ok(None);
         }
-        // As after a write whose reply was lost, the next read waits for a live check.
+        // As after a write whose reply was lost, the next read waits until the cache has it.
         pending_writes.record(&WriteResult::Unknown { key: missing }, None);
         self.get(key, waited).await
     }

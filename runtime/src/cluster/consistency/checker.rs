@@ -93,6 +93,23 @@ impl<T: Object> PendingWrites<T> {
         }
     }
 
+    /// Asks the server about one object. It leaves nothing in the table, so it holds up no other read,
+    /// and many such questions never become a list of the collection.
+    #[cfg(feature = "webhooks")]
+    pub(crate) async fn exists(&self, key: &Key) -> crate::error::Result<bool> {
+        use crate::error::{Error, ErrorKind};
+
+        self.informer.count_live_check();
+        let collection = self.collection.narrowed_to(key);
+        match live_check(collection.clone(), [(key.clone(), None)].into()).await {
+            Ok(live) => Ok(live.is_some_and(|live| live.newest.is_some())),
+            Err(error) => {
+                let message = collection.error("list", error).to_string();
+                Err(Error::new(ErrorKind::NotSynced, message))
+            }
+        }
+    }
+
     fn plan_round(&self) -> Vec<Check> {
         let mut table = self.table.lock();
         let state = self.informer.store().read();

@@ -76,6 +76,8 @@ type KeyOf<R> = <<R as Reconciler>::Kind as Object>::Key;
 pub struct Controller<R: Reconciler> {
     reconciler: Arc<R>,
     spec: ControllerSpec<R::Kind>,
+    /// Whether `resource_names` may limit the last of the writes.
+    has_open_write: bool,
 }
 
 impl<R: Reconciler> Controller<R> {
@@ -83,10 +85,13 @@ impl<R: Reconciler> Controller<R> {
     pub fn new(reconciler: R) -> Self {
         let reconciler = Arc::new(reconciler);
         let reconcile = reconcile_hook(&reconciler);
-        reconciler.wire(Self {
+        let mut wired = reconciler.wire(Self {
             reconciler: reconciler.clone(),
             spec: ControllerSpec::new(R::NAME, reconcile),
-        })
+            has_open_write: false,
+        });
+        wired.has_open_write = false;
+        wired
     }
 
     /// Replaces [`Reconciler::NAME`]. It is the field manager, so keep it the same from release to
@@ -239,17 +244,21 @@ impl<R: Reconciler> Controller<R> {
         ))
     }
 
-    /// Limits the last [`writes`](Self::writes) or [`writes_dynamic`](Self::writes_dynamic) to the
+    /// Limits the [`writes`](Self::writes) or [`writes_dynamic`](Self::writes_dynamic) before it to the
     /// objects with these names, as `resourceNames` does in a role.
     pub fn resource_names(mut self, names: &[&str]) -> Self {
-        let write = match self.spec.writes.pop() {
-            Some(write) => write.only_for(names),
-            None => Err(Error::config("`resource_names` must follow one")),
-        };
-        self.with_write(write)
+        match self.spec.writes.pop_if(|_| self.has_open_write) {
+            Some(write) => self = self.with_write(write.only_for(names)),
+            None => self
+                .spec
+                .note_mistake("each `resource_names` must follow a `writes` of its own".to_owned()),
+        }
+        self.has_open_write = false;
+        self
     }
 
     fn with_write(mut self, write: Result<DeclaredWrite, Error>) -> Self {
+        self.has_open_write = write.is_ok();
         match write {
             Ok(write) => self.spec.writes.push(write),
             Err(error) => self.spec.note_mistake(format!("in `writes`: {error}")),

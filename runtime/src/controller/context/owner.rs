@@ -165,10 +165,16 @@ impl<K: Kind> Context<K> {
         self.check_owner_live(Dependent::Former).await
     }
 
-    /// The user wants the children kept. Once the collector is done, they are no longer children.
-    pub(super) fn check_not_orphaning(&self) -> Result<()> {
-        let owner = self.object()?;
-        if owner.is_terminating() && owner.finalizers().iter().any(|name| name == "orphan") {
+    /// The user wants the children kept. Once the collector is done, they are no longer children. It
+    /// asks the server, because the cache may not show the deletion yet.
+    pub(super) async fn check_not_orphaning(&self) -> Result<()> {
+        let live: Option<PartialObjectMeta> = self.writer().list_one(&self.own_address()?).await?;
+        let is_orphaning = live.is_some_and(|live| {
+            live.metadata.uid == self.owner_uid()
+                && live.metadata.deletion_timestamp.is_some()
+                && live.finalizers().iter().any(|name| name == "orphan")
+        });
+        if is_orphaning {
             let message = format!("the children of {} are being orphaned", self.key());
             return Err(Error::waiting(Wait::Awhile, message));
         }

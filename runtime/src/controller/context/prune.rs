@@ -3,6 +3,8 @@
 //! A child is this controller's if its field manager has put the owner on it. The owner alone would
 //! not do: two controllers can reconcile one object, and labels spread to grandchildren.
 
+use std::mem::take;
+
 use kube::{
     api::Preconditions,
     core::{ApiResource, ObjectMeta, PartialObjectMeta},
@@ -79,6 +81,7 @@ impl<K: Kind> Context<K> {
         if kind.options.is_by_label {
             queries.push(Query::all().label(OWNER_LABEL, &uid));
         }
+        let mut is_first = true;
         for query in queries {
             for child in kind.cache.list(&query, &self.controller.write_wait).await? {
                 let address = Address {
@@ -91,7 +94,9 @@ impl<K: Kind> Context<K> {
                 let claims = kind.claims(&address.key).unwrap_or_default();
                 let claim = |manager: &str, operation| find_claim(&claims, manager, operation);
                 if let Some(share) = self.share(child.meta(), claim) {
-                    self.check_not_orphaning()?;
+                    if take(&mut is_first) {
+                        Box::pin(self.check_not_orphaning()).await?;
+                    }
                     Box::pin(self.drop_child(&address, child.meta().clone(), share)).await?;
                 }
             }

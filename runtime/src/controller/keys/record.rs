@@ -1,6 +1,9 @@
 //! What is remembered of one key.
 
-use std::{collections::VecDeque, mem::replace};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    mem::replace,
+};
 
 use super::{
     children::ChildHistory,
@@ -9,6 +12,9 @@ use super::{
     tracked_read::TrackedRead,
 };
 use crate::{cluster::Origin, controller::share::DeletionId, object::Revision, store::Value};
+
+/// A key may fail for ever, and read something new each time.
+const MOST_EARLIER_READS: usize = 1024;
 
 /// A change that a write of this manager may have made.
 #[derive(Clone, Copy)]
@@ -52,15 +58,15 @@ pub(super) struct History {
     reads_of_success: Vec<TrackedRead>,
     /// Those of the last run that failed since. It may have stopped before it had read everything.
     reads_of_failure: Vec<TrackedRead>,
-    /// Those of the failed run before it that read the most. It may have stored a decision that
+    /// What only the failed runs before it read, oldest first. One may have stored a decision that
     /// rests on them, which its retries take for granted.
-    reads_of_longest_failure: Vec<TrackedRead>,
+    reads_of_earlier_failures: Vec<TrackedRead>,
     pub(super) report: Option<Box<Report>>,
 }
 
 impl History {
     pub(super) fn reads(&self) -> impl Iterator<Item = &TrackedRead> {
-        let of_failures = [&self.reads_of_failure, &self.reads_of_longest_failure];
+        let of_failures = [&self.reads_of_failure, &self.reads_of_earlier_failures];
         self.reads_of_success
             .iter()
             .chain(of_failures.into_iter().flatten())
@@ -69,17 +75,21 @@ impl History {
     pub(super) fn keep_reads_of_success(&mut self, reads: Vec<TrackedRead>) {
         self.reads_of_success = reads;
         self.reads_of_failure = Vec::new();
-        self.reads_of_longest_failure = Vec::new();
+        self.reads_of_earlier_failures = Vec::new();
     }
 
     pub(super) fn keep_reads_of_failure(&mut self, reads: Vec<TrackedRead>) {
         let previous = replace(&mut self.reads_of_failure, reads);
-        if previous.len() > self.reads_of_longest_failure.len() {
-            self.reads_of_longest_failure = previous;
-        }
-        if self.reads_of_failure.len() >= self.reads_of_longest_failure.len() {
-            self.reads_of_longest_failure = Vec::new();
-        }
+        let mut known: BTreeSet<_> = self
+            .reads_of_failure
+            .iter()
+            .map(TrackedRead::place)
+            .collect();
+        let earlier = &mut self.reads_of_earlier_failures;
+        earlier.extend(previous);
+        earlier.retain(|read| known.insert(read.place()));
+        earlier.truncate(MOST_EARLIER_READS);
+        earlier.shrink_to_fit();
     }
 
     pub(super) fn is_blank(&self) -> bool {

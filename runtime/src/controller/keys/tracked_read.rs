@@ -26,6 +26,11 @@ pub(crate) struct TrackedRead {
 }
 
 impl TrackedRead {
+    /// Equal for two reads of the same key, or of queries that are filed under the same term.
+    pub(super) fn place(&self) -> (usize, Term) {
+        (Arc::as_ptr(&self.table).addr(), self.id.term)
+    }
+
     pub(super) fn describe(&self) -> String {
         self.table.describe(self.id)
     }

@@ -20,7 +20,7 @@ in_each_mode![
     a_list_wakes_its_reader_when_the_old_or_the_new_object_matches,
     a_change_during_the_reconcile_is_not_lost,
     a_successful_run_replaces_the_reads_and_a_failed_one_adds_to_them,
-    a_retry_that_reads_less_keeps_the_reads_of_the_longer_failure,
+    a_retry_keeps_the_reads_of_earlier_failures,
     a_predicate_filters_updates_but_not_entering_or_leaving,
     a_read_that_the_cache_cannot_answer_is_an_error_that_says_what_to_do,
 ];
@@ -118,12 +118,11 @@ async fn a_successful_run_replaces_the_reads_and_a_failed_one_adds_to_them(world
     }
 }
 
-async fn a_retry_that_reads_less_keeps_the_reads_of_the_longer_failure(world: World) {
+async fn a_retry_keeps_the_reads_of_earlier_failures(world: World) {
     world.put("a", 3);
     let reconcile: Hook = hook!(|widget, cx, _| {
-        for number in 1..=widget.spec.size {
-            cx.get::<ConfigMap>(key(&format!("m{number}"))).await?;
-        }
+        let name = format!("m{}", widget.spec.size);
+        cx.get::<ConfigMap>(key(&name)).await?;
         if widget.spec.size > 0 {
             Err(Failure::terminal("no"))?;
         }

@@ -53,6 +53,27 @@ fn lookup(manager: Manager) -> Manager {
     manager.webhooks(webhooks.reads(trimtab::Watch::<ConfigMap>::new()))
 }
 
+#[tokio::test(start_paused = true)]
+async fn many_misses_at_once_are_each_asked_by_name() {
+    let cluster = FakeCluster::new();
+    let _manager = cluster.deploy("lookup", lookup).unwrap();
+    cluster.settle().await.unwrap();
+    cluster.clear_requests();
+    let maps = Api::<ConfigMap>::default_namespaced(cluster.client());
+    let create = async |number: usize| {
+        let data = json!({"namespace": format!("n{number}"), "name": "a"});
+        let map = json!({"metadata": {"generateName": "m"}, "data": data});
+        let map = serde_json::from_value(map).unwrap();
+        maps.create(&PostParams::default(), &map).await.unwrap();
+    };
+    futures::future::join_all((0..50).map(create)).await;
+
+    let mut lists = cluster.requests();
+    lists.retain(|request| request.verb == "list");
+    assert_eq!(lists.len(), 50);
+    assert!(lists.iter().all(|list| list.path.contains("metadata.name")));
+}
+
 #[tokio::test]
 #[ignore = "needs a real control plane"]
 async fn no_name_that_a_user_sends_makes_a_cache_list_again() {

@@ -273,3 +273,36 @@ async fn a_role_can_be_bound_by_name_and_no_other(server: Server) {
         "view"
     );
 }
+
+#[test]
+fn resource_names_limit_only_a_write_of_their_own() {
+    #[derive(Reconciler)]
+    #[reconciler(kind = Widget, writes(ConfigMap))]
+    struct Derived;
+
+    impl Reconcile<Widget> for Derived {
+        async fn reconcile(&self, _: std::sync::Arc<Widget>, _: &Context<Widget>) -> Outcome {
+            Ok(Action::done())
+        }
+    }
+
+    let rbac = |adjust: fn(Controller<Derived>) -> Controller<Derived>| {
+        let controller = adjust(Controller::new(Derived));
+        let manager = Manager::without_cluster().controller(controller);
+        manager.rbac("a", "b")
+    };
+    let limited = rbac(|it| it.writes::<ConfigMap>(&[], None).resource_names(&["x"]));
+    assert!(
+        json!(limited.unwrap())
+            .to_string()
+            .contains(r#""resourceNames":["x"]"#)
+    );
+    let alone = rbac(|it| it.resource_names(&["x"]));
+    let twice = rbac(|it| {
+        let once = it.writes::<ConfigMap>(&[], None).resource_names(&["x"]);
+        once.resource_names(&["y"])
+    });
+    for error in [alone.unwrap_err(), twice.unwrap_err()] {
+        assert!(error.to_string().contains("must follow"), "{error}");
+    }
+}
